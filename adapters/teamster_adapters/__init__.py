@@ -1,0 +1,1 @@
+"""The catalog of agents, and one adapter for each wire."""

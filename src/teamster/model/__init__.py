@@ -1,0 +1,1 @@
+"""What callers see: events, requests, options, agents, capabilities and errors."""

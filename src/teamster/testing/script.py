@@ -1,0 +1,117 @@
+"""A script: which steps answer which prompt."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.testing.steps import Pause, Say, Step
+
+Steps = str | Step | Sequence[str | Step]
+"""One turn. A plain string is `Say`."""
+
+ScriptSource = str | Sequence[Steps] | Mapping[str, Steps]
+
+_STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="type")])
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    """Something that the scripted side was sent."""
+
+    kind: str
+    value: Any
+
+
+class Script:
+    """The turns to play, and a log of what the scripted side was sent.
+
+    A list holds one entry for each turn, in order. A dict maps a marker to the turn for prompts that contain it:
+    the longest marker found wins, so `""` is the fallback. A lone string answers every prompt.
+    """
+
+    def __init__(self, turns: ScriptSource) -> None:
+        if isinstance(turns, str):
+            turns = {"": turns}
+        if not isinstance(turns, Mapping | Sequence):
+            raise InvalidConfiguration(f"a script is a list or a dict of turns, not {type(turns).__name__}")
+        self._marked: dict[str, tuple[Step, ...]] = {}
+        self._ordered: list[tuple[Step, ...]] = []
+        if isinstance(turns, Mapping):
+            self._marked = {marker: _steps(turn, repr(marker)) for marker, turn in turns.items()}
+        else:
+            self._ordered = [_steps(turn, str(number)) for number, turn in enumerate(turns, 1)]
+        self.received: list[Received] = []
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read the same shapes from JSON, where a step is an object such as `{"type": "say", "text": "hi"}`."""
+        try:
+            return cls(json.loads(text))
+        except ValueError as error:
+            raise InvalidConfiguration(f"the script is not valid JSON: {error}") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a JSON script from a file."""
+        try:
+            return cls.from_json(Path(path).read_bytes())
+        except (OSError, InvalidConfiguration) as error:
+            raise InvalidConfiguration(f"cannot load the script {os.fspath(path)}: {error}") from error
+
+    @property
+    def prompts(self) -> list[str]:
+        """The text of each prompt received so far."""
+        return [entry.value for entry in self.received if entry.kind == "prompt"]
+
+    def turn_for(self, prompt: str, index: int) -> tuple[Step, ...] | None:
+        """The steps that answer `prompt`, which is number `index` (from 0). None if the script has no answer."""
+        if found := [marker for marker in self._marked if marker in prompt]:
+            return self._marked[max(found, key=len)]
+        return self._ordered[index] if index < len(self._ordered) else None
+
+    def pause(self, name: str = "") -> Pause:
+        """The `Pause` step of that name."""
+        for turn in (*self._ordered, *self._marked.values()):
+            for step in turn:
+                if isinstance(step, Pause) and step.name == name:
+                    return step
+        raise InvalidConfiguration(f"the script has no pause named {name!r}")
+
+
+ScriptLike = Script | ScriptSource | os.PathLike[str]
+
+
+def as_script(script: ScriptLike) -> Script:
+    if isinstance(script, Script):
+        return script
+    return Script.load(script) if isinstance(script, os.PathLike) else Script(script)
+
+
+def words(text: str) -> list[str]:
+    """Split `text` into the deltas in which it is streamed."""
+    return re.findall(r"\S+\s*|\s+", text)
+
+
+def _steps(turn: object, label: str) -> tuple[Step, ...]:
+    entries = turn if isinstance(turn, list | tuple) else [turn]
+    return tuple(_step(entry, f"turn {label}, step {number}") for number, entry in enumerate(entries, 1))
+
+
+def _step(entry: object, place: str) -> Step:
+    if isinstance(entry, str):
+        return Say(entry)
+    try:
+        return _STEP.validate_python(entry)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"][1:]))
+        raise InvalidConfiguration(f"script {place}: {field}{': ' if field else ''}{problem['msg']}") from error
