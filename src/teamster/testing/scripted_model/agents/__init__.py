@@ -1,0 +1,8 @@
+"""One module for each agent that can be pointed at the scripted model."""
+
+from teamster.testing.scripted_model.agents.claude import Claude
+from teamster.testing.scripted_model.agents.client import Client
+from teamster.testing.scripted_model.agents.gemini import Gemini
+from teamster.testing.scripted_model.agents.opencode import OpenCode
+
+CLIENTS: dict[str, Client] = {client.id: client for client in (Claude(), Gemini(), OpenCode())}

@@ -1,0 +1,62 @@
+"""opencode."""
+
+from __future__ import annotations
+
+import re
+
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, ToolUse, write_settings
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+
+_MODEL = {
+    "attachment": True,
+    "modalities": {"input": ["text", "image"], "output": ["text"]},
+    "limit": {"context": 128_000, "output": 4096},
+}
+_SETTINGS = {
+    "$schema": "https://opencode.ai/config.json",
+    "model": "fake/m",
+    "enabled_providers": ["fake"],
+    "autoupdate": False,
+    "share": "disabled",
+    "provider": {
+        "fake": {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": "{env:SCRIPTED_MODEL_URL}/v1", "apiKey": "{env:SCRIPTED_MODEL_KEY}"},
+            "models": {"m": _MODEL, "m2": _MODEL},
+        }
+    },
+}
+_DOWNLOADS = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+
+
+class OpenCode(Client):
+    id = "opencode"
+    api = ChatCompletions()
+    injected = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        write_settings(setup.home / ".config" / "opencode" / "opencode.json", _SETTINGS)
+        return {
+            "SCRIPTED_MODEL_URL": setup.url,
+            "SCRIPTED_MODEL_KEY": setup.key,
+            "npm_config_offline": "true",
+            **{f"OPENCODE_DISABLE_{download}": "1" for download in _DOWNLOADS},
+        }
+
+    def run_command(self, command: str) -> ToolUse:
+        return "bash", {"command": command}
+
+    def write_file(self, path: str, content: str) -> ToolUse:
+        return "write", {"filePath": path, "content": content}
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        if conversation.tools:
+            return None
+        if conversation.system.startswith("You are a title generator"):
+            return TITLE
+        return SUMMARY if "summarization" in conversation.system.partition("\n")[0] else None
+
+    def insists(self, status: int, conversation: Conversation) -> bool:
+        # It has no switch for its retries.
+        return status in (408, 409, 429) or status >= 500

@@ -1,0 +1,47 @@
+"""What the server needs from a vendor's API."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from teamster.testing.scripted_model.reply import Refusal, Reply
+from teamster.testing.scripted_model.request import Conversation, Json
+
+
+class Api(ABC):
+    @abstractmethod
+    def serves(self, path: str) -> bool:
+        """Whether `path` is one of this API's endpoints."""
+
+    @abstractmethod
+    def read(self, path: str, body: Json) -> Conversation: ...
+
+    @abstractmethod
+    def stream(self, model: str, reply: Reply) -> Iterator[str]:
+        """The reply as server-sent events."""
+
+    @abstractmethod
+    def whole(self, model: str, reply: Reply) -> Json: ...
+
+    @abstractmethod
+    def error(self, refusal: Refusal) -> Json: ...
+
+    def stream_error(self, refusal: Refusal) -> str:
+        """An error that comes when the status line has been sent."""
+        return event(self.error(refusal))
+
+
+def event(data: Json, name: str = "") -> str:
+    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n"
+
+
+def blocks(content: Any) -> list[Json]:
+    """Content that may be a plain string, as a list of blocks."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def text_of(content: Any) -> str:
+    return "\n".join(block["text"] for block in blocks(content) if "text" in block)

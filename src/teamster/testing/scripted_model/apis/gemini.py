@@ -1,0 +1,102 @@
+"""The Gemini API."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from uuid import uuid4
+
+from teamster.testing.scripted_model.apis.api import Api, event, text_of
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.request import Conversation, Entry, Json, Role
+
+_PATH = re.compile(r"/v1\w*/models/[^:]+:(generateContent|streamGenerateContent|countTokens)")
+_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class GenerateContent(Api):
+    def serves(self, path: str) -> bool:
+        return _PATH.fullmatch(path) is not None
+
+    def read(self, path: str, body: Json) -> Conversation:
+        model, _, method = path.partition("/models/")[2].partition(":")
+        entries = []
+        images = 0
+        for content in body["contents"]:
+            role: Role = "assistant" if content.get("role") == "model" else "user"
+            for part in content["parts"]:
+                if result := part.get("functionResponse"):
+                    entries.append(Entry("tool", _result_text(result["response"]), result.get("id", "")))
+                elif "inlineData" in part:
+                    images += part["inlineData"]["mimeType"].startswith("image/")
+                elif "text" in part and not part.get("thought"):
+                    entries.append(Entry(role, part["text"]))
+        return Conversation(
+            model=model,
+            system=text_of(body.get("systemInstruction", {}).get("parts")),
+            entries=tuple(entries),
+            tools=[each["name"] for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())],
+            images=images,
+            streamed=method == "streamGenerateContent",
+            body=body,
+            token_count={"totalTokens": Tokens().input} if method == "countTokens" else None,
+        )
+
+    def stream(self, model: str, reply: Reply) -> Iterator[str]:
+        head = _head(model)
+        for piece in reply.pieces:
+            yield event(head | {"candidates": [_candidate([piece])]})
+        yield event(head | _ending([], reply.tokens))
+
+    def whole(self, model: str, reply: Reply) -> Json:
+        return _head(model) | _ending(joined(reply.pieces), reply.tokens)
+
+    def error(self, refusal: Refusal) -> Json:
+        status = _STATUSES.get(refusal.status, "INTERNAL" if refusal.status >= 500 else "INVALID_ARGUMENT")
+        return {"error": {"code": refusal.status, "message": refusal.message, "status": status}}
+
+    def stream_error(self, refusal: Refusal) -> str:
+        # Google's client looks for bare JSON here, and takes an error inside an event for an empty chunk.
+        return json.dumps(self.error(refusal))
+
+
+def _result_text(response: Json) -> str:
+    return "\n".join(value if isinstance(value, str) else json.dumps(value) for value in response.values())
+
+
+def _head(model: str) -> Json:
+    return {"modelVersion": model, "responseId": uuid4().hex}
+
+
+def _candidate(pieces: list[Piece]) -> Json:
+    return {"index": 0, "content": {"role": "model", "parts": [_part(piece) for piece in pieces]}}
+
+
+def _ending(pieces: list[Piece], tokens: Tokens) -> Json:
+    return {
+        "candidates": [_candidate(pieces) | {"finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": tokens.prompt,
+            "cachedContentTokenCount": tokens.cache_read,
+            "candidatesTokenCount": tokens.output,
+            "totalTokenCount": tokens.total,
+        },
+    }
+
+
+def _part(piece: Piece) -> Json:
+    match piece:
+        case Text():
+            return {"text": piece.text}
+        case Thought():
+            return {"text": piece.text, "thought": True}
+        case Call():
+            return {"functionCall": {"id": piece.id, "name": piece.name, "args": piece.input}}

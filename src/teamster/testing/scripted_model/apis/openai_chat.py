@@ -1,0 +1,98 @@
+"""The OpenAI Chat Completions API."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from uuid import uuid4
+
+from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.request import Conversation, Entry, Json
+
+_ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+class ChatCompletions(Api):
+    def serves(self, path: str) -> bool:
+        return path == "/v1/chat/completions"
+
+    def read(self, path: str, body: Json) -> Conversation:
+        system = []
+        entries = []
+        images = 0
+        for message in body["messages"]:
+            content = blocks(message.get("content"))
+            images += sum(block["type"] == "image_url" for block in content)
+            text = text_of(content)
+            if message["role"] in ("system", "developer"):
+                system.append(text)
+            elif text or message["role"] == "tool":
+                entries.append(Entry(message["role"], text, message.get("tool_call_id", "")))
+        return Conversation(
+            model=body["model"],
+            system="\n".join(system),
+            entries=tuple(entries),
+            tools=[tool["function"]["name"] for tool in body.get("tools") or ()],
+            images=images,
+            streamed=bool(body.get("stream")),
+            body=body,
+        )
+
+    def stream(self, model: str, reply: Reply) -> Iterator[str]:
+        head = _head(model, "chat.completion.chunk")
+
+        def chunk(delta: Json, finish_reason: str | None = None) -> str:
+            return event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+
+        yield chunk({"role": "assistant"})
+        calls = 0
+        for piece in reply.pieces:
+            yield chunk(_delta(piece, calls))
+            calls += isinstance(piece, Call)
+        yield chunk({}, "tool_calls" if calls else "stop")
+        yield event(head | {"choices": [], "usage": _usage(reply.tokens)})
+        yield "data: [DONE]\n\n"
+
+    def whole(self, model: str, reply: Reply) -> Json:
+        pieces = joined(reply.pieces)
+        message: Json = {"role": "assistant", "content": "".join(p.text for p in pieces if isinstance(p, Text))}
+        if thoughts := [piece.text for piece in pieces if isinstance(piece, Thought)]:
+            message["reasoning_content"] = "".join(thoughts)
+        if calls := [_call(piece) for piece in pieces if isinstance(piece, Call)]:
+            message["tool_calls"] = calls
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+        return _head(model, "chat.completion") | {"choices": [choice], "usage": _usage(reply.tokens)}
+
+    def error(self, refusal: Refusal) -> Json:
+        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+        code = _ERROR_CODES.get(refusal.status)
+        return {"error": {"message": refusal.message, "type": kind, "param": None, "code": code}}
+
+
+def _head(model: str, kind: str) -> Json:
+    return {"id": f"chatcmpl-{uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
+
+
+def _delta(piece: Piece, calls_before: int) -> Json:
+    match piece:
+        case Text():
+            return {"content": piece.text}
+        case Thought():
+            return {"reasoning_content": piece.text}
+        case Call():
+            return {"tool_calls": [{"index": calls_before, **_call(piece)}]}
+
+
+def _call(call: Call) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.input)}}
+
+
+def _usage(tokens: Tokens) -> Json:
+    return {
+        "prompt_tokens": tokens.prompt,
+        "completion_tokens": tokens.output,
+        "total_tokens": tokens.total,
+        "prompt_tokens_details": {"cached_tokens": tokens.cache_read},
+    }
