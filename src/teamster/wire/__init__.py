@@ -1,0 +1,1 @@
+"""The seam that an adapter implements, line framing and JSON-RPC."""

@@ -1,0 +1,136 @@
+"""The seam between the engine and one wire. Adapters translate; the engine decides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from teamster.model.agents import Agent, AuthStatus, SessionInfo
+from teamster.model.options import Options
+from teamster.model.requests import Answer
+from teamster.model.turns import Prompt
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal
+
+EnvChanges = Mapping[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """One agent of the catalog, as data."""
+
+    id: str
+    name: str
+    adapter: str | Callable[[Setup], Adapter]
+    """The adapter's class, or `"module:Class"` so that it is imported only when used."""
+    executables: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    """The arguments that make it speak its protocol."""
+    install: str | None = None
+    login: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    """Where its installer puts it, besides the usual places."""
+    config_home: Mapping[str, str] = field(default_factory=dict)
+    """The variables that move its settings and login; `{}` in a value stands for the folder."""
+    markers: tuple[str, ...] = ()
+    """Variables that it sets for its own commands, which must not reach an agent that such a command starts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """A side command's outcome."""
+
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Link(Protocol):
+    """What the engine does for an adapter. Only the engine starts processes."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The environment that the agent gets, before the adapter's own changes."""
+
+    async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
+        """Start the agent, after ending its earlier process if there is one."""
+
+    async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
+        """Run the agent's executable once, beside the session."""
+
+    def send(self, frame: Frame) -> None:
+        """Write a frame. Frames go out in order, and this never waits."""
+
+    async def call(self, key: int | str, frame: Frame) -> Frame:
+        """Send `frame` and wait until the decoder gives a `Response` with `key`. Raises if the agent dies."""
+
+    async def expect(self, key: int | str) -> Frame:
+        """The same wait, with nothing sent."""
+
+    def emit(self, *signals: Signal) -> None:
+        """Report what did not come from a frame."""
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work` in the session's own task group."""
+
+    def private_file(self, name: str, content: str) -> Path:
+        """A file that only this user can read, removed at close: for what must stay out of argv."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    profile: Profile
+    agent: Agent
+    options: Options
+    link: Link
+
+
+class Adapter(ABC):
+    """One session on one wire.
+
+    `decode` and the turn commands are synchronous, so they happen in the order in which the engine decided them.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.profile = setup.profile
+        self.agent = setup.agent
+        self.options = setup.options
+        self.link = setup.link
+
+    @abstractmethod
+    async def open(self, resume: str | None) -> SessionInfo:
+        """Launch the agent and get it ready for a prompt. Called again to restart it.
+
+        Raises `UnsupportedFeature` for an option that the agent cannot honour. A logged-out agent is reported in
+        `details.auth`, not raised.
+        """
+
+    async def auth(self) -> AuthStatus:
+        """The login state, by the cheapest means that the agent has. Called instead of `open`."""
+        return (await self.open(None)).details.auth
+
+    @abstractmethod
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        """Translate one frame, with no I/O."""
+
+    @abstractmethod
+    def prompt(self, prompt: Prompt) -> None:
+        """Begin a turn, which a `TurnDone` with the prompt's id must end."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Ask the agent to stop its turn. Repeated until it does."""
+
+    @abstractmethod
+    def answer(self, request_id: str, answer: Answer) -> None: ...
+
+    async def farewell(self) -> None:  # noqa: B027 (optional)
+        """Ask the agent to finish, before its stdin is closed. The engine bounds the wait."""
+
+    def environment(self) -> dict[str, str | None]:
+        """The changes that this agent needs to its environment. Subclasses add to them."""
+        home = self.options.config_home
+        return {name: value.format(home) for name, value in self.profile.config_home.items()} if home else {}

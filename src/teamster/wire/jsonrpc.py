@@ -1,0 +1,49 @@
+"""JSON-RPC 2.0 frames."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from teamster.wire import fields
+from teamster.wire.framing import Frame, encode
+
+METHOD_NOT_FOUND = -32601
+
+
+class RpcError(Exception):
+    """An error response. Agents put the useful words in `message` or anywhere in `data`, so its text has both."""
+
+    def __init__(self, error: Any) -> None:
+        self.code = fields.get(error, "code")
+        self.data = fields.get(error, "data")
+        message = fields.text(error, "message") or "unknown error"
+        detail = fields.text(self.data) or fields.text(self.data, "details") or fields.text(self.data, "message")
+        if not detail and self.data and message == "Internal error":
+            detail = encode({"data": self.data}).decode().strip()
+        super().__init__(f"{message}: {detail}" if detail and detail not in message else message)
+
+
+def request(id: int, method: str, params: Frame) -> Frame:
+    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+
+
+def notification(method: str, params: Frame) -> Frame:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def response(id: Any, result: Frame) -> Frame:
+    return {"jsonrpc": "2.0", "id": id, "result": result}
+
+
+def error(id: Any, code: int, message: str) -> Frame:
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}
+
+
+def refusal(id: Any, method: str) -> Frame:
+    return error(id, METHOD_NOT_FOUND, f"Method not found: {method}")
+
+
+def result_of(frame: Frame) -> Frame:
+    if frame.get("error") is not None:
+        raise RpcError(frame["error"])
+    return fields.mapping(frame, "result")

@@ -1,0 +1,126 @@
+"""What a decoder tells the engine.
+
+A signal states what the agent said; the engine decides what that means for the turn. An `Event` is a signal too: the
+engine fills in its envelope and passes it on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from teamster.model.events import Diagnostic, DiagnosticLevel, Event
+from teamster.model.requests import Request
+from teamster.model.tools import ToolCall
+from teamster.model.turns import StopReason, TurnError
+from teamster.model.usage import Usage
+from teamster.wire.framing import Frame
+
+
+@dataclass(slots=True)
+class Text:
+    """More of the answer, or of the reasoning. A change of `message_id` ends the message before."""
+
+    text: str
+    message_id: str = ""
+    reasoning: bool = False
+    parent: str | None = None
+
+
+@dataclass(slots=True)
+class MessageDone:
+    discarded: bool = False
+    parent: str | None = None
+
+
+@dataclass(slots=True)
+class ToolSeen:
+    """The latest snapshot of a call."""
+
+    tool: ToolCall
+    parent: str | None = None
+    extensions: Frame = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Asked:
+    """The agent waits for `Adapter.answer`. It gets exactly one, unless it sends `Retracted` first."""
+
+    request: Request
+    parent: str | None = None
+
+
+@dataclass(slots=True)
+class Retracted:
+    request_id: str
+
+
+@dataclass(slots=True)
+class Used:
+    """Usage to add to the turn."""
+
+    usage: Usage
+    model: str | None = None
+
+
+@dataclass(slots=True)
+class AgentTurnBegan:
+    """The agent began a turn that no prompt asked for."""
+
+
+@dataclass(slots=True)
+class TurnDone:
+    """The turn of that prompt is over. With no `prompt_id`, the agent's own turn is."""
+
+    prompt_id: str | None
+    stop: StopReason
+    error: TurnError | None = None
+    extensions: Frame = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class InfoChanged:
+    """New values for fields of `SessionInfo`, and of its `details`."""
+
+    info: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Response:
+    """The frame that `Link.call` is waiting for under this key."""
+
+    key: int | str
+    frame: Frame
+
+
+@dataclass(slots=True)
+class Send:
+    """A frame to write back at once."""
+
+    frame: Frame
+
+
+Signal = (
+    Text
+    | MessageDone
+    | ToolSeen
+    | Asked
+    | Retracted
+    | Used
+    | AgentTurnBegan
+    | TurnDone
+    | InfoChanged
+    | Response
+    | Send
+    | Event
+)
+
+
+def unknown(what: str, frame: Frame) -> Diagnostic:
+    """For a frame that this version of teamster has no meaning for."""
+    return Diagnostic("unknown_frame", f"unknown {what}", DiagnosticLevel.INFO, extensions={"frame": frame})
+
+
+def malformed(what: str, frame: Frame) -> Diagnostic:
+    return Diagnostic("malformed_frame", f"malformed {what}", extensions={"frame": frame})
