@@ -1,0 +1,1 @@
+"""The turn rules, the event buffer and the session."""

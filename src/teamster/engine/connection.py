@@ -1,0 +1,165 @@
+"""The pumps for one agent process: its three pipes, its exit, and the steps of its shutdown."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from teamster.engine.buffer import Hub
+from teamster.engine.waiting import Wakeup
+from teamster.model.errors import ProcessExited, ProtocolFailed, TeamsterError
+from teamster.process.child import Child
+from teamster.wire.framing import LineSplitter, LineTooLong
+
+STDERR_TAIL_BYTES = 16 << 10
+FAREWELL_SECONDS = 1.0
+EXIT_SECONDS = 2.0
+_LAST_OUTPUT_SECONDS = 0.1
+_CLOSED_PIPE_SECONDS = 0.7
+_MAX_LAST_READS = 16  # more than a pipe holds; a grandchild could go on writing for ever
+
+Lines = list[bytes | bytearray]
+
+
+class Connection:
+    def __init__(
+        self,
+        agent: str,
+        child: Child,
+        hub: Hub,
+        max_line_bytes: int,
+        on_lines: Callable[[Lines], None],
+        on_lost: Callable[[TeamsterError], None],
+    ) -> None:
+        self._agent = agent
+        self._child = child
+        self._hub = hub
+        self._max_line_bytes = max_line_bytes
+        self._splitter: LineSplitter | None = LineSplitter(max_line_bytes)
+        self._on_lines = on_lines
+        self._on_lost = on_lost
+        self._unsent: deque[memoryview] = deque()
+        self._more_to_send = Wakeup()
+        self._stdin_wanted = True
+        self._stderr = bytearray()
+        self._stopping = False
+        self._stopped = anyio.Event()
+        self._exited = anyio.Event()
+        self._pumps_done = anyio.Event()
+
+    @property
+    def stderr(self) -> str:
+        return self._stderr.decode(errors="replace")
+
+    def send(self, line: bytes) -> None:
+        if not self._stdin_wanted:
+            return
+        try:
+            written = 0 if self._unsent else self._child.stdin.write_nowait(line)
+        except OSError:  # the writer meets it again, and reports it
+            written = 0
+        if written < len(line):
+            self._unsent.append(memoryview(line)[written:])
+            self._more_to_send.notify()
+
+    async def run(self) -> None:
+        """Pump until the process exits."""
+        try:
+            async with anyio.create_task_group() as pumps:
+                pumps.start_soon(self._write)
+                async with anyio.create_task_group() as readers:
+                    readers.start_soon(self._read_stdout)
+                    readers.start_soon(self._read_stderr)
+                    status = await self._child.wait()
+                    self._exited.set()
+                    self._hub.room.notify()
+                    readers.cancel_scope.deadline = anyio.current_time() + _LAST_OUTPUT_SECONDS
+                pumps.cancel_scope.cancel()
+            self._stdin_wanted = False
+            self._read_what_is_left()
+            self._on_lost(ProcessExited(self._agent, status, self.stderr))
+        finally:
+            self._pumps_done.set()
+
+    async def stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
+        """Ask, close stdin, terminate, kill: each bounded. Asking first lets the agent save its transcript."""
+        if self._stopping:
+            await self._stopped.wait()
+            return
+        self._stopping = True
+        try:
+            with self._hub.waiting():
+                if self._child.running:
+                    await self._child.note_descendants()
+                    with anyio.move_on_after(FAREWELL_SECONDS):
+                        await farewell()
+                    self._stdin_wanted = False
+                    self._more_to_send.notify()
+                    with anyio.move_on_after(EXIT_SECONDS):
+                        await self._exited.wait()
+                await self._child.end()
+                with anyio.move_on_after(EXIT_SECONDS):
+                    await self._pumps_done.wait()
+        finally:
+            self._stopped.set()
+
+    def release(self) -> None:
+        self._stdin_wanted = False
+        self._child.release()
+
+    async def _read_stdout(self) -> None:
+        while chunk := await self._child.stdout.read():
+            self._feed(chunk)
+            await self._hub.wait_for_room(unless=self._exited.is_set)
+        await self._expect_exit("closed its output")
+
+    def _feed(self, chunk: bytes) -> None:
+        if self._splitter is None:
+            return
+        try:
+            lines = self._splitter.feed(chunk)
+        except LineTooLong:
+            self._splitter = None
+            self._on_lost(
+                ProtocolFailed(self._agent, f"sent a line over max_line_bytes ({self._max_line_bytes} bytes)")
+            )
+        else:
+            self._on_lines(lines)
+
+    async def _read_stderr(self) -> None:
+        while chunk := await self._child.stderr.read():
+            self._keep_stderr(chunk)
+
+    def _keep_stderr(self, chunk: bytes) -> None:
+        self._stderr += chunk
+        del self._stderr[:-STDERR_TAIL_BYTES]
+
+    def _read_what_is_left(self) -> None:
+        for pipe, take in ((self._child.stdout, self._feed), (self._child.stderr, self._keep_stderr)):
+            for _ in range(_MAX_LAST_READS):
+                if not (chunk := pipe.read_nowait()):
+                    break
+                take(chunk)
+        self._feed(b"\n")  # the last line may lack its end
+
+    async def _write(self) -> None:
+        try:
+            while self._unsent or self._stdin_wanted:
+                if not self._unsent:
+                    await self._more_to_send.wait()
+                elif rest := self._unsent[0][await self._child.stdin.write(self._unsent[0]) :]:
+                    self._unsent[0] = rest
+                else:
+                    self._unsent.popleft()
+        except OSError:
+            self._stdin_wanted = False
+            await self._expect_exit("closed its input")
+        self._child.stdin.close()
+
+    async def _expect_exit(self, what_happened: str) -> None:
+        with anyio.move_on_after(_CLOSED_PIPE_SECONDS):
+            await self._exited.wait()
+        if self._child.running:
+            self._on_lost(ProtocolFailed(self._agent, f"{what_happened} but did not exit"))

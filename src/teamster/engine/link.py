@@ -1,0 +1,224 @@
+"""The engine's side of `Link`: the processes and files that an adapter asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import anyio.lowlevel
+
+from teamster.engine.buffer import Hub
+from teamster.engine.connection import Connection, Lines
+from teamster.engine.recorder import Recorder
+from teamster.engine.waiting import Outcome
+from teamster.model.agents import Agent
+from teamster.model.errors import (
+    InvalidConfiguration,
+    NotInstalled,
+    ProcessExited,
+    SessionClosed,
+    SpawnFailed,
+    TeamsterError,
+)
+from teamster.model.events import Diagnostic
+from teamster.model.options import Options
+from teamster.process.child import Child
+from teamster.process.command import command_for
+from teamster.process.environment import changed
+from teamster.process.watchdog import Watchdog
+from teamster.wire import signals
+from teamster.wire.adapter import Adapter, EnvChanges, Finished, Profile
+from teamster.wire.framing import Frame, encode, parse
+
+_QUOTED_CHARACTERS = 500
+
+
+class Owner(Protocol):
+    """The session's engine, as its link sees it."""
+
+    adapter: Adapter
+    hub: Hub
+
+    def receive(self, batch: Iterable[signals.Signal], wire_bytes: int = 0) -> None: ...
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None: ...
+
+    def fail(self, error: TeamsterError) -> None: ...
+
+
+class ProcessLink:
+    def __init__(
+        self, owner: Owner, profile: Profile, agent: Agent, options: Options, env: Mapping[str, str], watchdog: Watchdog
+    ) -> None:
+        self.env = env
+        self.fatal = False
+        """Whether losing the process fails the session. While it is opening, the adapter gets the error instead."""
+        self._owner = owner
+        self._profile = profile
+        self._agent = agent
+        self._options = options
+        self._watchdog = watchdog
+        self._connection: Connection | None = None
+        self._side_commands: list[Connection] = []
+        self._lost: TeamsterError | None = None
+        self._calls: dict[int | str, Outcome[Frame]] = {}
+        self._folder: Path | None = None
+        self._recorder: Recorder | None = None
+
+    @property
+    def stderr(self) -> str:
+        return self._connection.stderr if self._connection else ""
+
+    def opened(self) -> None:
+        if self._lost:
+            raise self._lost
+        self.fatal = True
+
+    async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
+        await self.stop()
+        if self._options.record_wire and not self._recorder:
+            self._recorder = Recorder(self._options.record_wire)
+        if earlier := self._connection:
+            self._connection = None
+            earlier.release()
+        self._lost = None
+        self._connection = self._connect(args, env, self._on_lines, self._on_lost)
+
+    async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
+        lines: Lines = []
+        ended: Outcome[TeamsterError] = Outcome()
+        connection = self._connect(args, env, lines.extend, ended.succeed)
+        self._side_commands.append(connection)
+        outcome = await ended.get()
+        await connection.stop(anyio.lowlevel.checkpoint)
+        self._side_commands.remove(connection)
+        connection.release()
+        if not isinstance(outcome, ProcessExited):
+            raise outcome
+        return Finished(outcome.status, b"\n".join(lines).decode(errors="replace"), outcome.stderr)
+
+    def _connect(
+        self,
+        args: Sequence[str],
+        env: EnvChanges,
+        on_lines: Callable[[Lines], None],
+        on_lost: Callable[[TeamsterError], None],
+    ) -> Connection:
+        agent, options = self._agent, self._options
+        try:
+            child = Child([*command_for(agent.path), *args], options.cwd, changed(self.env, env), self._watchdog)
+        except OSError as error:
+            raise self._why_not_started(error) from error
+        connection = Connection(agent.id, child, self._owner.hub, options.max_line_bytes, on_lines, on_lost)
+        self._owner.spawn(connection.run)
+        return connection
+
+    def _why_not_started(self, error: OSError) -> TeamsterError:
+        agent, cwd = self._agent, self._options.cwd
+        if not cwd.is_dir():
+            return InvalidConfiguration(f"cwd: the folder {cwd} does not exist", option="cwd")
+        if error.errno != errno.ENOENT:
+            return SpawnFailed(agent.id, str(agent.path), error.strerror or str(error))
+        if agent.path.exists():
+            return SpawnFailed(agent.id, str(agent.path), "the interpreter that it names does not exist")
+        return NotInstalled(agent.id, self._profile.install, [str(agent.path)], f"there is no {agent.path}")
+
+    def send(self, frame: Frame) -> None:
+        if self._connection:
+            line = encode(frame)
+            if self._recorder:
+                self._recorder.write("sent", line)
+            self._connection.send(line)
+
+    async def call(self, key: int | str, frame: Frame) -> Frame:
+        self.send(frame)
+        return await self.expect(key)
+
+    async def expect(self, key: int | str) -> Frame:
+        if self._lost:
+            raise self._lost
+        response = self._calls[key] = Outcome()
+        try:
+            with self._owner.hub.waiting():
+                return await response.get()
+        finally:
+            del self._calls[key]
+
+    def respond(self, response: signals.Response) -> None:
+        if waiting := self._calls.get(response.key):
+            waiting.succeed(response.frame)
+
+    def emit(self, *batch: signals.Signal) -> None:
+        self._owner.receive(batch)
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        self._owner.spawn(work)
+
+    def private_file(self, name: str, content: str) -> Path:
+        if self._folder is None:
+            import tempfile
+
+            self._folder = Path(tempfile.mkdtemp(prefix="teamster-"))
+        path = self._folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content.encode())
+        return path
+
+    async def stop(self) -> None:
+        """End the agent's process and all that it started."""
+        self.fatal = False
+        if self._connection:
+            await self._connection.stop(self._farewell)
+
+    async def _farewell(self) -> None:
+        with contextlib.suppress(TeamsterError):  # it may exit, or refuse, instead of answering
+            await self._owner.adapter.farewell()
+
+    def release(self) -> None:
+        """Free everything, without waiting. Call once the session's tasks have ended."""
+        self._lost = self._lost or SessionClosed("the session is closed")
+        with contextlib.ExitStack() as steps:  # each step runs even if another fails
+            if self._folder:
+                import shutil
+
+                steps.callback(shutil.rmtree, self._folder, ignore_errors=True)
+            if self._recorder:
+                steps.callback(self._recorder.close)
+            for connection in filter(None, [self._connection, *self._side_commands]):
+                steps.callback(connection.release)
+            self._connection = None
+
+    def _on_lost(self, error: TeamsterError) -> None:
+        self._lost = self._lost or error
+        for waiting in self._calls.values():
+            waiting.fail(error)
+        if self.fatal:
+            self._owner.fail(error)
+
+    def _on_lines(self, lines: Lines) -> None:
+        if self._recorder:
+            for line in filter(None, lines):
+                self._recorder.write("received", line)
+        wire_bytes = sum(map(len, lines))
+        self._owner.receive(decode_lines(self._owner.adapter, lines), wire_bytes)
+
+
+def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
+    """Whatever a line holds, it gives signals or a `Diagnostic`, never an exception."""
+    decoded: list[signals.Signal] = []
+    decode = adapter.decode
+    for line in lines:
+        frame = parse(line)
+        if frame is not None:
+            try:
+                decoded += decode(frame)
+            except Exception as error:
+                decoded.append(signals.malformed(f"frame ({type(error).__name__}: {error})", frame))
+        elif quoted := line[:_QUOTED_CHARACTERS].decode(errors="replace").strip():
+            decoded.append(Diagnostic("not_a_frame", f"the agent wrote a line that is no frame: {quoted}"))
+    return decoded

@@ -1,0 +1,48 @@
+"""`record_wire`: both directions of the wire, in a file that only this user can read."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.wire.framing import encode, parse
+
+_HIDDEN = "[redacted]"
+
+
+class Recorder:
+    """Appends one JSON object for each line: `{"sent": frame}`, `{"received": frame}` or `{"received_text": str}`."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            if path.is_file():
+                path.chmod(0o600)  # it may have been there already
+        except OSError as error:
+            raise InvalidConfiguration(f"record_wire: {error}", option="record_wire") from error
+
+    def write(self, direction: str, line: bytes | bytearray) -> None:
+        frame = parse(line)
+        entry = {f"{direction}_text": line.decode(errors="replace")} if frame is None else {direction: _redact(frame)}
+        self._file.write(encode(entry))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _redact(value: Any) -> Any:
+    """Hide the values of a server's headers and environment, as a dict or as a list of names and values."""
+    if isinstance(value, list):
+        return [_redact(entry) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: _hide(entry) if key in ("headers", "env") else _redact(entry) for key, entry in value.items()}
+
+
+def _hide(value: Any) -> Any:
+    if isinstance(value, list):
+        return [entry | {"value": _HIDDEN} if isinstance(entry, dict) else _HIDDEN for entry in value]
+    return dict.fromkeys(value, _HIDDEN) if isinstance(value, dict) else value

@@ -1,0 +1,195 @@
+"""The one task that owns a session: it opens the agent, hosts the session's other tasks, and does the shutdown."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from importlib import import_module
+from typing import TypeVar
+
+import anyio
+import anyio.abc
+
+from teamster.engine.driver import Driver
+from teamster.engine.link import ProcessLink
+from teamster.engine.waiting import Outcome, start_detached
+from teamster.model.agents import Agent, AuthStatus, Capability
+from teamster.model.errors import (
+    AuthRequired,
+    HandshakeTimeout,
+    ProtocolFailed,
+    ResumeFailed,
+    SessionClosed,
+    TeamsterError,
+)
+from teamster.model.events import Diagnostic
+from teamster.model.options import Options, Permissions, Purpose
+from teamster.model.tools import ToolKind
+from teamster.process.watchdog import Watchdog
+from teamster.wire.adapter import Profile, Setup
+
+_log = logging.getLogger("teamster")
+_Value = TypeVar("_Value")
+
+
+class Supervisor(Driver):
+    """The task is detached from whoever opened the session, so no caller's cancel can cut the shutdown short."""
+
+    def __init__(
+        self, profile: Profile, agent: Agent, options: Options, env: Mapping[str, str], watchdog: Watchdog
+    ) -> None:
+        super().__init__(agent, options)
+        self.link = ProcessLink(self, profile, agent, options, env, watchdog)
+        build = profile.adapter
+        if isinstance(build, str):
+            module, _, name = build.partition(":")
+            self.adapter = getattr(import_module(module), name)(Setup(profile, agent, options, self.link))
+        else:
+            self.adapter = build(Setup(profile, agent, options, self.link))
+        self.after_close: list[Callable[[], object]] = []
+        self._tasks: anyio.abc.TaskGroup | None = None
+        self._started = anyio.Event()
+        self._closing = anyio.Event()
+        self._closed = anyio.Event()
+        self._operations: dict[anyio.CancelScope, Callable[[Exception], None]] = {}
+
+    async def start(self, first: Callable[[], Awaitable[_Value]]) -> _Value:
+        """Start the task and have it do `first`. If that fails or the caller is cancelled, nothing is left."""
+        start_detached(self._supervise, f"teamster {self.info.agent.id}")
+        try:
+            await self._started.wait()
+            return await self.perform(first)
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def perform(self, operation: Callable[[], Awaitable[_Value]]) -> _Value:
+        """Run `operation` in the session's task group, where the caller's cancel cannot leave it half done."""
+        self.check_open()
+        outcome: Outcome[_Value] = Outcome()
+        scope = anyio.CancelScope()
+        self._operations[scope] = outcome.fail
+
+        async def attempt() -> None:
+            try:
+                with scope:
+                    outcome.succeed(await operation())
+            except Exception as error:
+                outcome.fail(error)
+            finally:
+                self._operations.pop(scope, None)
+
+        self.spawn(attempt)
+        return await outcome.get()
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        if self._tasks:
+            self._tasks.start_soon(self._guarded, work)
+
+    async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except TeamsterError as error:
+            self.fail(error)
+        except Exception as error:
+            _log.exception("a task of the session failed")
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self.fail(ProtocolFailed(self.info.agent.id, f"the session failed: {type(error).__name__}: {error}"))
+
+    async def open_agent(self) -> None:
+        await self._handshake(self.options.resume)
+        details = self.info.details
+        ungated = [kind for kind in (ToolKind.EDIT, ToolKind.EXECUTE) if kind not in details.gated]
+        if ungated and self.options.purpose == Purpose.SESSION and self.options.permissions != Permissions.ALLOW_ALL:
+            message = f"{self.info.agent.id} may run some {' and '.join(ungated)} tools without asking"
+            self.notify(Diagnostic("not_gated", message))
+
+    async def check_auth(self) -> AuthStatus:
+        return await self._in_time(self.adapter.auth())
+
+    async def _handshake(self, resume: str | None) -> None:
+        info = await self._in_time(self.adapter.open(resume))
+        if info.details.auth.logged_in is False and self.options.purpose != Purpose.PROBE:
+            raise AuthRequired(info.agent.id, info.details.auth.login)
+        self.link.opened()
+        with self.command():
+            self.set_info(info)
+
+    async def _in_time(self, step: Awaitable[_Value]) -> _Value:
+        with anyio.move_on_after(self.options.handshake_timeout):
+            return await step
+        raise HandshakeTimeout(self.info.agent.id, self.options.handshake_timeout, self.link.stderr)
+
+    async def restart(self) -> None:
+        """Replace the agent's process, and go on with the same conversation."""
+        try:
+            await self.perform(self._restart)
+        except TeamsterError as error:
+            self.fail(error)
+
+    async def _restart(self) -> None:
+        self.rules.held = True
+        await self.link.stop()
+        with self.command() as rules:
+            rules.agent_gone()
+        token = self.info.resume_token
+        try:
+            if token is None or not self.info.details.capabilities.supports(Capability.RESUME):
+                raise ResumeFailed(self.info.agent.id, token or "", "it had to be restarted, and it cannot resume")
+            await self._handshake(token)
+        except ResumeFailed:
+            if self.has_history:
+                raise
+            await self._handshake(None)  # no turn had completed, so a fresh start loses nothing
+        with self.command() as rules:
+            rules.held = False
+
+    def fail(self, error: TeamsterError) -> None:
+        """End the session now: every waiting call raises `error`."""
+        if self.ending is None:
+            self._begin_closing(error)
+            self.close_rules()
+
+    def _begin_closing(self, reason: TeamsterError) -> None:
+        self.ending = reason
+        self.rules.held = True
+        for scope, fail in list(self._operations.items()):
+            fail(copy.copy(reason))
+            scope.cancel()
+        self._closing.set()
+
+    def request_close(self) -> None:
+        if self.ending is None:
+            self._begin_closing(SessionClosed("the session is closed"))
+            with self.command() as rules:
+                rules.dequeue()
+                rules.cancel()
+
+    async def aclose(self) -> None:
+        self.request_close()
+        with anyio.CancelScope(shield=True):  # bounded, since each step of the shutdown is
+            await self._closed.wait()
+
+    async def _supervise(self) -> None:
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                self._started.set()
+                await self._closing.wait()
+                await self.link.stop()
+                self._tasks.cancel_scope.cancel()
+        except Exception:
+            _log.exception("the session's shutdown failed")
+        finally:
+            # Also reached when the event loop ends with the session open, so nothing here may wait.
+            self._tasks = None
+            self._started.set()
+            try:
+                self._begin_closing(self.ending or SessionClosed("the session's event loop has ended"))
+                self.link.release()
+                self.close_rules()
+                for step in self.after_close:
+                    step()
+            finally:
+                self._closed.set()

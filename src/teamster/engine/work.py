@@ -1,0 +1,161 @@
+"""The turn rules for messages and tools: which turn each belongs to, and that each ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from teamster.engine.outbox import Outbox
+from teamster.engine.turn import Turn
+from teamster.model.events import MessageEnded, ReasoningDelta, TextDelta, ToolUpdated
+from teamster.model.tools import ToolCall, ToolStatus
+from teamster.wire.signals import Text, ToolSeen
+
+_MAX_LATE_TOOLS = 256
+
+
+@dataclass(slots=True)
+class _Message:
+    id: str
+    wire_id: str
+    turn: Turn | None
+    turn_id: str | None
+    parts: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Call:
+    tool: ToolCall
+    turn: Turn | None
+    parent: str | None
+    inferred: bool = False
+    """We ended it, and the agent may yet report on it."""
+
+
+class Work:
+    def __init__(self, out: Outbox) -> None:
+        self.turn: Turn | None = None
+        """The turn that the agent's own output now belongs to."""
+        self._out = out
+        self._messages: dict[str | None, _Message] = {}
+        self._calls: dict[str, Call] = {}
+
+    @property
+    def busy(self) -> bool:
+        """Whether a tool is at work in the foreground."""
+        return any(call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING) for call in self._calls.values())
+
+    def call(self, tool_id: str) -> Call | None:
+        return self._calls.get(tool_id)
+
+    def owner(self, parent: str | None) -> Turn | None:
+        if parent is None:
+            return self.turn
+        call = self._calls.get(parent)
+        return call.turn if call else None
+
+    def text(self, signal: Text) -> None:
+        # Runs once for each delta, so it builds its event directly.
+        message = self._messages.get(signal.parent)
+        if message is None or message.wire_id != signal.message_id:
+            message = self._begin_message(signal)
+        out = self._out
+        out.sequence += 1
+        if not signal.reasoning and message.turn is not None:
+            message.parts.append(signal.text)
+        out.events.append(
+            (ReasoningDelta if signal.reasoning else TextDelta)(
+                signal.text,
+                message.id,
+                sequence=out.sequence,
+                at=out.now,
+                session_id=out.session_id,
+                turn_id=message.turn_id,
+                parent_tool_id=signal.parent,
+            )
+        )
+
+    def _begin_message(self, signal: Text) -> _Message:
+        self.end_message(signal.parent)
+        turn = self.owner(signal.parent)
+        message = _Message(f"m{self._out.sequence + 1}", signal.message_id, turn, turn.id if turn else None)
+        if turn and signal.parent is None:
+            turn.messages.append(message.parts)
+        self._messages[signal.parent] = message
+        return message
+
+    def end_message(self, parent: str | None, discarded: bool = False) -> None:
+        if message := self._messages.pop(parent, None):
+            if discarded:
+                message.parts.clear()
+            self._out.emit(MessageEnded(message.id, discarded), message.turn, parent)
+
+    def tool(self, signal: ToolSeen) -> Call:
+        tool = signal.tool
+        call = self._calls.get(tool.id)
+        if call is None:
+            self.end_message(signal.parent)
+            parent = signal.parent if signal.parent in self._calls else None
+            call = self._calls[tool.id] = Call(tool, self.owner(signal.parent), parent)
+            self._publish(call, signal)
+            return call
+        status = call.tool.status
+        if status == ToolStatus.DENIED or (status.final and not tool.status.final):
+            tool = replace(tool, status=status)
+        elif tool.status == ToolStatus.FAILED and call.turn and call.turn.stopping:
+            tool = replace(tool, status=ToolStatus.CANCELLED)
+        if signal.tool.status.final:
+            call.inferred = False
+            self._end_children(tool.id)
+        if tool != call.tool:
+            call.tool = tool
+            self._publish(call, signal)
+        return call
+
+    def set_status(self, call: Call, status: ToolStatus) -> None:
+        call.tool = replace(call.tool, status=status)
+        call.inferred = True
+        self._publish(call)
+
+    def _publish(self, call: Call, signal: ToolSeen | None = None) -> None:
+        if call.turn:
+            call.turn.tools[call.tool.id] = call.tool
+        self._out.emit(ToolUpdated(call.tool, extensions=signal.extensions if signal else {}), call.turn, call.parent)
+
+    def _end_children(self, parent: str) -> None:
+        self.end_message(parent)
+        for call in self._calls.values():
+            if call.parent == parent and not call.tool.status.final and call.tool.status != ToolStatus.BACKGROUND:
+                self._end_children(call.tool.id)
+                self.set_status(call, ToolStatus.CANCELLED)
+
+    def in_background(self, call: Call) -> bool:
+        return call.tool.status == ToolStatus.BACKGROUND or self._under_background(call)
+
+    def _under_background(self, call: Call) -> bool:
+        parent = self._calls.get(call.parent) if call.parent else None
+        return parent is not None and parent.tool.status == ToolStatus.BACKGROUND
+
+    def wind_up(self, turn: Turn | None, unfinished: ToolStatus) -> None:
+        """Leave every tool of `turn` final or in the background."""
+        for call in self._calls.values():  # parents come before their children
+            if call.turn is turn and call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING):
+                self.end_message(call.tool.id)
+                self.set_status(call, ToolStatus.BACKGROUND if self._under_background(call) else unfinished)
+        self.end_message(None)
+
+    def abandon(self, unfinished: ToolStatus) -> None:
+        """The agent's process is gone, and its background work with it."""
+        for parent in list(self._messages):
+            self.end_message(parent)
+        for call in self._calls.values():
+            if not call.tool.status.final:
+                self.set_status(call, unfinished)
+        self._calls.clear()
+
+    def forget_finished(self) -> None:
+        """Some agents reuse ids. A call that we ended stays for a while, so that a late word on it finds its turn."""
+        late = set([id for id, call in self._calls.items() if call.inferred][-_MAX_LATE_TOOLS:])
+        for id, call in list(self._calls.items()):
+            if call.tool.status.final and id not in late:
+                self.end_message(id)
+                del self._calls[id]

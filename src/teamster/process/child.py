@@ -1,0 +1,97 @@
+"""One child process, and its shutdown."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import anyio
+
+from teamster.process import family
+from teamster.process.pipes import in_thread, open_pipe
+from teamster.process.watchdog import Watchdog
+
+
+class Child:
+    """Starting is synchronous, so no cancel can fall between a process and the object that owns it."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], watchdog: Watchdog) -> None:
+        mark = family.MARK_PREFIX + os.urandom(12).hex()
+        self._watchdog = watchdog
+        self._ended = False
+        with contextlib.ExitStack() as undo:
+            watchdog.expect(mark)
+            undo.callback(watchdog.forget, mark)
+            self._process = self._start(argv, cwd, {**env, mark: "1"}, undo)
+            self._family = family.Family(mark, self._process.pid, family.birth(self._process.pid))
+            watchdog.watch(self._family)
+            self.stdin = open_pipe(self._process.stdin)
+            self.stdout = open_pipe(self._process.stdout)
+            self.stderr = open_pipe(self._process.stderr)
+            self._release = undo.pop_all()
+
+    @staticmethod
+    def _start(
+        argv: Sequence[str], cwd: Path, env: Mapping[str, str], undo: contextlib.ExitStack
+    ) -> subprocess.Popen[bytes]:
+        suspended_without_a_window = 0x4 | 0x0800_0000
+        process = subprocess.Popen(
+            argv,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,  # Ctrl-C at the terminal is the host's to handle
+            creationflags=suspended_without_a_window if sys.platform == "win32" else 0,
+        )
+        undo.enter_context(process)  # closes the pipes and reaps
+        undo.callback(process.kill)
+        if sys.platform == "win32":
+            import psutil
+
+            from teamster.process.job import Job
+
+            job = Job()
+            undo.callback(job.close)
+            job.add(process.pid)
+            psutil.Process(process.pid).resume()
+        return process
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    async def wait(self) -> int:
+        """The exit status, whether or not something still holds the pipes."""
+        if not self.running:
+            return self._process.returncode
+        try:
+            handle = os.pidfd_open(self._process.pid)
+        except (AttributeError, OSError):  # only Linux has it
+            return await in_thread(self._process.wait)
+        try:
+            await anyio.wait_readable(handle)
+        finally:
+            os.close(handle)
+        return self._process.wait()
+
+    async def note_descendants(self) -> None:
+        """Call before asking it to exit: afterwards, a child without the mark could not be traced to it."""
+        await in_thread(self._family.survey)
+
+    async def end(self) -> None:
+        """Terminate, then kill, the process and all that descends from it."""
+        await in_thread(lambda: family.end([self._family]))
+        self._ended = True
+
+    def release(self) -> None:
+        """Free its resources, once no task uses them. If `end` did not finish, kill without grace."""
+        with self._release:
+            if not self._ended:
+                family.end([self._family], grace=0)

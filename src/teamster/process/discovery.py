@@ -1,0 +1,72 @@
+"""Find agents' executables, without running any."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from teamster.model.agents import Agent, Discovery, MissingAgent
+from teamster.model.options import StrPath
+from teamster.wire.adapter import Profile
+
+SearchPath = StrPath | Sequence[StrPath]
+
+if sys.platform == "win32":
+    _SUFFIXES = (".exe", ".cmd")
+    _USUAL = ("%APPDATA%/npm", "~/.local/bin", "~/scoop/shims", "~/.bun/bin", "%LOCALAPPDATA%/pnpm")
+else:
+    _SUFFIXES = ("",)
+    _USUAL = (
+        "~/.local/bin",
+        "~/.npm-global/bin",
+        "~/.bun/bin",
+        "~/.volta/bin",
+        "~/.local/share/pnpm",
+        "/opt/homebrew/bin",
+        "/usr/local/bin",
+        "/home/linuxbrew/.linuxbrew/bin",
+    )
+
+
+def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | None = None) -> Discovery:
+    """Look in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders; or, given `only`, just there."""
+    agents: list[Agent] = []
+    missing: list[MissingAgent] = []
+    for profile in profiles:
+        variable = f"TEAMSTER_{profile.id.upper().replace('-', '_')}_BIN"
+        detail = ""
+        if only is None and (named := os.environ.get(variable)):
+            # A wrong override is reported: another copy of the agent is not what the user asked for.
+            searched = [os.path.abspath(os.path.expanduser(named))]
+            found = searched[0] if _is_executable(searched[0]) else None
+            detail = f"{variable} names {named}, which is not an executable file"
+        else:
+            searched = _usual_folders(profile, search_path) if only is None else _given_folders(only)
+            found = _find(profile.executables, searched)
+        if found:
+            agents.append(Agent(profile.id, Path(found)))
+        else:
+            missing.append(MissingAgent(profile.id, profile.install, tuple(searched), detail))
+    return Discovery(tuple(agents), tuple(missing))
+
+
+def _given_folders(only: SearchPath) -> list[str]:
+    entries = os.fspath(only).split(os.pathsep) if isinstance(only, str | os.PathLike) else only
+    return [os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
+
+
+def _usual_folders(profile: Profile, search_path: str) -> list[str]:
+    usual = (os.path.expanduser(os.path.expandvars(folder)) for folder in (*profile.folders, *_USUAL))
+    # A relative entry would let whichever repository is the current folder supply the agent.
+    return [folder for folder in dict.fromkeys([*search_path.split(os.pathsep), *usual]) if os.path.isabs(folder)]
+
+
+def _find(names: Sequence[str], folders: Sequence[str]) -> str | None:
+    places = (os.path.join(folder, name + suffix) for folder in folders for name in names for suffix in _SUFFIXES)
+    return next(filter(_is_executable, places), None)
+
+
+def _is_executable(path: str) -> bool:
+    return os.access(path, os.X_OK) and os.path.isfile(path)

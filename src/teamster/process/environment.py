@@ -1,0 +1,31 @@
+"""The environment that an agent gets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+
+from teamster.model.options import Options
+from teamster.process.family import MARK_PREFIX
+from teamster.wire.adapter import EnvChanges
+
+# What a program needs to run at all. It is all that the host passes on under `inherit_env=False`.
+_BASICS = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TZ", "TMPDIR"}
+    | {"SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"}
+)
+
+
+def agent_environment(options: Options, search_path: str, markers: Collection[str]) -> dict[str, str]:
+    """`markers` are what agents set for their commands; the host may itself be such a command."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        # An outer teamster's mark stays, so that it can still find what descends from its agent.
+        if name not in markers and (options.inherit_env or name in _BASICS or name.startswith(MARK_PREFIX))
+    }
+    return changed(inherited | {"PATH": search_path, "PWD": str(options.cwd)}, options.env)
+
+
+def changed(environment: Mapping[str, str], changes: EnvChanges) -> dict[str, str]:
+    return {name: value for name, value in {**environment, **changes}.items() if value is not None}

@@ -1,0 +1,54 @@
+"""A Windows Job Object: the system ends its processes when its last handle closes, the host's death included."""
+
+from __future__ import annotations
+
+import sys
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes import wintypes
+
+    _EXTENDED_LIMIT_INFORMATION = 9
+    _KILL_ON_JOB_CLOSE = 0x2000
+    _SET_QUOTA_AND_TERMINATE = 0x0101
+
+    class _BasicLimits(ctypes.Structure):
+        _fields_ = (
+            ("user_time_limits", ctypes.c_int64 * 2),
+            ("flags", wintypes.DWORD),
+            ("working_set_sizes", ctypes.c_size_t * 2),
+            ("active_process_limit", wintypes.DWORD),
+            ("affinity", ctypes.c_size_t),
+            ("priority_and_scheduling_class", wintypes.DWORD * 2),
+        )
+
+    class _ExtendedLimits(ctypes.Structure):
+        _fields_ = (("basic", _BasicLimits), ("io_counters", ctypes.c_uint64 * 6), ("memory", ctypes.c_size_t * 4))
+
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
+
+    def _checked(result: int | None) -> int:
+        if not result:
+            raise ctypes.WinError(ctypes.get_last_error())
+        return result
+
+    class Job:
+        def __init__(self) -> None:
+            self._handle = wintypes.HANDLE(_checked(_kernel.CreateJobObjectW(None, None)))
+            limits = _ExtendedLimits(basic=_BasicLimits(flags=_KILL_ON_JOB_CLOSE))
+            _checked(
+                _kernel.SetInformationJobObject(
+                    self._handle, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+                )
+            )
+
+        def add(self, pid: int) -> None:
+            process = wintypes.HANDLE(_checked(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, pid)))
+            try:
+                _checked(_kernel.AssignProcessToJobObject(self._handle, process))
+            finally:
+                _kernel.CloseHandle(process)
+
+        def close(self) -> None:
+            _kernel.CloseHandle(self._handle)

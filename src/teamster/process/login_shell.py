@@ -1,0 +1,30 @@
+"""PATH as the user's terminal has it, for programs started from a desktop."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+
+_TIMEOUT_SECONDS = 5
+
+
+def login_path(current: str) -> str:
+    """The login shell's PATH, then `current`."""
+    if sys.platform == "win32":  # desktop programs already get the user's PATH
+        return current
+    # Interactive too: version managers add themselves in the rc file. A file, since a daemon may keep a pipe open.
+    command = [os.environ.get("SHELL") or "/bin/sh", "-i", "-l", "-c", "echo; /usr/bin/env"]
+    null = subprocess.DEVNULL
+    with tempfile.TemporaryFile() as output:
+        try:
+            subprocess.run(
+                command, stdin=null, stdout=output, stderr=null, timeout=_TIMEOUT_SECONDS, start_new_session=True
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            logging.getLogger("teamster").warning("could not read PATH from the login shell: %s", error)
+        output.seek(0)
+        paths = [os.fsdecode(line[5:].rstrip(b"\n")) for line in output if line.startswith(b"PATH=")]
+    return os.pathsep.join([*paths[-1:], current])

@@ -1,0 +1,94 @@
+"""The host's handle on its watchdog process."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import weakref
+
+from teamster.process import family
+from teamster.process.family import Family
+
+_log = logging.getLogger("teamster")
+_running: weakref.WeakSet[Watchdog] = weakref.WeakSet()
+
+
+class Watchdog:
+    """Ends the watched families if the host dies. Its process starts with the first agent."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lines: dict[str, str] = {}
+
+    def expect(self, mark: str) -> None:
+        """Watch for a mark before its process exists, so that the host can die at any moment."""
+        if self._ensure_running():
+            assert self._process is not None
+            self.watch(Family(mark, None, family.birth(self._process.pid)))
+
+    def watch(self, watched: Family) -> None:
+        self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.born}\n"
+        self._write(self._lines[watched.mark])
+
+    def forget(self, mark: str) -> None:
+        self._lines.pop(mark, None)
+        self._write(f"{mark}\n")
+
+    def close(self) -> None:
+        """Call once every family has ended; the process then has nothing to finish."""
+        if process := self._process:
+            process.kill()
+            process.wait()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        process, self._process = self._process, None
+        if process and process.stdin:
+            process.stdin.close()
+
+    def _ensure_running(self) -> bool:
+        if sys.platform == "win32":  # the Job Object does this work
+            return False
+        if getattr(sys, "frozen", False) or not sys.executable:
+            _log.warning("there is no Python to run the watchdog with, so agents may outlive a killed host")
+            return False
+        if self._process is None or self._process.poll() is not None:
+            self._let_go()
+            self._start()
+        return True
+
+    def _start(self) -> None:
+        import psutil
+
+        script = os.path.join(os.path.dirname(__file__), "watchdog_main.py")
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, family.__file__, os.path.dirname(psutil.__path__[0])],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,  # out of reach of a signal to the host's group
+        )
+        _running.add(self)
+        for line in self._lines.values():
+            self._write(line)
+
+    def _write(self, line: str) -> None:
+        if self._process and self._process.stdin:
+            with contextlib.suppress(BrokenPipeError):  # it was killed; the next launch replaces it
+                self._process.stdin.write(line.encode())
+
+
+def _after_fork() -> None:
+    # A forked worker that kept the pipe open would hide the host's death.
+    for watchdog in _running:
+        watchdog._lines.clear()
+        watchdog._let_go()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
