@@ -1,0 +1,34 @@
+"""ACP's permission requests. Options are chosen by `kind`, since their ids say nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from teamster.model.requests import Allow, Answer, AnswerKind, Deny
+from teamster.wire import jsonrpc
+from teamster.wire.framing import Frame
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """An open `session/request_permission`."""
+
+    wire_id: Any
+    options: list[Frame]
+
+    @property
+    def offered(self) -> tuple[AnswerKind, ...]:
+        # "Always" is kept by teamster. The agent's own may be written to the user's settings, so it is never chosen.
+        allowing = (AnswerKind.ALLOW, AnswerKind.ALLOW_ALWAYS) if self._first("allow_once") else ()
+        return (*allowing, AnswerKind.DENY, AnswerKind.WITHDRAW)
+
+    def response(self, answer: Answer) -> Frame:
+        kind = "allow_once" if isinstance(answer, Allow) else "reject_once" if isinstance(answer, Deny) else None
+        option = self._first(kind) if kind else None
+        outcome = {"outcome": "selected", "optionId": option["optionId"]} if option else {"outcome": "cancelled"}
+        return jsonrpc.response(self.wire_id, {"outcome": outcome})
+
+    def _first(self, kind: str) -> Frame | None:
+        # A second option of the same kind may do more, such as change the mode.
+        return next((option for option in self.options if option.get("kind") == kind and "optionId" in option), None)

@@ -1,0 +1,48 @@
+"""One profile for each agent, in the order in which `generate` tries them."""
+
+from __future__ import annotations
+
+from teamster.wire.adapter import Profile
+
+PROFILES = (
+    Profile(
+        id="claude",
+        name="Claude Code",
+        adapter="teamster_adapters.claude.adapter:ClaudeAdapter",
+        executables=("claude",),
+        args=("-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"),
+        install="npm install -g @anthropic-ai/claude-code",
+        login=("claude auth login",),
+        folders=("~/.claude/local",),
+        config_home={"CLAUDE_CONFIG_DIR": "{}"},
+        markers=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SESSION_ID"),
+    ),
+    Profile(
+        id="opencode",
+        name="opencode",
+        adapter="teamster_adapters.acp.opencode:OpencodeAdapter",
+        executables=("opencode",),
+        args=("acp",),
+        install="npm install -g opencode-ai",
+        login=("opencode auth login",),
+        folders=("~/.opencode/bin",),
+        config_home={"XDG_CONFIG_HOME": "{}/config", "XDG_DATA_HOME": "{}/data", "XDG_STATE_HOME": "{}/state"},
+        markers=("OPENCODE", "OPENCODE_PID", "OPENCODE_CLIENT"),
+    ),
+    Profile(
+        id="gemini",
+        name="Gemini CLI",
+        adapter="teamster_adapters.acp.gemini:GeminiAdapter",
+        executables=("gemini",),
+        args=("--acp",),
+        install="npm install -g @google/gemini-cli",
+        login=("gemini",),
+        config_home={"GEMINI_CLI_HOME": "{}"},
+        markers=("GEMINI_CLI",),
+    ),
+)
+
+
+def acp_profile(name: str) -> Profile:
+    """For an ACP agent of which nothing else is known."""
+    return Profile(id=name, name=name, adapter="teamster_adapters.acp.adapter:AcpAdapter")

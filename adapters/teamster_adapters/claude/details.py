@@ -1,0 +1,66 @@
+"""What Claude Code says about itself."""
+
+from __future__ import annotations
+
+from teamster.model.agents import (
+    AgentDetails,
+    AuthKind,
+    AuthStatus,
+    Capabilities,
+    Capability,
+    ConfigOption,
+    ModelInfo,
+    SlashCommand,
+)
+from teamster.model.tools import ToolKind
+from teamster.wire.fields import get, mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+
+_CAPABILITIES = Capabilities(frozenset({Capability.RESUME, Capability.PERMISSIONS}))
+_GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
+
+
+def details_from(hello: Frame, login: tuple[str, ...], model: str | None) -> AgentDetails:
+    """From the reply to `initialize`."""
+    models = tuple(
+        ModelInfo(text(entry, "value"), text(entry, "displayName"), text(entry, "description"))
+        for entry in mappings(hello, "models")
+    )
+    return AgentDetails(
+        version=maybe_text(hello, "claude_code_version"),
+        auth=_auth_from_account(mapping(hello, "account"), login),
+        capabilities=_CAPABILITIES,
+        gated=_GATED,
+        config_options=(ConfigOption("model", "Model", model or "default", {each.id: each.name for each in models}),),
+        models=models,
+        commands=tuple(
+            SlashCommand(text(entry, "name"), text(entry, "description"), text(entry, "argumentHint"))
+            for entry in mappings(hello, "commands")
+        ),
+    )
+
+
+def _auth_from_account(account: Frame, login: tuple[str, ...]) -> AuthStatus:
+    if text(account, "apiProvider") not in ("", "firstParty"):
+        return AuthStatus(True, AuthKind.CLOUD, login)
+    token = text(account, "tokenSource")
+    # With `-p`, a key wins over a subscription.
+    if text(account, "apiKeySource") not in ("", "none") or token in ("ANTHROPIC_AUTH_TOKEN", "apiKeyHelper"):
+        return AuthStatus(True, AuthKind.KEY, login)
+    if token not in ("", "none") or account.get("subscriptionType") or account.get("email"):
+        return AuthStatus(True, AuthKind.SUBSCRIPTION, login)
+    return AuthStatus(False if token == "none" else None, None, login)
+
+
+def auth_from_status(status: Frame | None, login: tuple[str, ...]) -> AuthStatus:
+    """From `claude auth status --json`."""
+    logged_in = get(status, "loggedIn")
+    if logged_in is not True:
+        return AuthStatus(False if logged_in is False else None, None, login)
+    method = text(status, "authMethod")
+    if text(status, "apiProvider") not in ("", "firstParty"):
+        return AuthStatus(True, AuthKind.CLOUD, login)
+    if method.startswith("api_key") or text(status, "apiKeySource"):
+        return AuthStatus(True, AuthKind.KEY, login)
+    # `oauth_token` is said both of a subscription's token and of a gateway's.
+    return AuthStatus(True, AuthKind.SUBSCRIPTION if method == "claude.ai" else None, login)

@@ -1,0 +1,60 @@
+"""Claude Code's tool calls and results as `ToolCall` snapshots."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
+from teamster.wire.fields import mappings, maybe_text, text
+from teamster.wire.framing import Frame
+
+_KINDS = {
+    "Bash": ToolKind.EXECUTE,
+    "PowerShell": ToolKind.EXECUTE,
+    "Monitor": ToolKind.EXECUTE,
+    "Read": ToolKind.READ,
+    "Glob": ToolKind.SEARCH,
+    "Grep": ToolKind.SEARCH,
+    "Write": ToolKind.EDIT,
+    "Edit": ToolKind.EDIT,
+    "NotebookEdit": ToolKind.EDIT,
+    "WebFetch": ToolKind.FETCH,
+    "WebSearch": ToolKind.FETCH,
+    "Agent": ToolKind.SUBAGENT,
+    "Task": ToolKind.SUBAGENT,
+}
+
+
+def called(id: str, name: str, input: Frame) -> ToolCall:
+    kind = ToolKind.MCP if name.startswith("mcp__") else _KINDS.get(name, ToolKind.OTHER)
+    known = input if name in _KINDS else {}  # another tool's `command` or `path` could mean anything
+    command = maybe_text(known, "command")
+    path = text(known, "file_path") or text(known, "notebook_path") or text(known, "path")
+    subject = text(known, "pattern") or path or text(known, "url") or text(known, "query") or text(known, "description")
+    diffs: tuple[FileDiff, ...] = ()
+    if name == "Write":
+        diffs = (FileDiff(path, None, text(input, "content")),)
+    elif name == "Edit":
+        diffs = (FileDiff(path, text(input, "old_string"), text(input, "new_string")),)
+    title = command or f"{name} {subject}".strip()
+    return ToolCall(
+        id, kind, title, name=name, input=input, command=command, paths=(path,) if path else (), diffs=diffs
+    )
+
+
+def finished(tool: ToolCall, block: Frame, details: Any, refused: bool) -> ToolCall:
+    """`block` is the `tool_result`, and `details` its frame's `tool_use_result`."""
+    output = maybe_text(block, "content")
+    if output is None:
+        output = "\n".join(text(part, "text") for part in mappings(block, "content") if part.get("type") == "text")
+    if block.get("is_error"):
+        return replace(tool, status=ToolStatus.DENIED if refused else ToolStatus.FAILED, output=output)
+    diffs = tool.diffs
+    if diffs and (before := maybe_text(details, "originalFile")) is not None:
+        after = diffs[0].new_text
+        if tool.name == "Edit":
+            old, new = text(details, "oldString"), text(details, "newString")
+            after = before.replace(old, new, -1 if tool.input.get("replace_all") else 1)
+        diffs = (FileDiff(diffs[0].path, before, after),)
+    return replace(tool, status=ToolStatus.COMPLETED, output=output, diffs=diffs)
