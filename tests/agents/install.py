@@ -1,0 +1,137 @@
+"""Install the agent CLIs pinned in fixtures/agents.toml, and their Node, into .agents-cache/.
+
+python -m tests.agents.install [all | ID ...]
+"""
+
+import fcntl
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / ".agents-cache"
+BIN = CACHE / "bin"
+PINS = tomllib.loads((ROOT / "fixtures" / "agents.toml").read_text(encoding="utf-8"))
+
+OLDEST_NODE = (22, 19)
+STAMP = ".installed"
+NPM_MACHINES = {"x86_64": "x64", "aarch64": "arm64"}
+
+
+class InstallFailed(Exception):
+    """A pinned program could not be installed."""
+
+
+def pinned_ids():
+    return list(PINS["agents"])
+
+
+def ensure_installed(ids):
+    """Install whichever of these agents is missing, and return each one's executable in `BIN`."""
+    ids = list(ids)
+    if unknown := [agent for agent in ids if agent not in PINS["agents"]]:
+        raise InstallFailed(f"no pin for {', '.join(unknown)}; the pinned agents are {', '.join(pinned_ids())}")
+    BIN.mkdir(parents=True, exist_ok=True)
+    with (CACHE / ".lock").open("w") as lock:
+        # Two test runs may start at once.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        node = _node()
+        _link("node", node)
+        return {agent: _agent(agent, PINS["agents"][agent], node) for agent in ids}
+
+
+def _node():
+    folder = CACHE / f"node-{PINS['node']}"
+    if not (folder / STAMP).exists():
+        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+        if conda is None:
+            return _node_on_path()
+        channel = ["--override-channels", "-c", "conda-forge"]
+        _install(folder, [conda, "create", "-y", "-p", folder, *channel, f"nodejs={PINS['node']}"])
+    return folder / "bin" / "node"
+
+
+def _node_on_path():
+    found = "none is on PATH"
+    if node := shutil.which("node"):
+        version = _run([node, "--version"]).strip()
+        if tuple(map(int, version.removeprefix("v").split(".")[:2])) >= OLDEST_NODE:
+            return Path(node).resolve()
+        found = f"{node} is {version}"
+    raise InstallFailed(
+        f"the agents need Node {'.'.join(map(str, OLDEST_NODE))} or later, and {found}. "
+        "Put a newer Node on PATH, or micromamba, mamba or conda, with which the pinned one is installed."
+    )
+
+
+def _agent(agent, pin, node):
+    native = "binary_package" in pin
+    package = pin["binary_package"].format(platform=_npm_platform()) if native else pin["npm"]
+    folder = CACHE / f"{agent}-{pin['version']}"
+    if not (folder / STAMP).exists():
+        flags = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", folder]
+        path = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
+        _install(folder, ["npm", "install", *flags, f"{package}@{pin['version']}"], os.environ | {"PATH": path})
+    executable = folder / "node_modules" / package / pin["executable"]
+    if not executable.is_file():
+        raise InstallFailed(f"{package}@{pin['version']} has no {pin['executable']}")
+    return _link(agent, executable) if native else _launcher(agent, [node, executable])
+
+
+def _npm_platform():
+    machine = platform.machine()
+    return f"{sys.platform}-{NPM_MACHINES.get(machine, machine)}"
+
+
+def _install(folder, command, env=None):
+    print(f"installing {folder.name}", file=sys.stderr)
+    # Without a stamp, whatever is there was left by an install that did not finish.
+    shutil.rmtree(folder, ignore_errors=True)
+    _run(command, env)
+    (folder / STAMP).touch()
+
+
+def _run(command, env=None):
+    line = shlex.join(map(str, command))
+    try:
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    except OSError as error:
+        raise InstallFailed(f"could not run {line}: {error}") from error
+    if done.returncode:
+        raise InstallFailed(f"{line} exited with status {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def _link(name, target):
+    draft = CACHE / ".draft"
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    return draft.replace(BIN / name)
+
+
+def _launcher(name, command):
+    """A script rather than a link, so that the agent gets our Node whatever PATH holds."""
+    draft = CACHE / ".draft"
+    draft.unlink(missing_ok=True)
+    draft.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n', encoding="utf-8")
+    draft.chmod(0o755)
+    return draft.replace(BIN / name)
+
+
+def main(arguments):
+    ids = [agent for argument in arguments for agent in argument.split(",")]
+    try:
+        installed = ensure_installed(pinned_ids() if ids in ([], ["all"]) else ids)
+    except InstallFailed as error:
+        sys.exit(str(error))
+    for agent, path in installed.items():
+        print(agent, path)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

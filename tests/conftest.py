@@ -1,0 +1,115 @@
+"""No test may see an agent, login or key that the machine already has."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from teamster import Runtime
+from teamster_adapters.catalog import PROFILES
+from tests.agents import install
+
+SYSTEM_TOOLS = "sh bash env cat ls echo printf sleep touch rm mkdir mv cp git grep sed head tail uname which ps setsid"
+KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--agents", default="", help="install these pinned CLIs and test them: all, or ids with commas")
+    parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
+
+
+def chosen_agents(config):
+    given = config.getoption("--agents")
+    return install.pinned_ids() if given == "all" else [id for id in given.split(",") if id]
+
+
+def pytest_sessionstart(session):
+    if ids := chosen_agents(session.config):
+        try:
+            install.ensure_installed(ids)
+        except install.InstallFailed as error:
+            pytest.exit(str(error), returncode=1)
+
+
+def pytest_generate_tests(metafunc):
+    if "agent" in metafunc.fixturenames:
+        metafunc.parametrize("agent", install.pinned_ids(), indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that takes `agent` runs for each chosen agent that its `agents` mark, if it has one, names."""
+    chosen = chosen_agents(config)
+
+    def wanted(item):
+        if "agent" not in item.fixturenames:
+            return True
+        agent, mark = item.callspec.params["agent"], item.get_closest_marker("agents")
+        return agent in chosen and (mark is None or agent in mark.args)
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+def bin_variable(agent):
+    return f"TEAMSTER_{agent.upper()}_BIN"
+
+
+@pytest.fixture(scope="session")
+def system_tools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
+    for name in SYSTEM_TOOLS.split():
+        if found := shutil.which(name, path=os.defpath):
+            (folder / name).symlink_to(found)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def sealed_environment(monkeypatch, tmp_path_factory, system_tools):
+    """An empty environment and home. Each catalog id names a missing file, which also holds in a child process."""
+    home = tmp_path_factory.mktemp("home")
+    for name in set(os.environ) - set(KEPT_VARIABLES):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", str(system_tools))
+    monkeypatch.setattr("teamster.process.discovery._USUAL", ("~/.local/bin",))
+    for profile in PROFILES:
+        monkeypatch.setenv(bin_variable(profile.id), str(home / "absent" / profile.id))
+
+
+@pytest.fixture
+def agent(request, monkeypatch, sealed_environment):
+    """The id of a pinned real CLI, which discovery then finds."""
+    monkeypatch.setenv(bin_variable(request.param), str(install.BIN / request.param))
+    return request.param
+
+
+@pytest.fixture
+def executable(tmp_path):
+    """Makes an executable file that runs a Python script, given as a path or as source."""
+
+    def make(script, name="agent"):
+        source = (
+            f"import runpy\nrunpy.run_path({str(script)!r}, run_name='__main__')"
+            if isinstance(script, Path)
+            else script
+        )
+        (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
+        path = tmp_path / name
+        path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{path}.py" "$@"\n', encoding="utf-8")
+        path.chmod(0o755)
+        return path
+
+    return make
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture
+async def runtime(anyio_backend):
+    async with Runtime() as runtime:
+        yield runtime
