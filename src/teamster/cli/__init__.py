@@ -1,0 +1,42 @@
+"""The `teamster` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import teamster
+from teamster.cli import demo, generate, listing, run
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command("list")(listing.command)
+app.command("run")(run.command)
+app.command("generate")(generate.command)
+app.command("demo")(demo.command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"teamster {teamster.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Drive the coding agents installed on this machine. To see it work with none, run: teamster demo"""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line. Ends with `SystemExit`."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # an agent may say what the stream's encoding cannot hold
+    app(args, prog_name="teamster")

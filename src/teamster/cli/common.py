@@ -1,0 +1,49 @@
+"""What the commands share: their options, the choice of an agent, and the event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+import anyio
+import typer
+
+from teamster.cli.exits import reported
+from teamster.model.agents import Agent
+from teamster.model.errors import NotInstalled
+from teamster.runtime import Runtime
+
+AgentOption = Annotated[
+    str | None,
+    typer.Option(
+        "--agent",
+        "-a",
+        envvar="TEAMSTER_AGENT",
+        metavar="ID",
+        help="An id from 'teamster list'. Without it, the first agent found.",
+    ),
+]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, by the agent's name for it.")
+]
+
+
+def execute(work: Callable[[Runtime], Awaitable[None]]) -> None:
+    """Do a command's work. Ctrl-C cancels it, and however it ends, the agents are closed first."""
+
+    async def in_runtime() -> None:
+        async with Runtime() as runtime:
+            await work(runtime)
+
+    with reported():
+        anyio.run(in_runtime)
+
+
+def first_agent(runtime: Runtime) -> Agent:
+    found = runtime.discover()
+    if found.agents:
+        return found.agents[0]
+    first, *others = (NotInstalled(each.id, each.install, each.searched, each.detail) for each in found.missing)
+    for other in others:
+        first.add_note(f"Also tried: {other}")
+    raise first

@@ -1,0 +1,69 @@
+"""The exit codes, and how an error is shown."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from enum import IntEnum
+
+import typer
+from rich.text import Text
+
+from teamster.cli.terminal import Screen, plain
+from teamster.model import errors
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    NOT_INSTALLED = 3
+    LOGIN_NEEDED = 4
+    RATE_LIMITED = 5
+    UNFINISHED = 6
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+def code_for(error: errors.TeamsterError) -> ExitCode:
+    match error:
+        case (
+            errors.InvalidConfiguration()
+            | errors.InvalidRequest()
+            | errors.UnsupportedFeature()
+            | errors.ResumeFailed()
+        ):
+            return ExitCode.BAD_INPUT
+        case errors.NotInstalled() | errors.SpawnFailed():
+            return ExitCode.NOT_INSTALLED
+        case errors.AuthRequired():
+            return ExitCode.LOGIN_NEEDED
+        case errors.RateLimited():
+            return ExitCode.RATE_LIMITED
+        case errors.TurnFailed(result=result) if result and result.stop != "failed":
+            return ExitCode.UNFINISHED
+    return ExitCode.FAILED
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[None]:
+    """Turn each expected way to fail into its message and exit code."""
+    try:
+        yield
+    except errors.TeamsterError as error:
+        screen = Screen(stderr=True)
+        screen.print(Text.assemble(("error: ", "bold red"), plain(str(error))))
+        for note in getattr(error, "__notes__", ()):
+            screen.print(f"  {plain(note)}")
+        raise typer.Exit(code_for(error)) from None
+    except KeyboardInterrupt:
+        Screen(stderr=True).print("Interrupted.", style="yellow")
+        raise typer.Exit(ExitCode.INTERRUPTED) from None
+    except BrokenPipeError:
+        # Python flushes both streams as it exits, and would complain there.
+        with open(os.devnull, "wb") as nowhere:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(nowhere.fileno(), stream.fileno())
+        raise typer.Exit(ExitCode.PIPE_CLOSED) from None

@@ -1,0 +1,57 @@
+"""`teamster run`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from teamster.cli.common import AgentOption, ModelOption, execute, first_agent
+from teamster.cli.render import JsonRenderer, Renderer
+from teamster.cli.turns import play_turn
+from teamster.engine.session import check_prompt
+from teamster.model.agents import Capability, SessionInfo
+from teamster.model.options import Permissions
+from teamster.model.requests import Deny
+from teamster.runtime import Runtime
+
+_UNASKED = Deny("Permission was not granted: there is nobody to ask.")
+_WHY = "No terminal to ask at, so this is denied. To allow it, pass --permissions accept_edits or allow_all."
+
+
+def command(
+    prompt: Annotated[str, typer.Argument(help="What the agent is to do.")],
+    agent: AgentOption = None,
+    permissions: Annotated[
+        Permissions, typer.Option("--permissions", "-p", help="What may run without a question.")
+    ] = Permissions.ASK,
+    cwd: Annotated[str, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works.")] = ".",
+    model: ModelOption = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="Go on with the conversation of an earlier run.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
+) -> None:
+    """Run one turn with tools. The answer streams to stdout; tools and diffs go to stderr."""
+
+    async def work(runtime: Runtime) -> None:
+        check_prompt(prompt)  # before the agent starts, which can take seconds
+        chosen = agent or first_agent(runtime)
+        async with runtime.open(
+            chosen, cwd=cwd, permissions=permissions, model=model, resume=resume, on_request="manual"
+        ) as session:
+            renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
+            result = await play_turn(session, prompt, renderer, _UNASKED, _WHY)
+            if again := _resume_command(session.info):
+                renderer.note(f"Continue with: {again} PROMPT")
+            result.raise_for_stop()
+
+    execute(work)
+
+
+def _resume_command(info: SessionInfo) -> str | None:
+    if not info.resume_token or not info.details.capabilities.supports(Capability.RESUME):
+        return None
+    # Agents file their conversations by folder.
+    folder = [] if info.cwd == Path.cwd() else ["--cwd", str(info.cwd)]
+    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, "--resume", info.resume_token])

@@ -1,0 +1,49 @@
+"""Output that is safe to show. Whatever came from an agent goes through `plain` or `literal`."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+# Each control character is replaced alone, so a sequence that is split between two deltas is as dead as a whole one.
+_CONTROLS: dict[int, str] = {
+    **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
+    0x7F: "\N{SYMBOL FOR DELETE}",
+    **dict.fromkeys(range(0x80, 0xA0), "\N{REPLACEMENT CHARACTER}"),
+}
+_REORDERING = {code: f"<U+{code:04X}>" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
+_PROSE = {**_CONTROLS, ord("\r"): ""}
+_EXACT = {**_CONTROLS, **_REORDERING}
+
+
+def plain(text: str) -> str:
+    """Prose, with its control characters made visible."""
+    return text.translate(_PROSE)
+
+
+def literal(text: str, style: str = "") -> Text:
+    """A command, path or diff, which must read as what it is: nothing in it can hide or reorder the rest."""
+    return Text(text.translate(_EXACT), style)
+
+
+class Screen(Console):
+    """A console that finds no markup in a string, and leaves long lines whole for copying."""
+
+    def __init__(self, *, stderr: bool = False) -> None:
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit from here, with the agent still running
+
+
+def write(text: str) -> None:
+    sys.stdout.write(text)
+    sys.stdout.flush()
+
+
+def write_json(data: object, indent: int | None = None) -> None:
+    """As ASCII, so that it holds no control character and is right in any encoding."""
+    write(json.dumps(data, indent=indent) + "\n")

@@ -1,0 +1,70 @@
+"""How a tool call looks."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from rich.text import Text
+
+from teamster.cli.terminal import literal
+from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
+
+_FILE_VERBS = {ToolKind.READ: "Read", ToolKind.EDIT: "Edit", ToolKind.DELETE: "Delete", ToolKind.MOVE: "Move"}
+_OUTCOMES = {
+    ToolStatus.COMPLETED: ("✓ done", "green"),
+    ToolStatus.FAILED: ("✗ failed", "red"),
+    ToolStatus.DENIED: ("✗ denied", "yellow"),
+    ToolStatus.CANCELLED: ("✗ cancelled", "yellow"),
+}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
+
+
+def heading(tool: ToolCall, cwd: Path) -> list[Text]:
+    """What the call does. A command of several lines is given whole."""
+    if tool.command:
+        verb, subject = "Run", tool.command.rstrip("\n")
+    elif tool.paths and tool.kind in _FILE_VERBS:
+        verb, subject = _FILE_VERBS[tool.kind], ", ".join(_near(path, cwd) for path in tool.paths)
+    else:
+        verb, subject = "", tool.title or tool.name or tool.kind
+    first, *rest = subject.split("\n")
+    head = Text.assemble(("● ", "cyan"), (verb and f"{verb} ", "bold"), literal(first))
+    return [head, *(_inside(line) for line in rest)]
+
+
+def outcome(tool: ToolCall) -> Text:
+    label, style = _OUTCOMES.get(tool.status, (tool.status, ""))
+    return Text(f"  {label}", style)
+
+
+def output(tool: ToolCall) -> list[Text]:
+    text = (tool.output or "").replace("\r\n", "\n").strip("\n")
+    return [_inside(line, "dim") for line in text.split("\n")] if text else []
+
+
+def arguments(tool: ToolCall) -> list[Text]:
+    text = json.dumps(tool.input, indent=2, ensure_ascii=False, default=str)
+    return [_inside(line) for line in text.split("\n")] if tool.input else []
+
+
+def diff(change: FileDiff, cwd: Path) -> list[Text]:
+    unified = replace(change, path=_near(change.path, cwd)).unified()
+    lines = unified.replace("\r\n", "\n").split("\n")[:-1]
+    return [_inside(line, "dim" if row < 2 else _DIFF_STYLES.get(line[:1], "")) for row, line in enumerate(lines)]
+
+
+def shortened(lines: list[Text], limit: int) -> list[Text]:
+    if len(lines) <= limit + 1:
+        return lines
+    return [*lines[:limit], _inside(f"… {len(lines) - limit} more lines", "dim")]
+
+
+def _inside(line: str, style: str = "") -> Text:
+    return Text.assemble(("  │ ", "dim"), literal(line, style))
+
+
+def _near(path: str, cwd: Path) -> str:
+    return path.removeprefix(f"{cwd}{os.sep}")

@@ -1,0 +1,67 @@
+"""The command line on the real CLIs."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import psutil
+
+from teamster.testing import Pause, WriteFile
+
+TEAMSTER = [sys.executable, "-m", "teamster"]
+
+
+def launch(options):
+    """The command runs in the environment that points its agent at the scripted model."""
+    return {"cwd": options["cwd"], "env": {**os.environ, **options["env"]}}
+
+
+def teamster(*args, piped=b"", **settings):
+    done = subprocess.run([*TEAMSTER, *args], input=piped, capture_output=True, **settings)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def test_the_demo_writes_its_file(agent, tmp_path):
+    code, out, err = teamster("demo", "--agent", agent, cwd=tmp_path)
+    assert (code, out) == (0, "I will put the function in greet.py.\n\nThat is the end of the script.\n"), err
+    for part in ("scripted model", "+def greet(name):", "allows this itself", "greet.py was written"):
+        assert err.count(part) == 1, err
+
+
+def test_run_denies_with_no_terminal_and_resumes_with_edits_allowed(agent, scripted, tmp_path):
+    model = scripted({"first": [WriteFile("a.txt", "a\n"), "No."], "second": [WriteFile("b.txt", "b\n"), "Yes."]})
+    settings = launch(model.options(agent, cwd=tmp_path))
+    code, _, err = teamster("run", "first", **settings)
+    assert code == 0 and "No terminal" in err, err
+
+    again = shlex.split(err.partition("Continue with: teamster ")[2])[:-1]
+    code, out, err = teamster(*again, "second", "--permissions", "accept_edits", **settings)
+    assert (code, out) == (0, "Yes.\n"), err
+    assert "+b" in err and again[-1] in err
+    assert [path.name for path in tmp_path.glob("*.txt")] == ["b.txt"]
+
+
+def test_generate_sends_the_piped_input(agent, scripted):
+    settings = launch(scripted({"+caf": "Add the café"}).options(agent))
+    assert teamster("generate", "commit message", piped=b"+caf\xe9\n", **settings) == (0, "Add the café\n", "")
+
+
+def test_list_probes_the_version(agent, scripted):
+    code, out, err = teamster("list", "--probe", "--json", **launch(scripted("unused").options(agent)))
+    assert code == 0, err
+    (found,) = json.loads(out)["agents"]
+    assert found["id"] == agent and found["details"]["version"][0].isdigit()
+
+
+def test_ctrl_c_leaves_no_process(agent, scripted):
+    pause = Pause()
+    settings = launch(scripted({"wait": ["One moment.", pause]}).options(agent))
+    with subprocess.Popen([*TEAMSTER, "run", "wait"], stdin=subprocess.DEVNULL, **settings) as process:
+        reached = pause.reached.wait(90)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+    assert (reached, process.returncode) == (True, 130)
+    assert family and psutil.wait_procs(family, timeout=10)[1] == []

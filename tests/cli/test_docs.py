@@ -1,0 +1,31 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from teamster.cli import app
+from teamster.cli.exits import ExitCode
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
+
+
+def block(language):
+    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1].splitlines()
+
+
+@pytest.mark.parametrize("example", block("sh"))
+def test_the_examples_run(cli, installed, example):
+    ran = cli(*shlex.split(example.partition("teamster ")[2]), stdin=b"+a line\n" if "|" in example else b"")
+    assert ran.code == 0 and ran.out
+    if "demo" in example:
+        assert "\n".join(block("text")[:-1]) in ran.err
+
+
+def test_every_option_and_exit_code_is_documented():
+    sections = dict(re.findall(r"^## (\w+)(.*?)(?=^## |\Z)", MANUAL, re.DOTALL | re.MULTILINE))
+    for name, command in typer.main.get_command(app).commands.items():
+        flags = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")]
+        assert [flag for flag in flags if f"`{flag}" not in sections[name]] == []
+    assert [int(code) for code in re.findall(r"^\| (\d+) ", sections["Exit"], re.MULTILINE)] == list(ExitCode)

@@ -1,0 +1,34 @@
+import json
+
+
+def test_found_and_missing_agents(cli, installed):
+    ran = cli("list")
+    assert ran.code == 0
+    assert ran.out.split()[:3] == ["✓", "gemini", str(installed)]
+    assert "not found; install with: npm install -g opencode-ai" in ran.out
+    assert "TEAMSTER_OPENCODE_BIN names" in ran.out
+
+
+def test_with_no_agent_it_points_to_the_demo(cli):
+    ran = cli("list")
+    assert ran.code == 0 and "teamster demo" in ran.out
+
+
+def test_json(cli, installed):
+    data = json.loads(cli("list", "--json").out)
+    assert data["agents"] == [{"id": "gemini", "path": str(installed)}]
+    assert {each["id"]: each["install"] for each in data["missing"]}["opencode"] == "npm install -g opencode-ai"
+
+
+def test_a_failing_probe_hides_no_other_agent(cli, installed, executable, monkeypatch):
+    monkeypatch.setenv("TEAMSTER_OPENCODE_BIN", str(executable(r"raise SystemExit('\x1b[2Jbroken')", "broken")))
+    ran = cli("list", "--probe")
+    assert ran.code == 0
+    assert "probe failed: opencode exited with status 1" in ran.out and "broken" in ran.out and "\x1b" not in ran.out
+    assert "version 9.8.7 · logged in" in ran.out
+
+    monkeypatch.setenv("LOGGED_OUT", "1")
+    opencode, gemini = json.loads(cli("list", "--probe", "--json").out)["agents"]
+    assert opencode["error"]["type"] == "ProcessExited"
+    assert (gemini["details"]["version"], gemini["details"]["auth"]["logged_in"]) == ("9.8.7", False)
+    assert "logged out; log in with: gemini" in cli("list", "--probe").out
