@@ -33,14 +33,23 @@ class _Place:
     step: int
 
 
+@dataclass(frozen=True, slots=True)
+class _Moment:
+    """How far a session has come. A request that the agent repeats, even reworded, has the same moment."""
+
+    caller: Caller
+    session: str
+    inputs: tuple[str, ...]
+
+
 class Player:
     def __init__(self, script: Script, retries: bool) -> None:
         self.requests: list[ModelRequest] = []
         self._script = script
         self._retries = retries
         self._turns: list[tuple[Step, ...]] = []
-        self._failed: dict[tuple[Caller, tuple[Entry, ...]], tuple[int, int]] = {}
-        """The turn and the status of each request that a `Fail` answered, by which a retry is known."""
+        self._begun: dict[_Moment, int] = {}
+        self._failed: dict[_Moment, tuple[_Place, int]] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
 
@@ -48,36 +57,48 @@ class Player:
         """End every wait."""
         self._stopped.set()
 
-    def answer(self, caller: Caller, conversation: Conversation) -> Reply:
+    def answer(self, caller: Caller, session: str, conversation: Conversation) -> Reply:
         client = caller.client
         side_answer = "" if conversation.token_count else client.side_answer(conversation)
         prompt, place = _position(client, conversation)
+        inputs = (entry.call_id or _prompt(client, entry).strip() for entry in conversation.entries)
+        moment = _Moment(caller, session, tuple(filter(None, inputs)))
         with self._lock:
             self.requests.append(_record(client, conversation, prompt, side=side_answer is not None))
             if side_answer is not None:
                 return Reply([Text(side_answer)])
-            place = place or self._retried(caller, conversation) or self._begin(prompt)
+            place = self._retried(moment) or place or self._nudged(moment, conversation) or self._begin(moment, prompt)
         if place.turn >= len(self._turns):
             raise Refusal(400, "the tool result answers a call that this scripted model did not make")
-        return Reply(self._play(caller, conversation, place))
+        return Reply(self._play(moment, place))
 
-    def _retried(self, caller: Caller, conversation: Conversation) -> _Place | None:
-        if failure := self._failed.get((caller, conversation.entries)):
-            turn, status = failure
-            if (self._retries and status != 400) or caller.client.insists(status, conversation):
-                return _Place(turn, 0)
+    def _retried(self, moment: _Moment) -> _Place | None:
+        """The `Fail` that answered this request before, if the agent is the one that repeats it."""
+        if failure := self._failed.get(moment):
+            place, status = failure
+            # With no session id, a retry looks just like a user who sends the same prompt again.
+            if moment.session or (self._retries and (status == 429 or status >= 500)):
+                return place
         return None
 
-    def _begin(self, prompt: str) -> _Place:
+    def _nudged(self, moment: _Moment, conversation: Conversation) -> _Place | None:
+        """The end of a turn, if the agent asks for more of it with no new prompt, as it does after an empty answer."""
+        turn = self._begun.get(moment)
+        if turn is None or _prompt(moment.caller.client, Entry("user", conversation.last_user_text)):
+            return None
+        return _Place(turn, len(self._turns[turn]))
+
+    def _begin(self, moment: _Moment, prompt: str) -> _Place:
         number = len(self._turns)
         self._script.received.append(Received("prompt", prompt))
         steps = self._script.turn_for(prompt, number)
         if steps is None:
             steps = (Fail(400, f"the script has no turn for prompt {number + 1}: {prompt[:200]!r}"),)
         self._turns.append(steps)
+        self._begun[moment] = number
         return _Place(number, 0)
 
-    def _play(self, caller: Caller, conversation: Conversation, place: _Place) -> Iterator[Piece]:
+    def _play(self, moment: _Moment, place: _Place) -> Iterator[Piece]:
         """One model response: the steps up to the next tool call."""
         for number, step in enumerate(self._turns[place.turn][place.step :], place.step):
             match step:
@@ -92,10 +113,10 @@ class Player:
                     while not step.released.wait(_POLL_SECONDS):
                         self._wait(0)
                 case Fail():
-                    self._failed[caller, conversation.entries] = place.turn, step.status
+                    self._failed[moment] = _Place(place.turn, number), step.status
                     raise Refusal(step.status, step.message)
                 case _:
-                    yield _call(caller, step, f"call_turn{place.turn}_step{number}")
+                    yield _call(moment.caller, step, f"call_turn{place.turn}_step{number}")
                     return
 
     def _wait(self, seconds: float) -> None:
@@ -117,11 +138,17 @@ def _position(client: Client, conversation: Conversation) -> tuple[str, _Place |
     """The latest prompt, and the next step if one of our tool calls has been answered since that prompt."""
     place = None
     for entry in reversed(conversation.entries):
-        if entry.role == "user" and (prompt := client.injected.sub("", entry.text)).strip():
+        if prompt := _prompt(client, entry):
             return prompt, place
         if place is None and (found := _CALL_ID.search(entry.call_id)):
             place = _Place(int(found[1]), int(found[2]) + 1)
     return "", place
+
+
+def _prompt(client: Client, entry: Entry) -> str:
+    """What the user wrote in `entry`, if anything."""
+    text = client.injected.sub("", entry.text) if entry.role == "user" else ""
+    return text if text.strip() else ""
 
 
 def _record(client: Client, conversation: Conversation, prompt: str, *, side: bool) -> ModelRequest:

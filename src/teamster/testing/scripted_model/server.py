@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import socket
 import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
@@ -21,6 +22,8 @@ from teamster.testing.scripted_model.request import Conversation, Json
 KEY = "scripted-model-dummy-key"
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
 _SHUTDOWN_POLL_SECONDS = 0.02
+# Google's client sees an error in a stream only if it comes in a read of its own.
+_ERROR_GAP_SECONDS = 0.2
 
 
 class Server(ThreadingTCPServer):
@@ -93,7 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
             if not any(KEY in self.headers.get(name, "") for name in _KEY_HEADERS):
                 raise Refusal(401, "the request does not carry the scripted model's API key")
             conversation = _read(api, f"/{rest}", content)
-            reply = self.server.player.answer(caller, conversation)
+            session = self.headers.get(caller.client.session_header, "")
+            reply = self.server.player.answer(caller, session, conversation)
             if conversation.streamed:
                 self._send_stream(api, conversation.model, reply)
             else:
@@ -124,6 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
             for event in api.stream(model, replace(reply, pieces=chain(first, pieces))):
                 self._send_chunk(event)
         except Refusal as refusal:
+            time.sleep(_ERROR_GAP_SECONDS)
             self._send_chunk(api.stream_error(refusal))
         self._send_chunk("")
 

@@ -13,6 +13,7 @@ from teamster.testing.scripted_model.request import Conversation
 class Claude(Client):
     id = "claude"
     api = Messages()
+    session_header = "X-Claude-Code-Session-Id"
     injected = re.compile(
         r"<(system-reminder|local-command-\w+|command-(?:name|message|args))>.*?</\1>\s*"
         r"|\[Request interrupted by user[^\]]*\]\s*"
@@ -43,10 +44,6 @@ class Claude(Client):
         schema = body.get("output_config", {}).get("format", {}).get("schema", {})
         if not conversation.tools and list(schema.get("properties", ())) == ["title"]:
             return json.dumps({"title": TITLE})
-        if all(sign in conversation.last_user_text for sign in ("<summary>", "<analysis>", "detailed summary")):
+        if all(sign in conversation.last_user_text for sign in ("Respond with TEXT ONLY", "<summary>")):
             return f"<summary>{SUMMARY}</summary>"
         return None
-
-    def insists(self, status: int, conversation: Conversation) -> bool:
-        # After a 404 or a broken stream it asks again without streaming.
-        return not conversation.streamed

@@ -32,6 +32,8 @@ class Client(ABC):
     api: Api
     injected: re.Pattern[str]
     """Matches what the agent itself writes in the user's name."""
+    session_header = ""
+    """The header that names the session, for an agent that keeps a failed prompt in its history."""
 
     @abstractmethod
     def configure(self, setup: Setup) -> dict[str, str | None]:
@@ -46,10 +48,6 @@ class Client(ABC):
     @abstractmethod
     def side_answer(self, conversation: Conversation) -> str | None:
         """The answer to a request that is the agent's own business. None for a real turn."""
-
-    def insists(self, status: int, conversation: Conversation) -> bool:
-        """Whether the agent would repeat a request that failed in this way, even with its retries off."""
-        return False
 
 
 def write_settings(path: Path, settings: Json) -> None:

@@ -33,6 +33,7 @@ _DOWNLOADS = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 class OpenCode(Client):
     id = "opencode"
     api = ChatCompletions()
+    session_header = "X-Session-Affinity"
     injected = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
@@ -56,7 +57,3 @@ class OpenCode(Client):
         if conversation.system.startswith("You are a title generator"):
             return TITLE
         return SUMMARY if "summarization" in conversation.system.partition("\n")[0] else None
-
-    def insists(self, status: int, conversation: Conversation) -> bool:
-        # It has no switch for its retries.
-        return status in (408, 409, 429) or status >= 500
