@@ -118,7 +118,9 @@ def _launcher(name, command):
     """A script rather than a link, so that the agent gets our Node whatever PATH holds."""
     draft = CACHE / ".draft"
     draft.unlink(missing_ok=True)
-    draft.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n', encoding="utf-8")
+    # Each test gives the agent a new home, so without a shared cache Node would compile it every time.
+    cache = f"export NODE_COMPILE_CACHE={shlex.quote(str(CACHE / 'compiled'))}"
+    draft.write_text(f'#!/bin/sh\n{cache}\nexec {shlex.join(map(str, command))} "$@"\n', encoding="utf-8")
     draft.chmod(0o755)
     return draft.replace(BIN / name)
 

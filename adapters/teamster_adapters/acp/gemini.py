@@ -24,6 +24,10 @@ class GeminiDecoder(Decoder):
         # Outside a turn its text is a status line, such as "[MODE_UPDATE] plan".
         return (Text(words),) if words and self.prompts else ()
 
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        # Each is a whole trimmed paragraph, under a bold heading that may be empty.
+        return (Text(words.removeprefix("****\n") + "\n\n", reasoning=True),)
+
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         if server := mapping(update, "_meta", "gemini-cli", "mcp"):
             return replace(tool, kind=ToolKind.MCP, name=text(server, "toolName") or tool.name)
