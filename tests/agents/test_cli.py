@@ -29,6 +29,7 @@ def test_the_demo_writes_its_file(agent, tmp_path):
     assert (code, out) == (0, "I will put the function in greet.py.\n\nThat is the end of the script.\n"), err
     for part in ("scripted model", "+def greet(name):", "allows this itself", "greet.py was written"):
         assert err.count(part) == 1, err
+    assert "$" not in err  # the agent prices the scripted tokens, but nothing is charged
 
 
 def test_run_denies_with_no_terminal_and_resumes_with_edits_allowed(agent, scripted, tmp_path):

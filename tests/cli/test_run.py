@@ -10,11 +10,14 @@ from teamster import (
     Event,
     FileDiff,
     MessageEnded,
+    StopReason,
     TextDelta,
     ToolCall,
     ToolKind,
     ToolStatus,
     ToolUpdated,
+    TurnEnded,
+    Usage,
     __version__,
 )
 from teamster.cli.render import Renderer
@@ -177,3 +180,8 @@ def test_every_change_to_one_file_is_shown_once(project, capsys):
         renderer.show(ToolUpdated(ToolCall("t", ToolKind.EDIT, status=status, paths=("a",), diffs=diffs)))
     err = capsys.readouterr().err
     assert [err.count(part) for part in ("Edit a", "+one", "+two", "done")] == [1, 1, 1, 1]
+
+
+def test_usage_counts_cached_tokens_as_input(project, capsys):
+    Renderer(project).show(TurnEnded(StopReason.COMPLETED, usage=Usage(200, 30, 1000, None, 0.0125, True)))
+    assert capsys.readouterr().err == "1,200 tokens in · 30 tokens out · about $0.0125\n"

@@ -43,7 +43,7 @@ def command(
                 bundled = Agent.acp("demo", sys.executable, ["-I", demo_agent.__file__])
                 opening = runtime.open(bundled, cwd=folder, on_request="manual")
             # That warning is for ACP agents of which nothing is known. The bundled one always asks.
-            renderer = Renderer(folder, hidden_diagnostics=() if agent else ("not_gated",))
+            renderer = Renderer(folder, hidden_diagnostics=() if agent else ("not_gated",), show_usage=False)
             async with opening as session:
                 renderer.note(f"Demo: {label}.", "bold")
                 renderer.note(f"It works in the scratch folder {folder}, which is removed afterwards.\n")
@@ -57,10 +57,10 @@ def command(
 
 
 def _on_scripted_model(runtime: Runtime, id: str, folder: Path, stack: contextlib.ExitStack) -> Opening:
-    from teamster.testing import Say, ScriptedModel, WriteFile
+    from teamster.testing import Say, ScriptedModel, Step, WriteFile
 
     agent = runtime.discover().require(id)
-    turn = [
+    turn: list[Step] = [
         Say(f"I will put the function in {demo_agent.FILE}."),
         WriteFile(demo_agent.FILE, demo_agent.AFTER),
         Say("That is the end of the script."),

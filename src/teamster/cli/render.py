@@ -28,10 +28,11 @@ class _Shown:
 class Renderer:
     """Shows any number of turns, and ignores the events that it does not know."""
 
-    def __init__(self, cwd: Path, *, hidden_diagnostics: Collection[str] = ()) -> None:
+    def __init__(self, cwd: Path, *, hidden_diagnostics: Collection[str] = (), show_usage: bool = True) -> None:
         self.screen = Screen(stderr=True)
         self._cwd = cwd
         self._hidden_diagnostics = hidden_diagnostics
+        self._show_usage = show_usage
         self._shares_terminal = sys.stdout.isatty() and sys.stderr.isatty()
         self._shown: dict[str, _Shown] = {}
         self._block: tuple[str, str] | None = None
@@ -57,7 +58,7 @@ class Renderer:
                     self.note(f"warning: {message}", "yellow")
             case events.TurnEnded(usage=usage):
                 self.finish()
-                if spent := _spent(usage):
+                if self._show_usage and (spent := _spent(usage)):
                     self.note(spent)
 
     def show_request(self, tool: ToolCall) -> None:
