@@ -138,7 +138,8 @@ class Runtime:
                 return await self._generate(prompt, candidate, timeout, cwd, options)
             except (*_UNUSABLE, TurnFailed) as error:
                 # A prompt that one vendor failed on goes to another only if the caller listed both.
-                if agent is None and isinstance(error, TurnFailed):
+                crashed = isinstance(error, ProcessExited) and error.result is not None
+                if agent is None and (crashed or isinstance(error, TurnFailed)):
                     raise
                 failures.append(error)
         # A missing agent says less than one that was there and failed.
@@ -228,7 +229,11 @@ class Runtime:
 
     def _candidates(self, agent: Agent | str | Sequence[Agent | str] | None) -> Sequence[Agent | str]:
         if agent is None:
-            return [named] if (named := os.environ.get("TEAMSTER_AGENT")) else list(self._profiles)
+            named = os.environ.get("TEAMSTER_AGENT")
+            if named and named not in self._profiles and not self._mock:
+                hint = suggestion(named, self._profiles)
+                raise InvalidConfiguration(f"TEAMSTER_AGENT names the unknown agent {named!r}{hint}", option="agent")
+            return [named] if named else list(self._profiles)
         if isinstance(agent, str) or not isinstance(agent, Sequence):
             return [agent]
         if not agent:

@@ -39,8 +39,11 @@ class Gate:
         self._always.add(_sameness(request.tool))
 
     def _stays_in_project(self, tool: ToolCall) -> bool:
+        paths = (*tool.paths, *(diff.path for diff in tool.diffs))
+        if any(path.startswith("~") for path in paths):  # the agent may read it as a home folder
+            return False
         try:
-            places = [Path(os.path.realpath(self._cwd / path)).relative_to(self._cwd) for path in tool.paths]
+            places = [Path(os.path.realpath(self._cwd / path)).relative_to(self._cwd) for path in paths]
         except ValueError:
             return False
         # Git runs what its folder holds, so an edit there is as good as a command.

@@ -7,6 +7,7 @@ import copy
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -34,6 +35,8 @@ from teamster.wire import signals
 from teamster.wire.adapter import Adapter
 
 _log = logging.getLogger("teamster")
+consulted_by: ContextVar[Driver | None] = ContextVar("consulted_by", default=None)
+"""Inside `on_request`, the session that is asking."""
 
 
 def new_id() -> str:
@@ -163,7 +166,10 @@ class Driver(ABC):
         self._flushing = True
         try:
             while True:
+                status = self.rules.status
                 self.rules.settle()
+                if self.rules.status != status:  # a request that waits for `answer()` has no effect, yet stops timers
+                    self.changed.notify()
                 events, effects = self.rules.out.take()
                 if events:
                     self.hub.publish(events, wire_bytes)
@@ -197,6 +203,7 @@ class Driver(ABC):
     async def _consult(self, request: Request, scope: anyio.CancelScope) -> None:
         handler = self.options.on_request
         assert callable(handler)
+        consulted_by.set(self)
         with scope:
             try:
                 await anyio.lowlevel.checkpoint_if_cancelled()

@@ -14,7 +14,7 @@ from teamster.engine.waiting import Outcome
 from teamster.model import checks
 from teamster.model.agents import SessionInfo
 from teamster.model.errors import InvalidRequest
-from teamster.model.requests import Answer, Deny, Request
+from teamster.model.requests import Answer, Request
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 
 
@@ -80,10 +80,7 @@ class Session:
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""
-        if not isinstance(answer, Answer):
-            raise InvalidRequest(f"{answer!r} is not an answer; use one such as Allow() or Deny()")
-        if isinstance(answer, Deny):
-            _text("the denial's message", answer.message)
+        checks.check_answer(answer)
         await anyio.lowlevel.checkpoint_if_cancelled()
         with self._engine.command() as rules:
             return rules.answer(request_id, answer)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import anyio
 import anyio.abc
 
-from teamster.engine.driver import Driver
+from teamster.engine.driver import Driver, consulted_by
 from teamster.engine.link import ProcessLink
 from teamster.engine.waiting import Outcome, start_detached
 from teamster.model.agents import Agent, AuthStatus, Capability
@@ -169,7 +169,8 @@ class Supervisor(Driver):
 
     async def aclose(self) -> None:
         self.request_close()
-        with anyio.CancelScope(shield=True):  # bounded, since each step of the shutdown is
+        # The shutdown waits for the handler, so from there the wait must be one that the shutdown can cancel.
+        with anyio.CancelScope(shield=consulted_by.get() is not self):  # bounded, since each step of the shutdown is
             await self._closed.wait()
 
     async def _supervise(self) -> None:

@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
+from teamster.model.checks import check_option, check_path
 from teamster.model.errors import InvalidConfiguration, NotInstalled
 from teamster.model.tools import ToolKind
 
@@ -31,14 +32,13 @@ class Agent:
     @classmethod
     def acp(cls, name: str, path: str | os.PathLike[str], args: Sequence[str] = ()) -> Agent:
         """Any other agent that speaks ACP when `path` is run with `args`."""
-        if isinstance(args, str):
-            raise InvalidConfiguration("args is a list of arguments, not one string", option="args")
-        return cls(name, _located(path), tuple(args), "acp")
+        return cls(name, _located(path), check_option("args", args), "acp")
 
 
 def _located(path: str | os.PathLike[str]) -> Path:
     # The agent starts in another folder, so a relative path is fixed now. A bare name is left for PATH.
-    return Path(path).expanduser().absolute() if os.path.dirname(path) else Path(path)
+    absolute = check_path(path)
+    return absolute if os.path.dirname(path) else Path(path)
 
 
 @dataclass(frozen=True, slots=True)

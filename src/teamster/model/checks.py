@@ -10,8 +10,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from teamster.model.errors import InvalidConfiguration
+from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.options import GenerateOptions, OpenOptions, Options, Permissions, ProcessOptions, Purpose
+from teamster.model.requests import Allow, Answer, Deny
 
 _KEYWORDS = {
     Purpose.SESSION: OpenOptions.__optional_keys__,
@@ -41,6 +42,26 @@ def check_option(name: str, value: object) -> Any:
         return _CHECKS[name](value)
     except (TypeError, ValueError, OSError) as error:
         raise InvalidConfiguration(f"{name}: {error}", option=name) from None
+
+
+def check_answer(answer: object) -> Answer:
+    if not isinstance(answer, Answer):
+        raise InvalidRequest(f"{answer!r} is not an answer; use one such as Allow() or Deny()")
+    try:
+        if isinstance(answer, Deny):
+            text(answer.message)
+        elif isinstance(answer, Allow):
+            _flag(answer.always)
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"{'message' if isinstance(answer, Deny) else 'always'}: {error}") from None
+    return answer
+
+
+def check_path(value: object) -> Path:
+    try:
+        return _path(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidConfiguration(f"path: {error}", option="path") from None
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
@@ -87,7 +108,10 @@ def _positive(value: object) -> float:
 
 
 def _path(value: object) -> Path:
-    return Path(_name(value)).expanduser().absolute()
+    try:
+        return Path(_name(value)).expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"{value} starts with an unknown home folder") from None
 
 
 def _folder(value: object) -> Path:

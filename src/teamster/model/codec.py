@@ -27,7 +27,9 @@ def dump(value: object) -> dict[str, Any]:
 
 def parse(text: str | bytes) -> Any:
     try:
-        return orjson.loads(text)
+        return orjson.loads(
+            text.removeprefix("\ufeff") if isinstance(text, str) else text.removeprefix(b"\xef\xbb\xbf")
+        )
     except orjson.JSONDecodeError as error:
         raise InvalidRequest(f"not valid JSON: {error}") from error
 

@@ -66,7 +66,8 @@ class MockAdapter(Adapter):
         if resume and not self._capabilities.supports(Capability.RESUME):
             raise UnsupportedFeature(self.agent.id, "resume")
         self._note("open", self.options)
-        details = AgentDetails("mock", AuthStatus(True, AuthKind.KEY), self._capabilities, frozenset(ToolKind))
+        gated = frozenset(ToolKind if self._capabilities.supports(Capability.PERMISSIONS) else ())
+        details = AgentDetails("mock", AuthStatus(True, AuthKind.KEY), self._capabilities, gated)
         return SessionInfo(self.agent, self.options.cwd, details, resume or str(uuid4()), self.options.model)
 
     def decode(self, frame: Frame) -> Iterable[signals.Signal]:

@@ -6,14 +6,14 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from teamster.model.errors import InvalidConfiguration
-from teamster.testing.steps import Pause, Say, Step
+from teamster.testing.steps import Delay, Pause, Say, Step
 
 Steps = str | Step | Sequence[str | Step]
 """One turn. A plain string is `Say`."""
@@ -46,6 +46,8 @@ class Script:
         self._marked: dict[str, tuple[Step, ...]] = {}
         self._ordered: list[tuple[Step, ...]] = []
         if isinstance(turns, Mapping):
+            if not all(isinstance(marker, str) for marker in turns):
+                raise InvalidConfiguration("each marker of a script must be a string")
             self._marked = {marker: _steps(turn, repr(marker)) for marker, turn in turns.items()}
         else:
             self._ordered = [_steps(turn, str(number)) for number, turn in enumerate(turns, 1)]
@@ -55,7 +57,7 @@ class Script:
     def from_json(cls, text: str | bytes) -> Self:
         """Read the same shapes from JSON, where a step is an object such as `{"type": "say", "text": "hi"}`."""
         try:
-            return cls(json.loads(text))
+            return cls(json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text))
         except ValueError as error:
             raise InvalidConfiguration(f"the script is not valid JSON: {error}") from error
 
@@ -110,8 +112,14 @@ def _step(entry: object, place: str) -> Step:
     if isinstance(entry, str):
         return Say(entry)
     try:
-        return _STEP.validate_python(entry)
+        # pydantic trusts an instance, so check its fields; the test may hold the object, so keep it.
+        step = _STEP.validate_python(
+            {f.name: getattr(entry, f.name) for f in fields(entry)} if isinstance(entry, Step) else entry
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"][1:]))
         raise InvalidConfiguration(f"script {place}: {field}{': ' if field else ''}{problem['msg']}") from error
+    if isinstance(step, Delay) and not step.seconds >= 0:
+        raise InvalidConfiguration(f"script {place}: seconds: expected 0 or more, not {step.seconds}")
+    return entry if isinstance(entry, Pause) else step

@@ -48,7 +48,7 @@ def _parse_as_javascript_wrote_it(line: bytes | bytearray) -> Any:
     import json
 
     try:
-        value = json.loads(line.decode(errors="replace"), parse_constant=lambda _: None)
+        value = json.loads(line.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
         mended = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return orjson.loads(mended)
     except (ValueError, RecursionError):

@@ -16,7 +16,7 @@ class RpcError(Exception):
     def __init__(self, error: Any) -> None:
         self.code = fields.get(error, "code")
         self.data = fields.get(error, "data")
-        message = fields.text(error, "message") or "unknown error"
+        message = fields.text(error, "message") or fields.text(error) or "unknown error"
         detail = fields.text(self.data) or fields.text(self.data, "details") or fields.text(self.data, "message")
         if not detail and self.data and message == "Internal error":
             detail = encode({"data": self.data}).decode().strip()

@@ -1,0 +1,65 @@
+import pytest
+
+from teamster import InvalidConfiguration, OpenOptions, Runtime
+from teamster.testing import Script
+
+NOT_POSITIVE = [0, -1, True, "5", float("nan")]
+BAD = {
+    "cwd": [None, "", 3, "no/such/folder", __file__, "a\0b", "~no-such-user/project"],
+    "env": ["A=1", {"A": 1}, {"A=B": "1"}, {"": "1"}, {1: "1"}, {"A": "\0"}],
+    "inherit_env": ["false", 0],
+    "args": ["--verbose", [1], ["\0"], {"a"}, b"-v"],
+    "config_home": ["no/such/folder", 3, "~no-such-user"],
+    "record_wire": ["", 3, "~no-such-user/wire"],
+    "handshake_timeout": NOT_POSITIVE,
+    "max_line_bytes": NOT_POSITIVE,
+    "model": ["", " ", 4, "m" * 5000],
+    "instructions": [["a"], "\ud83d"],
+    "project_settings": ["no"],
+    "resume": ["", 5, "a\0"],
+    "permissions": ["yolo", True, ["ask"]],
+    "on_request": ["auto", True],
+    "turn_timeout": NOT_POSITIVE,
+    "stall_after": NOT_POSITIVE,
+}
+
+
+def test_every_option_has_bad_values():
+    assert set(BAD) == OpenOptions.__optional_keys__ | {"cwd"}
+
+
+@pytest.mark.parametrize("name", BAD)
+async def test_a_bad_value_names_its_option_and_opens_nothing(name, tmp_path):
+    script = Script("hi")
+    async with Runtime.with_mock(script) as runtime:
+        for value in BAD[name]:
+            with pytest.raises(InvalidConfiguration, match=f"^{name}: ") as caught:
+                await runtime.open("claude", **{"cwd": tmp_path, name: value})
+            assert caught.value.option == name
+    assert script.received == []
+
+
+@pytest.mark.parametrize(
+    ("call", "name", "message"),
+    [
+        ("open", "permission", "unknown option 'permission'; did you mean 'permissions'\\?"),
+        ("open", "modle", "did you mean 'model'"),
+        ("open", "zzz", "unknown option 'zzz'$"),
+        ("probe", "model", "'model' does not apply to probe"),
+        ("generate", "resume", "'resume' does not apply to generate"),
+    ],
+)
+async def test_an_unknown_option_is_refused(call, name, message, tmp_path):
+    async with Runtime.with_mock("hi") as runtime:
+        with pytest.raises(InvalidConfiguration, match=message):
+            await getattr(runtime, call)("claude", cwd=tmp_path, **{name: "x"})
+
+
+async def test_none_means_the_default_but_turns_off_stall_after(tmp_path):
+    script = Script("hi")
+    async with Runtime.with_mock(script) as runtime:
+        await runtime.open("claude", cwd=tmp_path)
+        await runtime.open("claude", cwd=tmp_path, **dict.fromkeys(OpenOptions.__optional_keys__))
+    default, given = (entry.value for entry in script.received)
+    assert [name for name in BAD if getattr(default, name) != getattr(given, name)] == ["stall_after"]
+    assert given.stall_after is None

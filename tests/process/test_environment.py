@@ -1,0 +1,64 @@
+import json
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from teamster import Agent, InvalidConfiguration
+
+SYNTHETIC = Path(__file__).parents[1] / "synthetic_agent.py"
+
+
+@pytest.fixture
+def launched(runtime, executable, tmp_path):
+    """Opens a session, and returns how its process was started."""
+    report = tmp_path / "report.json"
+    path = executable(
+        "import json, os, runpy, sys\n"
+        f"with open({str(report)!r}, 'w') as file: json.dump([dict(os.environ), sys.argv[1:], os.getcwd()], file)\n"
+        f"runpy.run_path({str(SYNTHETIC)!r}, run_name='__main__')"
+    )
+
+    async def launch(**options):
+        async with runtime.open(Agent.at("claude", path), cwd=tmp_path, **options):
+            return json.loads(report.read_text())
+
+    return launch
+
+
+async def test_process_options_reach_the_agent(launched, tmp_path, monkeypatch):
+    for name in ("KEPT", "UNSET", "REPLACED", "CLAUDECODE"):
+        monkeypatch.setenv(name, "host")
+    (home := tmp_path / "my {home}").mkdir()
+    args = ["--x", "a b; $(c) 'd'", ""]
+    env, argv, cwd = await launched(
+        env={"UNSET": None, "REPLACED": "ours", "ADDED": tmp_path}, args=args, config_home=home, instructions="secret"
+    )
+    assert (env["KEPT"], env["REPLACED"], env["ADDED"]) == ("host", "ours", str(tmp_path))
+    assert not {"UNSET", "CLAUDECODE"} & set(env)
+    assert (env["CLAUDE_CONFIG_DIR"], argv[-3:], cwd, env["PWD"]) == (str(home), args, str(tmp_path), str(tmp_path))
+    assert "secret" not in " ".join(argv)
+    assert os.environ["UNSET"] == os.environ["REPLACED"] == "host"
+
+
+async def test_without_inherit_env_only_the_basics_pass(launched, monkeypatch):
+    monkeypatch.setenv("HOST_SECRET", "dummy")
+    env, _, _ = await launched(inherit_env=False, env={"GIVEN": "1"})
+    assert "HOST_SECRET" not in env
+    assert (env["GIVEN"], env["HOME"], env["PATH"]) == ("1", os.environ["HOME"], os.environ["PATH"])
+
+
+@pytest.mark.parametrize("existed", [False, True])
+async def test_record_wire_is_private_and_has_both_directions(existed, launched, tmp_path):
+    wire = tmp_path / "wire.jsonl"
+    if existed:
+        wire.touch(0o644)
+    await launched(record_wire=wire)
+    assert stat.S_IMODE(wire.stat().st_mode) == 0o600
+    assert [list(json.loads(line)) for line in wire.read_text().splitlines()][:2] == [["sent"], ["received"]]
+
+
+async def test_record_wire_in_a_missing_folder_names_the_option(launched, tmp_path):
+    with pytest.raises(InvalidConfiguration, match=r"record_wire: .*No such file"):
+        await launched(record_wire=tmp_path / "none/wire.jsonl")

@@ -1,0 +1,40 @@
+import pytest
+
+from teamster.wire.framing import LineSplitter, LineTooLong, encode, parse
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 100])
+def test_lines_are_the_same_however_the_bytes_are_cut(size):
+    data = "é🙂\n\na\u2028b\r\n0123456789\nrest".encode()
+    splitter = LineSplitter(10)
+    lines = [line for start in range(0, len(data), size) for line in splitter.feed(data[start : start + size])]
+    assert lines == data.split(b"\n")[:-1]
+
+
+@pytest.mark.parametrize("chunks", [[b"12345"], [b"12345\n"], [b"123", b"45\n"], [b"a\n12345\nb\n"], [b"123", b"45"]])
+def test_a_line_over_the_limit_is_refused(chunks):
+    with pytest.raises(LineTooLong):
+        list(map(LineSplitter(4).feed, chunks))
+
+
+@pytest.mark.parametrize(
+    ("line", "frame"),
+    [
+        (b'{"a":1}\r', {"a": 1}),
+        (b'\xef\xbb\xbf{"a":1}', {"a": 1}),
+        (b'{"a":"x\xff"}', {"a": "x\ufffd"}),
+        (b'{"a":"\\ud83d","b":"\\ud83d\\ude42"}', {"a": "\ufffd", "b": "🙂"}),
+        (b'{"a":NaN}', {"a": None}),
+        (b"", None),
+        (b"[1]", None),
+        (b"Update available", None),
+        (b'{"a":', None),
+        pytest.param(b"[" * 100_000, None, id="deep"),
+    ],
+)
+def test_parse(line, frame):
+    assert parse(line) == frame
+
+
+def test_a_frame_is_one_line():
+    assert encode({"a": "x\ny"}) == b'{"a":"x\\ny"}\n'
