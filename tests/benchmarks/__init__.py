@@ -1,0 +1,1 @@
+"""teamster beside other clients of the same agent. Linux only: `python -m tests.benchmarks [--quick] [ROW ...]`."""
