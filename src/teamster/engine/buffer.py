@@ -95,7 +95,8 @@ class Hub:
             if stream._bytes > HARD_LIMIT_BYTES and self._waiters:
                 self.end(stream, ReaderLagged(HARD_LIMIT_BYTES), discard=True)
                 continue
-            size = wire_bytes + _EVENT_BYTES * len(batch)
+            # Capped, or one long line would drop a reader that has had no chance to take it.
+            size = min(wire_bytes + _EVENT_BYTES * len(batch), max(PAUSE_BYTES, HARD_LIMIT_BYTES // 4))
             stream._batches.append((batch, size))
             stream._bytes += size
             stream._arrival.notify()

@@ -18,7 +18,6 @@ FAREWELL_SECONDS = 1.0
 EXIT_SECONDS = 2.0
 _LAST_OUTPUT_SECONDS = 0.1
 _CLOSED_PIPE_SECONDS = 0.7
-_MAX_LAST_READS = 16  # more than a pipe holds; a grandchild could go on writing for ever
 
 Lines = list[bytes | bytearray]
 
@@ -137,12 +136,9 @@ class Connection:
         del self._stderr[:-STDERR_TAIL_BYTES]
 
     def _read_what_is_left(self) -> None:
-        for pipe, take in ((self._child.stdout, self._feed), (self._child.stderr, self._keep_stderr)):
-            for _ in range(_MAX_LAST_READS):
-                if not (chunk := pipe.read_nowait()):
-                    break
-                take(chunk)
-        self._feed(b"\n")  # the last line may lack its end
+        # One read each, since a grandchild could go on writing for ever.
+        self._keep_stderr(self._child.stderr.read_nowait())
+        self._feed(self._child.stdout.read_nowait() + b"\n")  # the last line may lack its end
 
     async def _write(self) -> None:
         try:

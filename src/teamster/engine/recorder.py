@@ -10,6 +10,7 @@ from teamster.model.errors import InvalidConfiguration
 from teamster.wire.framing import encode, parse
 
 _HIDDEN = "[redacted]"
+_MAX_DEPTH = 200  # orjson reads deeper values than it writes
 
 
 class Recorder:
@@ -33,13 +34,17 @@ class Recorder:
         self._file.close()
 
 
-def _redact(value: Any) -> Any:
+def _redact(value: Any, depth: int = 0) -> Any:
     """Hide the values of a server's headers and environment, as a dict or as a list of names and values."""
+    if depth > _MAX_DEPTH:
+        return "[too deep]"
     if isinstance(value, list):
-        return [_redact(entry) for entry in value]
+        return [_redact(entry, depth + 1) for entry in value]
     if not isinstance(value, dict):
         return value
-    return {key: _hide(entry) if key in ("headers", "env") else _redact(entry) for key, entry in value.items()}
+    return {
+        key: _redact(_hide(entry) if key in ("headers", "env") else entry, depth + 1) for key, entry in value.items()
+    }
 
 
 def _hide(value: Any) -> Any:

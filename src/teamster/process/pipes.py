@@ -14,6 +14,7 @@ import anyio
 import anyio.to_thread
 
 READ_BYTES = 1 << 16
+_LARGEST_PIPE_BYTES = 1 << 20
 
 _Result = TypeVar("_Result")
 
@@ -39,8 +40,9 @@ class PolledPipe:
                 continue
 
     def read_nowait(self) -> bytes:
+        """All that the pipe holds now."""
         try:
-            return os.read(self._fd, READ_BYTES)
+            return os.read(self._fd, _LARGEST_PIPE_BYTES)
         except BlockingIOError:
             return b""
 

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import weakref
+from importlib.util import find_spec
 
 from teamster.process import family
 from teamster.process.family import Family
@@ -61,11 +62,11 @@ class Watchdog:
         return True
 
     def _start(self) -> None:
-        import psutil
-
+        psutil = find_spec("psutil")  # not imported: most sessions never need it
+        assert psutil is not None and psutil.origin is not None
         script = os.path.join(os.path.dirname(__file__), "watchdog_main.py")
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, family.__file__, os.path.dirname(psutil.__path__[0])],
+            [sys.executable, "-I", "-S", script, family.__file__, os.path.dirname(os.path.dirname(psutil.origin))],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

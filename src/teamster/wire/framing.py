@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import orjson
 
 Frame = dict[str, Any]
+
+_OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 
 
 class LineTooLong(Exception):
@@ -45,6 +48,8 @@ def parse(line: bytes | bytearray) -> Frame | None:
 
 def _parse_as_javascript_wrote_it(line: bytes | bytearray) -> Any:
     """Agents cut strings inside surrogate pairs and pass on raw bytes; orjson takes neither, nor NaN."""
+    if not _OBJECT_START.match(line):  # a flood of plain text should not cost two parsers
+        return None
     import json
 
     try:
