@@ -1,0 +1,7 @@
+"""The same calls as `teamster.Runtime`, blocking. Events, answers and errors come from `teamster` itself."""
+
+from teamster.sync.runtime import Runtime
+from teamster.sync.session import Session
+from teamster.sync.streams import Events, TurnStream
+
+__all__ = ["Events", "Runtime", "Session", "TurnStream"]

@@ -1,0 +1,113 @@
+"""The runtime, blocking."""
+
+from __future__ import annotations
+
+import atexit
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self, Unpack
+
+import anyio
+
+from teamster import runtime
+from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
+from teamster.model.errors import TeamsterError
+from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, StrPath
+from teamster.model.usage import PlanUsage
+from teamster.process.discovery import SearchPath
+from teamster.sync.bridge import Bridge
+from teamster.sync.session import Session
+from teamster.wire.adapter import Profile
+
+if TYPE_CHECKING:
+    from teamster.testing.script import ScriptLike
+
+
+class Runtime:
+    """Finds agents and owns their sessions. Use it with `with`, or call `close()` from any thread.
+
+    One that is still open when the program ends has its agents killed.
+    """
+
+    def __init__(self, *, profiles: Iterable[Profile] = (), login_shell: bool = False) -> None:
+        self._async = runtime.Runtime(profiles=profiles, login_shell=login_shell)
+        self._bridge = Bridge()
+        atexit.register(self._end_at_exit)
+
+    @classmethod
+    def with_mock(
+        cls,
+        script: ScriptLike | Callable[[], ScriptLike],
+        *,
+        capabilities: Iterable[Capability | str] | None = None,
+    ) -> Self:
+        """The real engine over a scripted agent that answers to every id, so that no process can start."""
+        mocked = runtime.Runtime.with_mock(script, capabilities=capabilities)
+        blocking = cls()
+        blocking._async = mocked
+        return blocking
+
+    def discover(self, path: SearchPath | None = None) -> Discovery:
+        """Find the installed agents, without starting any. Given `path`, look only in those folders."""
+        return self._async.discover(path)
+
+    def open(self, agent: Agent | str, *, cwd: StrPath, **options: Unpack[OpenOptions]) -> Session:
+        """Start a session in the folder `cwd`."""
+        return Session(self._bridge, self._bridge.wait(self._async.open, agent, cwd=cwd, **options))
+
+    def probe(
+        self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
+    ) -> AgentDetails:
+        """Ask the agent about itself. Calls no model, and starts none of the user's hooks or servers."""
+        return self._bridge.wait(self._async.probe, agent, cwd=cwd, **options)
+
+    def probe_auth(
+        self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
+    ) -> AuthStatus:
+        """Whether the agent has a login: the cheap part of `probe`."""
+        return self._bridge.wait(self._async.probe_auth, agent, cwd=cwd, **options)
+
+    def plan_usage(
+        self,
+        agent: Agent | str,
+        model: str | None = None,
+        *,
+        cwd: StrPath | None = None,
+        **options: Unpack[ProcessOptions],
+    ) -> PlanUsage:
+        """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
+        return self._bridge.wait(self._async.plan_usage, agent, model, cwd=cwd, **options)
+
+    def plan_usage_all(self) -> dict[str, PlanUsage | TeamsterError]:
+        """For each installed agent, its `plan_usage`, or the error that says why there is none."""
+        return self._bridge.wait(self._async.plan_usage_all)
+
+    def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> str:
+        """One answer in text, with tools off and the prompt taken literally."""
+        return self._bridge.wait(self._async.generate, prompt, agent, timeout=timeout, cwd=cwd, **options)
+
+    def close(self) -> None:
+        """Close every session, and end the loop's thread. Safe from any thread, any number of times."""
+        if not self._bridge.forked:  # the agents are the parent's
+            self._bridge.wait(self._async.aclose)
+            atexit.unregister(self._end_at_exit)
+            self._bridge.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _end_at_exit(self) -> None:
+        # An orderly close needs new threads, which Python 3.12 refuses by now. The loop's end kills the agents instead.
+        if not self._bridge.forked:
+            self._bridge.abort()
+            anyio.run(self._async.aclose)

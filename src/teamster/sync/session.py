@@ -1,0 +1,125 @@
+"""One conversation with one agent, blocking."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, Self
+
+from teamster.engine import session
+from teamster.model.agents import SessionInfo
+from teamster.model.options import StrPath
+from teamster.model.requests import Answer, Request
+from teamster.model.turns import Delivery, Prompt, Status, TurnResult
+from teamster.model.usage import Usage
+from teamster.sync.bridge import Bridge
+from teamster.sync.streams import Events, TurnStream
+
+
+class Session:
+    """Made by `Runtime.open`. Any thread may call it, and close it."""
+
+    def __init__(self, bridge: Bridge, opened: session.Session) -> None:
+        self._bridge = bridge
+        self._async = opened
+
+    def __repr__(self) -> str:
+        return repr(self._async)
+
+    @property
+    def id(self) -> str:
+        return self._async.id
+
+    @property
+    def info(self) -> SessionInfo:
+        return self._async.info
+
+    @property
+    def status(self) -> Status:
+        return self._bridge.call(lambda: self._async.status)
+
+    @property
+    def closed(self) -> bool:
+        """True once `close` has been called, or the agent has died."""
+        return self._async.closed
+
+    @property
+    def events(self) -> Events:
+        """All of the session's events, kept from the first `prompt()` or the first use of this property."""
+        return self._bridge.call(lambda: self._events)
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        """The open requests, oldest first."""
+        return self._bridge.call(lambda: self._async.requests)
+
+    @property
+    def queue(self) -> tuple[Prompt, ...]:
+        """The prompts that are waiting for a turn."""
+        return self._bridge.call(lambda: self._async.queue)
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        """The totals so far, by model."""
+        return self._bridge.call(lambda: self._async.usage)
+
+    def prompt(
+        self,
+        text: str,
+        attachments: Sequence[StrPath] = (),
+        *,
+        when_busy: Literal["steer", "queue"] = "steer",
+        literal: bool = False,
+    ) -> Delivery:
+        """Hand over a prompt and return at once. Its events come on `events`."""
+        return self._bridge.wait(self._async.prompt, text, attachments, when_busy=when_busy, literal=literal)
+
+    def run(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnResult:
+        """Run a turn of its own and wait for it. A failed turn raises; Ctrl-C cancels the turn."""
+        return self._bridge.wait(self._async.run, text, attachments, literal=literal)
+
+    def stream(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnStream:
+        """The same as `run`, with the turn's events as they come."""
+        return TurnStream(self._bridge, self._bridge.call(self._async.stream, text, attachments, literal=literal))
+
+    def answer(self, request_id: str, answer: Answer) -> bool:
+        """Answer a request. False if it had already closed."""
+        return self._bridge.wait(self._async.answer, request_id, answer)
+
+    def cancel(self, clear_queue: bool = False, turn_id: str | None = None) -> None:
+        """Stop the running turn, and wait until it has ended. Given `turn_id`, stop only that one, even if queued."""
+        return self._bridge.wait(self._async.cancel, clear_queue, turn_id)
+
+    def dequeue(self, prompt_id: str | None = None) -> tuple[Prompt, ...]:
+        """Drop one waiting prompt, or all of them. Returns those dropped."""
+        return self._bridge.wait(self._async.dequeue, prompt_id)
+
+    def configure(self, id: str, value: str) -> None:
+        """Change `permissions`, or a setting from `info.details.config_options` such as `model` or `effort`."""
+        return self._bridge.wait(self._async.configure, id, value)
+
+    def compact(self) -> None:
+        """Have the conversation summarised, to free its context. `cancel()` stops it."""
+        return self._bridge.wait(self._async.compact)
+
+    def rollback(self, turns: int = 1, *, to: str | None = None, files: bool = False) -> None:
+        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits."""
+        return self._bridge.wait(self._async.rollback, turns, to=to, files=files)
+
+    def clear(self) -> None:
+        """Begin a new conversation, with the same options."""
+        return self._bridge.wait(self._async.clear)
+
+    def close(self) -> None:
+        """End the agent and all that it started. Safe from any thread, any number of times."""
+        return self._bridge.wait(self._async.aclose)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _events(self) -> Events:
+        return Events(self._bridge, self._async.events)

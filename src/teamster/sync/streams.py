@@ -1,0 +1,88 @@
+"""Events by plain iteration."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Self
+
+from teamster.engine import buffer, stream
+from teamster.model.errors import InvalidRequest
+from teamster.model.events import Event
+from teamster.model.turns import TurnResult
+from teamster.sync.bridge import Bridge
+
+
+class Events:
+    """A stream of events: in order, each once, for one reader. Leave the loop and come back, and it goes on."""
+
+    def __init__(self, bridge: Bridge, events: buffer.Events) -> None:
+        self._bridge = bridge
+        self._async = events
+        # Filled on the loop rather than returned from it, so an interrupt between the two threads drops no batch.
+        self._ready: deque[Event] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if not self._ready and not self._bridge.wait(self._fetch):
+            raise StopIteration
+        return self._ready.popleft()
+
+    def take_ready(self) -> list[Event]:
+        """The events that have already arrived, without waiting: a UI can draw once for all of them."""
+        self._bridge.call(self._collect)
+        return [self._ready.popleft() for _ in range(len(self._ready))]
+
+    async def _fetch(self) -> bool:
+        async for event in self._async:
+            self._ready.append(event)
+            self._collect()
+            return True
+        return False
+
+    def _collect(self) -> None:
+        self._ready += self._async.take_ready()
+
+
+class TurnStream:
+    """Use with `with`: iterate the turn's events, then read `result`. Leaving early cancels the turn."""
+
+    def __init__(self, bridge: Bridge, turn: stream.TurnStream) -> None:
+        self._bridge = bridge
+        self._async = turn
+        self._events: Events | None = None
+
+    @property
+    def id(self) -> str:
+        """The turn's id."""
+        return self._async.id
+
+    @property
+    def result(self) -> TurnResult:
+        """The result, once the turn has ended. Raises what `run` would for a failed turn."""
+        return self._async.result
+
+    def __enter__(self) -> Self:
+        earlier = self._events
+        try:
+            self._bridge.wait(self._begin)
+        except BaseException as error:
+            if self._events is not earlier:  # interrupted with the turn begun, and `with` will not call __exit__
+                self.__exit__(type(error))
+            raise
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._bridge.wait(self._async.__aexit__, kind, *_)
+
+    def __iter__(self) -> Events:
+        if self._events is None:
+            raise InvalidRequest("enter the stream first: with session.stream(...) as turn")
+        return self._events
+
+    def __next__(self) -> Event:
+        return next(iter(self))
+
+    async def _begin(self) -> None:
+        self._events = Events(self._bridge, aiter(await self._async.__aenter__()))
