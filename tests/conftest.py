@@ -18,6 +18,7 @@ KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "SYSTEMROOT", "PYTEST_CURR
 def pytest_addoption(parser):
     parser.addoption("--agents", default="", help="install these pinned CLIs and test them: all, or ids with commas")
     parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
+    parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
 
 
 def chosen_agents(config):

@@ -1,0 +1,75 @@
+import contextlib
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.faults.support import WIRES, living_in
+
+HERE = Path(__file__).parent
+BACKENDS = ("asyncio", "trio")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The wires take turns at the event loops, so a test meets each of both. `--stress` runs every pair."""
+
+    def wanted(item):
+        if HERE not in item.path.parents or "wire" not in item.fixturenames or config.getoption("--stress"):
+            return True
+        if any(mark.args[0] in ("wire", "anyio_backend") for mark in item.iter_markers("parametrize")):
+            return True
+        params = item.callspec.params
+        return params["anyio_backend"] == BACKENDS[list(WIRES).index(params["wire"]) % len(BACKENDS)]
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.fixture(scope="session")
+def unruly_path(tmp_path_factory):
+    """The agent's executable, under a path with spaces."""
+    path = tmp_path_factory.mktemp("unruly agent") / "the agent"
+    source = f"import sys; sys.path += {[str(HERE), str(HERE.parent)]!r}; import unruly_agent; unruly_agent.main()"
+    path.with_suffix(".py").write_text(source, encoding="utf-8")
+    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{path}.py" "$@"\n', encoding="utf-8")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(params=WIRES)
+def wire(request):
+    return request.param
+
+
+@pytest.fixture
+def unruly(wire, unruly_path):
+    return WIRES[wire](unruly_path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The agent's cwd. A test that leaves a process in it fails."""
+    yield tmp_path
+    left = living_in(tmp_path)
+    for process in left:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    assert not left
+
+
+@pytest.fixture
+def start(folder, runtime, unruly):
+    return lambda **options: runtime.open(unruly, **{"cwd": folder, **options})
+
+
+@pytest.fixture
+def short_shutdown(monkeypatch):
+    monkeypatch.setattr("teamster.engine.connection.FAREWELL_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.engine.connection.EXIT_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.process.family.TERMINATE_SECONDS", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def quick_second_interrupt(monkeypatch):
+    monkeypatch.setattr("teamster.engine.clock.INTERRUPT_AGAIN_SECONDS", 0.05)

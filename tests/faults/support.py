@@ -1,0 +1,64 @@
+"""The wires that the fault tests run on, and ways to watch a session and its processes."""
+
+import contextlib
+import os
+
+import anyio
+import psutil
+
+from teamster import Agent, Diagnostic, TextDelta, TurnEnded
+
+# A new wire needs a row here and a class in dialects.py.
+WIRES = {
+    "claude": lambda path: Agent.at("claude", path),
+    "acp": lambda path: Agent.acp("unruly", path),
+}
+KNOWN_SESSION = "11111111-1111-4111-8111-111111111111"
+PATIENCE = 10
+
+
+def living_in(folder):
+    """The processes that work in this folder, found in a way that shares nothing with teamster's."""
+    folder, found = os.path.realpath(folder), []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            if (process := psutil.Process(pid)).cwd() == folder:
+                found.append(process)
+    return found
+
+
+async def until(condition, seconds=PATIENCE):
+    with anyio.fail_after(seconds):
+        while not condition():
+            await anyio.sleep(0.005)
+
+
+async def read_until(events, kind=TurnEnded):
+    seen = []
+    async for event in events:
+        seen.append(event)
+        if isinstance(event, kind):
+            return seen
+    raise AssertionError(f"the stream ended without a {kind.__name__}")
+
+
+async def play(session, prompt):
+    """One turn's events and its result."""
+    async with session.stream(prompt) as turn:
+        return [event async for event in turn], turn.result
+
+
+def of(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def texts(events):
+    return [event.text for event in of(TextDelta, events)]
+
+
+def notices(events):
+    return [event for event in of(Diagnostic, events) if event.code != "not_gated"]
+
+
+def codes(events):
+    return [event.code for event in notices(events)]

@@ -1,0 +1,118 @@
+"""Nothing that the agent started outlives it, and nothing else is touched."""
+
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+
+from teamster import ProcessExited
+from teamster.process import family
+from tests.faults.support import living_in, until
+
+START_ALL = "start child setsid orphan large-environment no-environment deaf-to-term stopped heir"
+PROCESSES = 10  # the agent, one for each kind, and the heir's own child
+
+
+@pytest.fixture
+def bystander():
+    """Starts a process that does not descend from the agent. Any signal that it gets ends it."""
+    started = []
+
+    def start():
+        started.append(subprocess.Popen(["sleep", "60"], start_new_session=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.mark.parametrize("last_prompt", ["hello", "fault stubborn"])
+async def test_aclose_ends_every_descendant_and_nothing_else(start, folder, short_shutdown, bystander, last_prompt):
+    session = await start()
+    younger = bystander()
+    await session.run(START_ALL)
+    await session.run(last_prompt)
+    await until(lambda: len(living_in(folder)) == PROCESSES)
+    with anyio.CancelScope() as closing:
+        closing.cancel()
+        await session.aclose()
+    assert (living_in(folder), younger.poll()) == ([], None)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_native_cancel_of_the_closing_task_does_not_stop_the_shutdown(start, folder, short_shutdown):
+    session = await start()
+    await session.run(START_ALL)
+    await session.run("fault stubborn")
+    closing = asyncio.create_task(session.aclose())
+    await anyio.sleep(0.01)
+    closing.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await closing
+    await until(lambda: not living_in(folder))
+
+
+async def test_a_crash_leaves_nothing_and_spares_another_session(start, folder, tmp_path_factory):
+    session = await start()
+    other = await start(cwd=(elsewhere := tmp_path_factory.mktemp("other")))
+    await other.run("start orphan")
+    await session.run("start child setsid orphan")
+    with pytest.raises(ProcessExited):
+        await session.run("fault exit")
+    await session.aclose()
+    assert (living_in(folder), len(living_in(elsewhere))) == ([], 2)
+
+
+async def test_the_agent_has_time_to_save_its_transcript(start, folder):
+    async with start() as session:
+        await session.run("save_slowly")
+    assert (folder / "transcript").read_text() == "saved"
+
+
+def run_host(anyio_backend, wire, path, folder, ending):
+    argv = [anyio_backend, wire, path, folder, ending, START_ALL, "fault stubborn"]
+    root = Path(__file__).parents[2]
+    return subprocess.Popen([sys.executable, "-m", "tests.faults.host", *argv], cwd=root, stdout=subprocess.PIPE)
+
+
+async def test_nothing_outlives_a_killed_host(anyio_backend, wire, unruly_path, folder, bystander):
+    with run_host(anyio_backend, wire, unruly_path, folder, "wait") as host:
+        try:
+            assert host.stdout.readline() == b"ready\n"
+            younger, helpers = bystander(), psutil.Process(host.pid).children()
+            await until(lambda: len(living_in(folder)) == PROCESSES)
+        finally:
+            host.kill()
+    await until(lambda: not living_in(folder), seconds=3)
+    await until(lambda: all(map(has_ended, helpers)))
+    assert younger.poll() is None
+
+
+@pytest.mark.parametrize("wire", ["claude"])
+async def test_nothing_outlives_a_host_that_forgot_to_close(anyio_backend, wire, unruly_path, folder):
+    with run_host(anyio_backend, wire, unruly_path, folder, "return") as host:
+        assert (host.stdout.read(), host.wait()) == (b"ready\n", 0)
+    await until(lambda: not living_in(folder), seconds=3)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("seconds_apart", [0.01, 5, -5])
+def test_a_reused_pid_is_never_signalled(bystander, seconds_apart):
+    process = bystander()
+    born = family.birth(process.pid)
+    family.end([family.Family("TEAMSTER_MARK_test", process.pid, born - seconds_apart)])
+    assert process.poll() is None
+    family.end([family.Family("TEAMSTER_MARK_test", process.pid, born)])
+    assert process.wait() < 0
