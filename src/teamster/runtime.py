@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -29,6 +30,7 @@ from teamster.model.errors import (
     UnsupportedFeature,
 )
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, Purpose, StrPath
+from teamster.model.usage import PlanUsage
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment
 from teamster.process.watchdog import Watchdog
@@ -115,6 +117,39 @@ class Runtime:
         status = await engine.start(engine.check_auth)
         await engine.aclose()
         return status
+
+    async def plan_usage(
+        self,
+        agent: Agent | str,
+        model: str | None = None,
+        *,
+        cwd: StrPath | None = None,
+        **options: Unpack[ProcessOptions],
+    ) -> PlanUsage:
+        """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
+        engine = self._engine(agent, Purpose.PROBE, cwd, options)
+        usage = await engine.start(engine.read_plan_usage)
+        await engine.aclose()
+        if model is None:
+            return usage
+        counting = (window for window in usage.windows if (window.model or "").lower() in model.lower())
+        return replace(usage, windows=tuple(counting))
+
+    async def plan_usage_all(self) -> dict[str, PlanUsage | TeamsterError]:
+        """For each installed agent, its `plan_usage`, or the error that says why there is none."""
+        agents = self.discover().agents
+        found: dict[str, PlanUsage | TeamsterError] = {}
+
+        async def ask(agent: Agent) -> None:
+            try:
+                found[agent.id] = await self.plan_usage(agent)
+            except TeamsterError as error:
+                found[agent.id] = error
+
+        async with anyio.create_task_group() as tasks:
+            for agent in agents:
+                tasks.start_soon(ask, agent)
+        return {agent.id: found[agent.id] for agent in agents}
 
     async def generate(
         self,

@@ -14,9 +14,8 @@ from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFa
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
 from teamster.model.tools import ToolKind
-from teamster.model.turns import Prompt
 from teamster.wire import jsonrpc
-from teamster.wire.adapter import Adapter, Setup
+from teamster.wire.adapter import Adapter, Message, Setup
 from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
@@ -31,10 +30,6 @@ _WORD_JOINER = "\u2060"
 class AcpAdapter(Adapter):
     decoder_class: ClassVar[type[Decoder]] = Decoder
     gated: ClassVar[frozenset[ToolKind]] = frozenset()
-    can_disable_tools: ClassVar[bool] = False
-    can_ignore_project: ClassVar[bool] = False
-    takes_instructions: ClassVar[bool] = False
-    """Whether its launch passes `instructions` on. Otherwise they lead the first prompt."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -42,20 +37,16 @@ class AcpAdapter(Adapter):
         self.offers: Frame = {}
         """The agent's `agentCapabilities`."""
         self._ids = itertools.count(1)
-        self._lead = None if self.takes_instructions else self.options.instructions
 
     def arguments(self) -> list[str]:
         return list(self.profile.args)
 
     async def open(self, resume: str | None) -> SessionInfo:
-        self._check_options()
         await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
         self.decoder = self.decoder_class()
         try:
             hello = await self._initialize()
             logged_in = await self._open_session(resume)
-            if logged_in and self.options.model:
-                await self._choose_model(self.options.model)
         except RpcError as error:
             raise ProtocolFailed(self.agent.id, f"refused to open a session: {error}") from error
         if logged_in and self.options.purpose == Purpose.PROBE and self.decoder.settings.commands is None:
@@ -77,15 +68,6 @@ class AcpAdapter(Adapter):
 
     def capabilities(self) -> set[Capability]:
         return {Capability.PERMISSIONS} | ({Capability.RESUME} if self._resume_method() else set())
-
-    def _check_options(self) -> None:
-        id, options = self.agent.id, self.options
-        if options.purpose == Purpose.GENERATE and not self.can_disable_tools:
-            raise UnsupportedFeature(id, "generate", "no way is known to keep it from running tools")
-        if options.purpose == Purpose.SESSION and not options.project_settings and not self.can_ignore_project:
-            raise UnsupportedFeature(id, "project_settings=False", "no way is known to make it ignore them")
-        if options.config_home and not self.profile.config_home:
-            raise UnsupportedFeature(id, "config_home", "give the variable that moves its settings in env")
 
     async def _initialize(self) -> Frame:
         hello = await self.call("initialize", protocolVersion=_VERSION, clientCapabilities={})
@@ -122,20 +104,16 @@ class AcpAdapter(Adapter):
         self.decoder.settings.read(result)
         return True
 
-    async def _choose_model(self, model: str) -> None:
+    async def configure(self, id: str, value: str) -> None:
         settings = self.decoder.settings
-        option = settings.options.get("model")
-        if option is None:
-            raise UnsupportedFeature(self.agent.id, "model", "it offers no choice of model")
-        if model == option.value:
-            return
-        if model not in option.choices:  # several agents accept any name in silence
-            offered = ", ".join(option.choices)
-            raise InvalidConfiguration(f"model: {self.agent.id} has no {model!r}; it offers {offered}", option="model")
-        method, params = settings.change("model", model)
-        result = await self.call(method, sessionId=self.decoder.session_id, **params)
-        settings.note("model", model)
+        method, params = settings.change(id, value)
+        try:
+            result = await self.call(method, sessionId=self.decoder.session_id, **params)
+        except RpcError as error:
+            raise InvalidConfiguration(f"{id}: {self.agent.id} refused {value!r}: {error}", option=id) from error
+        settings.note(id, value)
         settings.read(result)
+        self.link.emit(settings.as_signal())
 
     async def call(self, method: str, **params: Any) -> Frame:
         id = next(self._ids)
@@ -144,16 +122,14 @@ class AcpAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self.decoder.decode(frame)
 
-    def prompt(self, prompt: Prompt) -> None:
-        words = prompt.text
-        if words.lstrip().startswith(("/", "$")) and prompt.literal:
+    def prompt(self, message: Message) -> None:
+        words = message.text
+        if words.lstrip().startswith(("/", "$")) and message.literal:
             words = (
                 _WORD_JOINER + words
             )  # ACP has no literal mode; an invisible character keeps it from being a command
-        if self._lead and not words.lstrip().startswith("/"):
-            words, self._lead = f"<instructions>\n{self._lead}\n</instructions>\n\n{words}", None
         id = next(self._ids)
-        self.decoder.prompts[id] = prompt.id
+        self.decoder.prompts[id] = message.id
         params = {"sessionId": self.decoder.session_id, "prompt": [{"type": "text", "text": words}]}
         self.link.send(jsonrpc.request(id, "session/prompt", params))
 

@@ -43,14 +43,11 @@ class GeminiDecoder(Decoder):
 class GeminiAdapter(AcpAdapter):
     decoder_class = GeminiDecoder
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
-    can_disable_tools = True
-    can_ignore_project = True
+    honours = frozenset({"generate", "project_settings"})
 
     def arguments(self) -> list[str]:
         # The mode is named because the user's default would apply otherwise.
         args = [*super().arguments(), "--approval-mode=default"]
-        if self.options.model:  # it takes models that it does not list
-            args.append(f"--model={self.options.model}")
         if self.options.purpose != Purpose.SESSION:
             args += ["--extensions=none", f"--policy={self.link.private_file('no-tools.toml', _NO_TOOLS)}"]
         return args

@@ -37,9 +37,7 @@ class OpencodeDecoder(Decoder):
 class OpencodeAdapter(AcpAdapter):
     decoder_class = OpencodeDecoder
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
-    can_disable_tools = True
-    can_ignore_project = True
-    takes_instructions = True
+    honours = frozenset({"generate", "project_settings", "instructions"})
 
     def environment(self) -> dict[str, str | None]:
         options = self.options

@@ -10,8 +10,7 @@ from uuid import uuid4
 from teamster.model.agents import AuthStatus, SessionInfo
 from teamster.model.errors import ProcessExited, ProtocolFailed, ResumeFailed
 from teamster.model.requests import Answer
-from teamster.model.turns import Prompt
-from teamster.wire.adapter import Adapter, Setup
+from teamster.wire.adapter import Adapter, Message, Setup
 from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal
@@ -20,6 +19,8 @@ from teamster_adapters.claude.decode import Decoder
 
 
 class ClaudeAdapter(Adapter):
+    honours = frozenset({"generate", "project_settings", "instructions"})
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._decoder = Decoder()
@@ -50,10 +51,10 @@ class ClaudeAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self._decoder.decode(frame)
 
-    def prompt(self, prompt: Prompt) -> None:
-        self._decoder.prompted(prompt.id)
-        frame: Frame = {"type": "user", "uuid": prompt.id, "message": {"role": "user", "content": prompt.text}}
-        self.link.send(frame | {"client_composed": True} if prompt.literal else frame)
+    def prompt(self, message: Message) -> None:
+        self._decoder.prompted(message.id)
+        frame: Frame = {"type": "user", "uuid": message.id, "message": {"role": "user", "content": message.text}}
+        self.link.send(frame | {"client_composed": True} if message.literal else frame)
 
     def interrupt(self) -> None:
         # Without `cancel_queued`, a prompt that has not started yet would still run in full.

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from teamster.model.options import Options, Permissions, Purpose
-from teamster.model.requests import Allow, Answer, AnswerKind, Deny, Request
+from teamster.model.requests import Allow, Answer, AnswerKind, Deny, QuestionRequest, Request
 from teamster.model.tools import ToolCall, ToolKind
 
 _EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
@@ -26,7 +26,7 @@ class Gate:
         """The answer, or None if someone must be asked."""
         if self._tools_are_off:
             return Deny("Tools are off for this request. Answer in text.")
-        if AnswerKind.ALLOW not in request.options:
+        if isinstance(request, QuestionRequest) or request.plan is not None or AnswerKind.ALLOW not in request.options:
             return None
         tool = request.tool
         if self.mode == Permissions.ALLOW_ALL or _sameness(tool) in self._always:
@@ -36,7 +36,8 @@ class Gate:
         return None
 
     def remember(self, request: Request) -> None:
-        self._always.add(_sameness(request.tool))
+        if request.tool:
+            self._always.add(_sameness(request.tool))
 
     def _stays_in_project(self, tool: ToolCall) -> bool:
         paths = (*tool.paths, *(diff.path for diff in tool.diffs))

@@ -17,22 +17,25 @@ import anyio
 import anyio.lowlevel
 
 from teamster.control.permissions import Gate
-from teamster.engine import outbox
+from teamster.engine import attachments, outbox
+from teamster.engine.asking import Asking
 from teamster.engine.buffer import Events, Hub
 from teamster.engine.clock import watch_turn
 from teamster.engine.handler import consult
 from teamster.engine.link import ProcessLink
-from teamster.engine.rules import Asking, TurnRules
+from teamster.engine.pricing import priced
+from teamster.engine.rules import TurnRules
 from teamster.engine.turn import Turn
 from teamster.engine.waiting import Outcome, Wakeup
-from teamster.model.agents import Agent, SessionInfo
+from teamster.model.agents import Agent, Capability, SessionInfo
 from teamster.model.errors import AuthRequired, RateLimited, SessionClosed, TeamsterError, TurnFailed
-from teamster.model.events import Diagnostic, SessionUpdated
+from teamster.model.events import Diagnostic, HistoryChange, HistoryChanged, SessionUpdated
 from teamster.model.options import Options
 from teamster.model.requests import Deny, Request
 from teamster.model.turns import Delivery, ErrorKind, Prompt, StopReason, TurnError, TurnResult
+from teamster.model.usage import Usage
 from teamster.wire import signals
-from teamster.wire.adapter import Adapter
+from teamster.wire.adapter import Adapter, Image, Message, PastTurn
 
 _log = logging.getLogger("teamster")
 consulted_by: ContextVar[Driver | None] = ContextVar("consulted_by", default=None)
@@ -41,6 +44,14 @@ consulted_by: ContextVar[Driver | None] = ContextVar("consulted_by", default=Non
 
 def new_id() -> str:
     return str(uuid4())
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A checked prompt, with its files as they were when it was given."""
+
+    prompt: Prompt
+    files: dict[str, Image | None]
 
 
 @dataclass(slots=True)
@@ -68,7 +79,12 @@ class Driver(ABC):
         self.changed = Wakeup()
         """A turn began, was told to stop or ended, or a request opened or closed."""
         self.last_heard = 0.0
-        self.has_history = options.resume is not None
+        self.has_history = bool(options.resume or options.fork_from)
+        self.past: list[PastTurn] = []
+        self.usage: dict[str, Usage] = {}
+        self.lead = ""
+        """Text that goes before the next prompt."""
+        self._files: dict[str, dict[str, Image | None]] = {}
         self.ending: TeamsterError | None = None
         """Why the session is closing, or closed."""
         self._events: Events | None = None
@@ -80,7 +96,7 @@ class Driver(ABC):
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None: ...
 
     @abstractmethod
-    async def restart(self) -> None: ...
+    async def restart(self, fresh: bool = False) -> None: ...
 
     def check_open(self) -> None:
         if self.ending:
@@ -95,11 +111,37 @@ class Driver(ABC):
                 self._end_events()
         return self._events
 
-    def submit(self, prompt: Prompt, awaited: Awaited | None = None) -> Delivery:
+    def submit(self, draft: Draft, awaited: Awaited | None = None, steer: bool = False) -> Delivery:
+        prompt = draft.prompt
         if awaited:
             self._awaited[prompt.id] = awaited
+        if draft.files:
+            self._files[prompt.id] = draft.files
+        steer = steer and self.info.details.capabilities.supports(Capability.STEER) and not self._is_command(prompt)
         with self.command() as rules:
-            return rules.submit(prompt, attended=awaited is None)
+            return rules.submit(prompt, awaited is None, steer)
+
+    def _is_command(self, prompt: Prompt) -> bool:
+        name = prompt.text.split(maxsplit=1)[0]
+        return not prompt.literal and any(name == f"/{command.name}" for command in self.info.details.commands)
+
+    def _message(self, prompt: Prompt) -> Message:
+        takes_images = self.info.details.capabilities.supports(Capability.IMAGES)
+        message = attachments.message_for(prompt, self._files.get(prompt.id, {}), takes_images)
+        if self.lead and not self._is_command(prompt):  # a command is one only at the start of the text
+            message, self.lead = replace(message, text=f"{self.lead}\n\n{message.text}"), ""
+        return message
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """No turn starts meanwhile."""
+        self.rules.held += 1
+        try:
+            yield
+        finally:
+            with self.command() as rules:
+                rules.held -= 1
+            self.changed.notify()
 
     def stop_turn(self, stop: StopReason = StopReason.CANCELLED) -> None:
         with self.command() as rules:
@@ -151,9 +193,26 @@ class Driver(ABC):
                         replace(self.info, **signal.info, details=replace(self.info.details, **signal.details))
                     )
                 else:
-                    if isinstance(signal, Diagnostic):
-                        _log.info("%s: %s", self.info.agent.id, signal.message)
-                    rules.receive(signal)
+                    rules.receive(self._noted(signal))
+
+    def _noted(self, signal: signals.Signal) -> signals.Signal:
+        """Keep the session's own books, and return the signal as the rules should see it."""
+        match signal:
+            case signals.Used(usage, model):
+                model = model or self.info.model
+                usage = priced(usage, model, self.options.prices)
+                self.usage[model or "unknown"] = self.usage.get(model or "unknown", Usage()) + usage
+                return signals.Used(usage, model)
+            case HistoryChanged(change=HistoryChange.CLEAR):
+                removed, self.past, self.has_history = self.past, [], False
+                return replace(signal, removed_turn_ids=tuple(turn.id for turn in removed))
+            case HistoryChanged(removed_turn_ids=removed_ids):
+                self.past = [turn for turn in self.past if turn.id not in removed_ids]
+            case signals.Steered(prompt_id):
+                self._files.pop(prompt_id, None)
+            case Diagnostic(message=message):
+                _log.info("%s: %s", self.info.agent.id, message)
+        return signal
 
     def set_info(self, info: SessionInfo) -> None:
         if info != self.info:
@@ -187,7 +246,9 @@ class Driver(ABC):
             case outbox.Begin(turn):
                 self.spawn(partial(watch_turn, self, turn))
                 if turn.prompt:
-                    self.adapter.prompt(turn.prompt)
+                    self.adapter.prompt(self._message(turn.prompt))
+            case outbox.Steer(prompt):
+                self.adapter.steer(self._message(prompt))
             case outbox.Interrupt():
                 self.adapter.interrupt()
             case outbox.Tell(request_id, answer):
@@ -221,6 +282,9 @@ class Driver(ABC):
         result = turn.result
         assert result is not None
         self.has_history |= result.stop == StopReason.COMPLETED
+        self._files.pop(turn.id, None)
+        if turn.started and turn.prompt:
+            self.past.append(PastTurn(turn.id, result.fork_point))
         awaited = self._awaited.pop(turn.id, None)
         if awaited is None:
             return

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from teamster.engine.turn import Turn
 from teamster.model.events import Diagnostic, Event
 from teamster.model.requests import Answer, Request
+from teamster.model.turns import Prompt
 
 _MAX_EARLY_NOTICES = 100
 
@@ -15,6 +16,11 @@ _MAX_EARLY_NOTICES = 100
 @dataclass(frozen=True, slots=True)
 class Begin:
     turn: Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Steer:
+    prompt: Prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +55,7 @@ class Tell:
     answer: Answer
 
 
-Effect = Begin | Interrupt | Finish | Consult | Dismiss | Tell
+Effect = Begin | Steer | Interrupt | Finish | Consult | Dismiss | Tell
 
 
 class Outbox:

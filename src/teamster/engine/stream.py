@@ -5,26 +5,26 @@ from __future__ import annotations
 from typing import Self
 
 from teamster.engine.buffer import Events
-from teamster.engine.driver import Awaited, Driver
+from teamster.engine.driver import Awaited, Draft, Driver
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import Event
-from teamster.model.turns import Prompt, TurnResult
+from teamster.model.turns import TurnResult
 
 
 class TurnStream:
     """Use with `async with`: iterate the turn's events, then read `result`. Leaving early cancels the turn."""
 
-    def __init__(self, driver: Driver, prompt: Prompt) -> None:
+    def __init__(self, driver: Driver, draft: Draft) -> None:
         self._driver = driver
-        self._prompt = prompt
+        self._draft = draft
         self._outcome: Outcome[TurnResult] = Outcome()
         self._events: Events | None = None
 
     @property
     def id(self) -> str:
         """The turn's id."""
-        return self._prompt.id
+        return self._draft.prompt.id
 
     @property
     def result(self) -> TurnResult:
@@ -38,7 +38,7 @@ class TurnStream:
         if self._events:
             raise InvalidRequest("a stream is one turn; call session.stream() again for another")
         self._events = self._driver.hub.open(self.id)
-        self._driver.submit(self._prompt, Awaited(self._outcome, self._events))
+        self._driver.submit(self._draft, Awaited(self._outcome, self._events))
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -11,10 +11,11 @@ from typing import TypeVar
 import anyio
 import anyio.abc
 
+from teamster.engine import fitting
 from teamster.engine.driver import Driver, consulted_by
 from teamster.engine.link import ProcessLink
 from teamster.engine.waiting import Outcome, start_detached
-from teamster.model.agents import Agent, AuthStatus, Capability
+from teamster.model.agents import Agent, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import (
     AuthRequired,
     HandshakeTimeout,
@@ -26,6 +27,7 @@ from teamster.model.errors import (
 from teamster.model.events import Diagnostic
 from teamster.model.options import Options, Permissions, Purpose
 from teamster.model.tools import ToolKind
+from teamster.model.usage import PlanUsage
 from teamster.process.watchdog import Watchdog
 from teamster.wire.adapter import Profile, Setup
 
@@ -47,6 +49,11 @@ class Supervisor(Driver):
             self.adapter = getattr(import_module(module), name)(Setup(profile, agent, options, self.link))
         else:
             self.adapter = build(Setup(profile, agent, options, self.link))
+        honours = self.adapter.honours | ({"config_home"} if profile.config_home else set())
+        fitting.check_honoured(agent.id, options, honours, self.adapter.mcp_transports)
+        named = {"model": options.model, "effort": options.effort}
+        self.settings = {id: value for id, value in named.items() if value} | dict(options.config)
+        """What the caller chose, to be set again on a restart."""
         self.after_close: list[Callable[[], object]] = []
         self._tasks: anyio.abc.TaskGroup | None = None
         self._started = anyio.Event()
@@ -99,8 +106,14 @@ class Supervisor(Driver):
             self.fail(ProtocolFailed(self.info.agent.id, f"the session failed: {type(error).__name__}: {error}"))
 
     async def open_agent(self) -> None:
-        await self._handshake(self.options.resume)
+        options = self.options
+        if options.fork_from:
+            await self._handshake(self.adapter.fork(options.fork_from, options.fork_at))
+        else:
+            await self._handshake(self.adapter.open(options.resume))
+        self._lead_with_instructions()
         details = self.info.details
+        fitting.require(self.info.agent.id, details, *sorted(options.require))
         ungated = [kind for kind in (ToolKind.EDIT, ToolKind.EXECUTE) if kind not in details.gated]
         if ungated and self.options.purpose == Purpose.SESSION and self.options.permissions != Permissions.ALLOW_ALL:
             message = f"{self.info.agent.id} may run some {' and '.join(ungated)} tools without asking"
@@ -109,42 +122,73 @@ class Supervisor(Driver):
     async def check_auth(self) -> AuthStatus:
         return await self._in_time(self.adapter.auth())
 
-    async def _handshake(self, resume: str | None) -> None:
-        info = await self._in_time(self.adapter.open(resume))
+    async def read_plan_usage(self) -> PlanUsage:
+        await self.open_agent()
+        agent, details = self.info.agent.id, self.info.details
+        if details.auth.logged_in is False:
+            raise AuthRequired(agent, details.auth.login)
+        fitting.require(agent, details, Capability.PLAN_USAGE)
+        return await self._in_time(self.adapter.plan_usage())
+
+    def _lead_with_instructions(self) -> None:
+        if self.options.instructions and "instructions" not in self.adapter.honours:
+            self.lead = f"<instructions>\n{self.options.instructions}\n</instructions>"
+
+    async def apply_setting(self, id: str, value: str) -> None:
+        if fitting.checked_setting(self.info.agent.id, self.info.details, id, value).value != value:
+            await self.adapter.configure(id, value)
+        self.settings[id] = value
+
+    async def _handshake(self, opening: Awaitable[SessionInfo]) -> None:
+        chosen = self._settings_in_force()
+        info = await self._in_time(opening)
         if info.details.auth.logged_in is False and self.options.purpose != Purpose.PROBE:
             raise AuthRequired(info.agent.id, info.details.auth.login)
         self.link.opened()
         with self.command():
             self.set_info(info)
+        for id, value in chosen.items():
+            await self._in_time(self.apply_setting(id, value))
+
+    def _settings_in_force(self) -> dict[str, str]:
+        """The agent changes some itself: it leaves its plan mode, and a new model may have other efforts."""
+        if not (now := {option.id: option.value for option in self.info.details.config_options}):
+            return dict(self.settings)
+        return {id: value for id in sorted(self.settings, key="model".__ne__) if (value := now.get(id))}
 
     async def _in_time(self, step: Awaitable[_Value]) -> _Value:
         with anyio.move_on_after(self.options.handshake_timeout):
             return await step
         raise HandshakeTimeout(self.info.agent.id, self.options.handshake_timeout, self.link.stderr)
 
-    async def restart(self) -> None:
-        """Replace the agent's process, and go on with the same conversation."""
+    async def restart(self, fresh: bool = False) -> None:
+        """Replace the agent's process, and go on with the same conversation unless `fresh`."""
         try:
-            await self.perform(self._restart)
+            await self.perform(lambda: self._restart(fresh))
         except TeamsterError as error:
             self.fail(error)
+            raise
 
-    async def _restart(self) -> None:
-        self.rules.held = True
-        await self.link.stop()
-        with self.command() as rules:
-            rules.agent_gone()
+    async def _restart(self, fresh: bool) -> None:
+        with self.holding():
+            await self.link.stop()
+            with self.command() as rules:
+                rules.agent_gone()
+            if fresh or not await self._resumed():
+                await self._handshake(self.adapter.open(None))
+                self._lead_with_instructions()
+
+    async def _resumed(self) -> bool:
         token = self.info.resume_token
         try:
             if token is None or not self.info.details.capabilities.supports(Capability.RESUME):
                 raise ResumeFailed(self.info.agent.id, token or "", "it had to be restarted, and it cannot resume")
-            await self._handshake(token)
+            await self._handshake(self.adapter.open(token))
         except ResumeFailed:
             if self.has_history:
                 raise
-            await self._handshake(None)  # no turn had completed, so a fresh start loses nothing
-        with self.command() as rules:
-            rules.held = False
+            return False  # no turn had completed, so a fresh start loses nothing
+        return True
 
     def fail(self, error: TeamsterError) -> None:
         """End the session now: every waiting call raises `error`."""
@@ -154,7 +198,7 @@ class Supervisor(Driver):
 
     def _begin_closing(self, reason: TeamsterError) -> None:
         self.ending = reason
-        self.rules.held = True
+        self.rules.held += 1
         for scope, fail in list(self._operations.items()):
             fail(copy.copy(reason))
             scope.cancel()

@@ -17,12 +17,18 @@ class Turn:
     """Whether someone is there to call `answer()`."""
     stopping: StopReason | None = None
     """Set once we have asked the agent to stop; it is then the turn's stop reason, whatever the agent says."""
+    failure: TurnError | None = None
+    """Why we asked it to stop, when that is a failure."""
+    steers: dict[str, Prompt] = field(default_factory=dict)
+    """Sent, but not yet confirmed."""
+    keeps_steers: bool = True
     messages: list[list[str]] = field(default_factory=list)
     tools: dict[str, ToolCall] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
+    started: bool = False
     result: TurnResult | None = None
 
-    def finish(self, stop: StopReason, error: TurnError | None = None) -> None:
+    def finish(self, stop: StopReason, error: TurnError | None = None, fork_point: str | None = None) -> None:
         tools = tuple(self.tools.values())
         self.result = TurnResult(
             turn_id=self.id,
@@ -32,5 +38,6 @@ class Turn:
             tools=tools,
             denied=tuple(tool for tool in tools if tool.status == ToolStatus.DENIED),
             error=error,
+            fork_point=fork_point,
         )
         self.messages.clear()

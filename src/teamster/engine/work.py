@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from teamster.engine.outbox import Outbox
 from teamster.engine.turn import Turn
@@ -11,6 +12,15 @@ from teamster.model.tools import ToolCall, ToolStatus
 from teamster.wire.signals import Text, ToolSeen
 
 _MAX_LATE_TOOLS = 256
+
+
+def _thawed(frozen: type) -> type:
+    """A class with the same slots that can be filled by assignment, and then turned into `frozen`."""
+    plain = {name: getattr(object, name) for name in ("__init__", "__setattr__", "__delattr__")}
+    return type(f"_Thawed{frozen.__name__}", (frozen,), {"__slots__": (), **plain})
+
+
+_ThawedText, _ThawedReasoning = _thawed(TextDelta), _thawed(ReasoningDelta)
 
 
 @dataclass(slots=True)
@@ -54,25 +64,27 @@ class Work:
         return call.turn if call else None
 
     def text(self, signal: Text) -> None:
-        # Runs once for each delta, so it builds its event directly.
         message = self._messages.get(signal.parent)
         if message is None or message.wire_id != signal.message_id:
             message = self._begin_message(signal)
+        # This runs for each delta, and a frozen dataclass's `__init__` would be a third of its whole cost.
+        event: Any = _ThawedReasoning() if signal.reasoning else _ThawedText()
         out = self._out
-        out.sequence += 1
-        if not signal.reasoning and message.turn is not None:
-            message.parts.append(signal.text)
-        out.events.append(
-            (ReasoningDelta if signal.reasoning else TextDelta)(
-                signal.text,
-                message.id,
-                sequence=out.sequence,
-                at=out.now,
-                session_id=out.session_id,
-                turn_id=message.turn_id,
-                parent_tool_id=signal.parent,
-            )
-        )
+        event.sequence = out.sequence = out.sequence + 1
+        event.at = out.now
+        event.session_id = out.session_id
+        event.turn_id = message.turn_id
+        event.parent_tool_id = signal.parent
+        event.extensions = {}
+        event.text = signal.text
+        event.message_id = message.id
+        if signal.reasoning:
+            event.__class__ = ReasoningDelta
+        else:
+            event.__class__ = TextDelta
+            if message.turn is not None:
+                message.parts.append(signal.text)
+        out.events.append(event)
 
     def _begin_message(self, signal: Text) -> _Message:
         self.end_message(signal.parent)
@@ -128,19 +140,17 @@ class Work:
                 self._end_children(call.tool.id)
                 self.set_status(call, ToolStatus.CANCELLED)
 
-    def in_background(self, call: Call) -> bool:
-        return call.tool.status == ToolStatus.BACKGROUND or self._under_background(call)
-
-    def _under_background(self, call: Call) -> bool:
-        parent = self._calls.get(call.parent) if call.parent else None
-        return parent is not None and parent.tool.status == ToolStatus.BACKGROUND
+    def in_background(self, call: Call | None, parent: str | None) -> bool:
+        """Whether that call, or the subagent that it is in, may outlive its turn."""
+        above = self._calls.get(parent) if parent else None
+        return any(each and each.tool.status == ToolStatus.BACKGROUND for each in (call, above))
 
     def wind_up(self, turn: Turn | None, unfinished: ToolStatus) -> None:
         """Leave every tool of `turn` final or in the background."""
         for call in self._calls.values():  # parents come before their children
             if call.turn is turn and call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING):
                 self.end_message(call.tool.id)
-                self.set_status(call, ToolStatus.BACKGROUND if self._under_background(call) else unfinished)
+                self.set_status(call, ToolStatus.BACKGROUND if self.in_background(None, call.parent) else unfinished)
         self.end_message(None)
 
     def abandon(self, unfinished: ToolStatus) -> None:

@@ -9,9 +9,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
-from teamster.model.checks import check_option, check_path
 from teamster.model.errors import InvalidConfiguration, NotInstalled
 from teamster.model.tools import ToolKind
+from teamster.model.values import as_path, as_words, checked
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +32,12 @@ class Agent:
     @classmethod
     def acp(cls, name: str, path: str | os.PathLike[str], args: Sequence[str] = ()) -> Agent:
         """Any other agent that speaks ACP when `path` is run with `args`."""
-        return cls(name, _located(path), check_option("args", args), "acp")
+        return cls(name, _located(path), checked("args", as_words, args), "acp")
 
 
 def _located(path: str | os.PathLike[str]) -> Path:
     # The agent starts in another folder, so a relative path is fixed now. A bare name is left for PATH.
-    absolute = check_path(path)
+    absolute = checked("path", as_path, path)
     return absolute if os.path.dirname(path) else Path(path)
 
 
@@ -67,8 +67,21 @@ class Discovery:
 
 
 class Capability(StrEnum):
+    IMAGES = "images"
     RESUME = "resume"
+    STEER = "steer"
     PERMISSIONS = "permissions"
+    QUESTIONS = "questions"
+    ROLLBACK = "rollback"
+    ROLLBACK_FILES = "rollback_files"
+    FORK = "fork"
+    COMPACT = "compact"
+    SLASH_COMMANDS = "slash_commands"
+    PLAN = "plan"
+    SUBAGENTS = "subagents"
+    CONTEXT_USAGE = "context_usage"
+    PLAN_USAGE = "plan_usage"
+    MCP = "mcp"
 
 
 class Support(StrEnum):
@@ -121,6 +134,8 @@ class ConfigOption:
     name: str
     value: str | None
     choices: Mapping[str, str] = field(default_factory=dict)
+    open_ended: bool = False
+    """Values outside `choices` may do too; the agent checks those itself."""
 
 
 @dataclass(frozen=True, slots=True)

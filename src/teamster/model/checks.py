@@ -5,15 +5,35 @@ Plain functions, because every `open` runs them and loading pydantic would doubl
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
+from teamster.model.agents import Capability
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
 from teamster.model.options import GenerateOptions, OpenOptions, Options, Permissions, ProcessOptions, Purpose
-from teamster.model.requests import Allow, Answer, Deny
+from teamster.model.requests import Allow, Answer, Deny, Reply
+from teamster.model.tools import ToolKind
+from teamster.model.usage import Price
+from teamster.model.values import (
+    as_environment,
+    as_flag,
+    as_folder,
+    as_mapping,
+    as_member,
+    as_members,
+    as_name,
+    as_path,
+    as_positive,
+    as_text,
+    as_texts,
+    as_words,
+    checked,
+)
 
+_ANSWER_FIELDS = {"allow": "always", "deny": "message", "reply": "answers"}
 _KEYWORDS = {
     Purpose.SESSION: OpenOptions.__optional_keys__,
     Purpose.GENERATE: GenerateOptions.__optional_keys__,
@@ -33,15 +53,24 @@ def check_options(purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Op
         elif name == "stall_after":  # None turns it off; elsewhere None is the default
             values[name] = None
     if purpose != Purpose.SESSION:
-        values["project_settings"] = False
-    return Options(purpose=purpose, **values)
+        values["project_settings"] = values["inherit_mcp"] = False
+    options = Options(purpose=purpose, **values)
+    _check_together(options)
+    return options
+
+
+def _check_together(options: Options) -> None:
+    if options.resume and options.fork_from:
+        raise InvalidConfiguration("give either resume or fork_from, not both", option="fork_from")
+    if options.fork_at and not options.fork_from:
+        raise InvalidConfiguration("fork_at needs fork_from, the conversation's resume token", option="fork_at")
+    for name in ("model", "effort"):
+        if getattr(options, name) and name in options.config:
+            raise InvalidConfiguration(f"{name} is given both by itself and in config", option=name)
 
 
 def check_option(name: str, value: object) -> Any:
-    try:
-        return _CHECKS[name](value)
-    except (TypeError, ValueError, OSError) as error:
-        raise InvalidConfiguration(f"{name}: {error}", option=name) from None
+    return checked(name, _CHECKS[name], value)
 
 
 def check_answer(answer: object) -> Answer:
@@ -49,19 +78,15 @@ def check_answer(answer: object) -> Answer:
         raise InvalidRequest(f"{answer!r} is not an answer; use one such as Allow() or Deny()")
     try:
         if isinstance(answer, Deny):
-            text(answer.message)
+            as_text(answer.message)
         elif isinstance(answer, Allow):
-            _flag(answer.always)
+            as_flag(answer.always)
+        elif isinstance(answer, Reply):
+            for chosen in answer.answers:
+                as_words(chosen)
     except (TypeError, ValueError) as error:
-        raise InvalidRequest(f"{'message' if isinstance(answer, Deny) else 'always'}: {error}") from None
+        raise InvalidRequest(f"{_ANSWER_FIELDS[answer.type]}: {error}") from None
     return answer
-
-
-def check_path(value: object) -> Path:
-    try:
-        return _path(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidConfiguration(f"path: {error}", option="path") from None
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
@@ -71,84 +96,39 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"expected a string, not {type(value).__name__}")
-    value.encode()  # a lone surrogate cannot be sent as JSON
-    return value
+def _prices(value: object) -> dict[str, Price]:
+    for model, price in as_mapping(value).items():
+        if not isinstance(price, Price):
+            raise TypeError(f"{model} must be a Price, not {type(price).__name__}")
+    return dict(as_mapping(value))
 
 
-def _word(value: object) -> str:
-    """A string that may travel in argv or the environment."""
-    word = text(os.fspath(value) if isinstance(value, os.PathLike) else value)
-    if "\0" in word:
-        raise ValueError("it contains a NUL character")
-    return word
+def _mcp_servers(value: object) -> dict[str, McpServer]:
+    servers = {}
+    for name, server in as_mapping(value).items():
+        try:
+            # Agents build tool names from it, and join the parts with "__".
+            if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", as_text(name)):
+                raise ValueError("a name may hold letters, digits, '-' and single '_'")
+            servers[name] = _mcp_server(server)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name!r}: {error}") from None
+    return servers
 
 
-def _name(value: object) -> str:
-    name = _word(value)
-    if not name.strip():
-        raise ValueError("it is empty")
-    if len(name) > 4096:
-        raise ValueError("it is longer than 4096 characters")
-    return name
-
-
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"expected True or False, not {value!r}")
-    return value
-
-
-def _positive(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
-        raise ValueError(f"expected a number above 0, not {value!r}")
-    return value
-
-
-def _path(value: object) -> Path:
-    try:
-        return Path(_name(value)).expanduser().absolute()
-    except RuntimeError:
-        raise ValueError(f"{value} starts with an unknown home folder") from None
-
-
-def _folder(value: object) -> Path:
-    if value is None:
-        raise ValueError("it is required: give the folder that the agent works in")
-    path = _path(value)
-    if not path.is_dir():
-        raise ValueError(f"{path} is not a folder" if path.exists() else f"the folder {path} does not exist")
-    return path.resolve()
-
-
-def _words(value: object) -> tuple[str, ...]:
-    if isinstance(value, str) or not isinstance(value, Sequence):
-        raise TypeError(f"expected a list of strings, not {type(value).__name__}")
-    return tuple(map(_word, value))
-
-
-def _mapping(value: object) -> Mapping[Any, Any]:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"expected a dict, not {type(value).__name__}")
-    return value
-
-
-def _environment(value: object) -> dict[str, str | None]:
-    variables = _mapping(value)
-    for name, content in variables.items():
-        if "=" in _name(name):
-            raise ValueError(f"{name!r} cannot name a variable")
-        if not isinstance(content, str | os.PathLike | None):
-            raise TypeError(f"{name} must be a string or None, not {type(content).__name__}")
-    return {name: None if content is None else _word(content) for name, content in variables.items()}
-
-
-def _permissions(value: object) -> Permissions:
-    if value not in list(Permissions):
-        raise ValueError(f"{value!r} is not one of {', '.join(Permissions)}")
-    return Permissions(str(value))
+def _mcp_server(server: object) -> McpServer:
+    if not isinstance(server, McpServer):  # the shape that `.mcp.json` has
+        fields = dict(as_mapping(server))
+        kinds = {"stdio": McpStdio, "http": McpHttp, "sse": McpSse}
+        transport = fields.pop("type", "http" if "url" in fields else "stdio")
+        if transport not in kinds:
+            raise ValueError(f"the type {transport!r} is not one of {', '.join(kinds)}")
+        return _mcp_server(kinds[transport](**fields))
+    if isinstance(server, McpStdio):
+        return McpStdio(as_name(server.command), as_words(server.args), as_texts(server.env))
+    if not as_name(server.url).startswith(("http://", "https://")):
+        raise ValueError("the url must begin with http:// or https://")
+    return replace(server, headers=as_texts(server.headers))
 
 
 def _handler(value: object) -> object:
@@ -158,28 +138,35 @@ def _handler(value: object) -> object:
 
 
 _CHECKS: dict[str, Callable[[object], object]] = {
-    "cwd": _folder,
-    "env": _environment,
-    "inherit_env": _flag,
-    "args": _words,
-    "config_home": _folder,
-    "record_wire": _path,
-    "handshake_timeout": _positive,
-    "max_line_bytes": _positive,
-    "model": _name,
-    "instructions": text,
-    "project_settings": _flag,
-    "resume": _name,
-    "permissions": _permissions,
+    "cwd": as_folder,
+    "env": as_environment,
+    "inherit_env": as_flag,
+    "args": as_words,
+    "config_home": as_folder,
+    "record_wire": as_path,
+    "handshake_timeout": as_positive,
+    "max_line_bytes": as_positive,
+    "model": as_name,
+    "instructions": as_text,
+    "project_settings": as_flag,
+    "resume": as_name,
+    "permissions": as_member(Permissions),
+    "effort": as_name,
+    "config": as_texts,
+    "system_prompt": as_text,
+    "fork_from": as_name,
+    "fork_at": as_name,
+    "require": as_members(Capability),
+    "builtin_tools": as_members(ToolKind),
+    "mcp_servers": _mcp_servers,
+    "inherit_mcp": as_flag,
+    "prices": _prices,
     "on_request": _handler,
-    "turn_timeout": _positive,
-    "stall_after": _positive,
+    "turn_timeout": as_positive,
+    "stall_after": as_positive,
 }
 
 
 def check_timeout(value: object) -> None:
-    try:
-        if value is not None:
-            _positive(value)
-    except ValueError as error:
-        raise InvalidConfiguration(f"timeout: {error}", option="timeout") from None
+    if value is not None:
+        checked("timeout", as_positive, value)

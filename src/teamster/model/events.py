@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 
 from teamster.model.agents import SessionInfo
 from teamster.model.requests import Answer, Request
-from teamster.model.tools import ToolCall
+from teamster.model.tools import PlanStep, ToolCall
 from teamster.model.turns import Prompt, Status, StopReason, TurnError
-from teamster.model.usage import Usage
+from teamster.model.usage import PlanUsage, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +70,26 @@ class TurnEnded(Event):
     """True when the agent never said so: it died, was closed, or ignored a cancel."""
     error: TurnError | None = None
     usage: Usage = field(default_factory=Usage)
+    fork_point: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Retrying(Event):
+    """A call to the model failed, and the agent will try again."""
+
+    type = "retrying"
+    error: TurnError
+    attempt: int | None = None
+    max_attempts: int | None = None
+    delay_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage(Event):
+    """A steering prompt has joined the turn."""
+
+    type = "user_message"
+    prompt: Prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +115,43 @@ class MessageEnded(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class CommandOutput(Event):
+    """What a slash command printed. No model wrote it."""
+
+    type = "command_output"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class ToolUpdated(Event):
     type = "tool_updated"
     tool: ToolCall
     """The whole call. It replaces any earlier snapshot with this id."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutputDelta(Event):
+    """More of a running tool's output. The final snapshot has the whole, and may differ from these."""
+
+    type = "tool_output_delta"
+    tool_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class PlanUpdated(Event):
+    """The agent's whole task list."""
+
+    type = "plan_updated"
+    steps: tuple[PlanStep, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PlanProposed(Event):
+    """The plan that the agent made in its plan mode, in Markdown."""
+
+    type = "plan_proposed"
+    plan: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +178,44 @@ class StatusChanged(Event):
 class SessionUpdated(Event):
     type = "session_updated"
     info: SessionInfo
+
+
+@dataclass(frozen=True, slots=True)
+class QueueChanged(Event):
+    type = "queue_changed"
+    queue: tuple[Prompt, ...]
+
+
+class HistoryChange(StrEnum):
+    ROLLBACK = "rollback"
+    CLEAR = "clear"
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryChanged(Event):
+    type = "history_changed"
+    change: HistoryChange
+    removed_turn_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CompactionStarted(Event):
+    type = "compaction_started"
+    automatic: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ContextCompacted(Event):
+    type = "context_compacted"
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    automatic: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PlanUsageUpdated(Event):
+    type = "plan_usage_updated"
+    usage: PlanUsage
 
 
 @dataclass(frozen=True, slots=True)

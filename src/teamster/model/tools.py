@@ -74,3 +74,17 @@ class ToolCall:
     paths: tuple[str, ...] = ()
     output: str | None = None
     diffs: tuple[FileDiff, ...] = ()
+
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    COMPLETED = "completed"
+
+
+@dataclass(frozen=True, slots=True)
+class PlanStep:
+    """One entry of the agent's task list."""
+
+    text: str
+    status: StepStatus = StepStatus.PENDING

@@ -45,6 +45,8 @@ class Prompt:
     id: str
     text: str
     literal: bool = False
+    attachments: tuple[str, ...] = ()
+    """Full paths."""
 
 
 class ErrorKind(StrEnum):
@@ -82,6 +84,8 @@ class TurnResult:
     tools: tuple[ToolCall, ...] = ()
     denied: tuple[ToolCall, ...] = ()
     error: TurnError | None = None
+    fork_point: str | None = None
+    """Give it to `open(fork_at=...)` to branch off after this turn."""
 
     def raise_for_stop(self) -> None:
         """Raise `TurnFailed` unless the turn completed."""

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from teamster.model.agents import Agent, AuthStatus, SessionInfo
+from teamster.model.errors import UnsupportedFeature
 from teamster.model.options import Options
 from teamster.model.requests import Answer
-from teamster.model.turns import Prompt
+from teamster.model.usage import PlanUsage
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 
@@ -46,6 +47,30 @@ class Finished:
     status: int
     stdout: str
     stderr: str
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A prompt as it goes to the agent. With `literal`, nothing in the text may be expanded or run."""
+
+    id: str
+    text: str
+    literal: bool = False
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PastTurn:
+    """A turn that a prompt began. Its id is that message's id, and `fork_point` is what its `TurnDone` gave."""
+
+    id: str
+    fork_point: str | None
 
 
 class Link(Protocol):
@@ -92,7 +117,13 @@ class Adapter(ABC):
     """One session on one wire.
 
     `decode` and the turn commands are synchronous, so they happen in the order in which the engine decided them.
+    The engine calls an optional method only if `open` reported its capability as native.
     """
+
+    honours: ClassVar[frozenset[str]] = frozenset()
+    """What its launch carries out, of `generate`, `project_settings`, `inherit_mcp`, `system_prompt`, `builtin_tools`,
+    `fork_at` and `instructions`. The engine refuses the rest, except that `instructions` lead the first prompt."""
+    mcp_transports: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, setup: Setup) -> None:
         self.profile = setup.profile
@@ -104,9 +135,13 @@ class Adapter(ABC):
     async def open(self, resume: str | None) -> SessionInfo:
         """Launch the agent and get it ready for a prompt. Called again to restart it.
 
-        Raises `UnsupportedFeature` for an option that the agent cannot honour. A logged-out agent is reported in
-        `details.auth`, not raised.
+        A logged-out agent is reported in `details.auth`, not raised. The engine then sets `model`, `effort` and
+        `config` through `configure`, where they differ from the values in `details.config_options`.
         """
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        """Like `open`, on a copy of that conversation that ends with the turn whose fork point is `at`."""
+        raise UnsupportedFeature(self.agent.id, "fork")
 
     async def auth(self) -> AuthStatus:
         """The login state, by the cheapest means that the agent has. Called instead of `open`."""
@@ -117,8 +152,16 @@ class Adapter(ABC):
         """Translate one frame, with no I/O."""
 
     @abstractmethod
-    def prompt(self, prompt: Prompt) -> None:
-        """Begin a turn, which a `TurnDone` with the prompt's id must end."""
+    def prompt(self, message: Message) -> None:
+        """Begin a turn, which a `TurnDone` with the message's id must end."""
+
+    def steer(self, message: Message) -> None:
+        """Add to the running turn.
+
+        Hold back the turn's `TurnDone` until the message is either `Steered` or sure never to run. In the second case
+        the engine queues it.
+        """
+        raise UnsupportedFeature(self.agent.id, "steer")
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -126,6 +169,21 @@ class Adapter(ABC):
 
     @abstractmethod
     def answer(self, request_id: str, answer: Answer) -> None: ...
+
+    async def configure(self, id: str, value: str) -> None:
+        """Change an advertised option, whose value the engine has checked, and emit `InfoChanged`. A turn may be on."""
+        raise UnsupportedFeature(self.agent.id, id)
+
+    async def compact(self) -> None:
+        """Compact while idle, with `CompactionStarted` and `ContextCompacted`. Raises `TurnFailed` if it did not."""
+        raise UnsupportedFeature(self.agent.id, "compact")
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        """Remove the latest turns, given oldest first, so that they stay gone after a resume."""
+        raise UnsupportedFeature(self.agent.id, "rollback")
+
+    async def plan_usage(self) -> PlanUsage:
+        raise UnsupportedFeature(self.agent.id, "plan_usage")
 
     async def farewell(self) -> None:  # noqa: B027 (optional)
         """Ask the agent to finish, before its stdin is closed. The engine bounds the wait."""

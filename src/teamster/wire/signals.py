@@ -57,10 +57,17 @@ class Retracted:
 
 @dataclass(slots=True)
 class Used:
-    """Usage to add to the turn."""
+    """Usage to add to the session, and to the turn if one is running. Leave out a cost that the agent does not know."""
 
     usage: Usage
     model: str | None = None
+
+
+@dataclass(slots=True)
+class Steered:
+    """That steering message has reached the conversation, or is now sure to within this turn."""
+
+    prompt_id: str
 
 
 @dataclass(slots=True)
@@ -76,6 +83,8 @@ class TurnDone:
     stop: StopReason
     error: TurnError | None = None
     extensions: Frame = field(default_factory=dict)
+    fork_point: str | None = None
+    """Whatever this adapter's `fork` and `rollback` need to find the turn again."""
 
 
 @dataclass(slots=True)
@@ -108,6 +117,7 @@ Signal = (
     | Asked
     | Retracted
     | Used
+    | Steered
     | AgentTurnBegan
     | TurnDone
     | InfoChanged

@@ -1,0 +1,122 @@
+"""The turn rules for requests: who is asked, and that each request closes exactly once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from teamster.engine.outbox import Consult, Dismiss, Outbox, Tell
+from teamster.engine.turn import Turn
+from teamster.engine.work import Call, Work
+from teamster.model.errors import InvalidRequest
+from teamster.model.events import RequestClosed, RequestOpened
+from teamster.model.requests import Allow, Answer, Deny, QuestionRequest, Reply, Request, Withdraw
+from teamster.model.tools import ToolStatus
+from teamster.wire import signals
+
+NOBODY_TO_ASK = Deny("There is nobody to ask, so the answer is no.")
+
+Asking = Literal["handler", "manual", "if_attended"]
+
+
+class Gate(Protocol):
+    def decide(self, request: Request) -> Answer | None: ...
+
+    def remember(self, request: Request) -> None: ...
+
+
+@dataclass(slots=True)
+class Pending:
+    request: Request
+    turn: Turn | None
+    parent: str | None
+    call: Call | None
+
+
+class Requests:
+    def __init__(self, out: Outbox, work: Work, gate: Gate, asking: Asking) -> None:
+        self.open: dict[str, Pending] = {}
+        self.listened_to = False
+        """Whether the application reads the session's own events."""
+        self._out = out
+        self._work = work
+        self._gate = gate
+        self._asking = asking
+
+    def ask(self, signal: signals.Asked, running: Turn | None) -> None:
+        request = signal.request
+        if request.id in self.open:
+            return
+        if request.tool:
+            call = self._work.tool(signals.ToolSeen(request.tool, signal.parent))
+            pending = Pending(request, call.turn, call.parent, call)
+        else:
+            pending = Pending(request, self._work.owner(signal.parent), signal.parent, None)
+        turn = running if pending.turn is running else None
+        if turn and turn.stopping:
+            self._tell(pending, Withdraw())
+        elif answer := self._gate.decide(request):
+            self._tell(pending, answer)
+        else:
+            self.open[request.id] = pending
+            self._out.emit(RequestOpened(request), pending.turn, pending.parent)
+            # Once its turn is over, a request can be seen only on the session's own stream.
+            attended = turn.attended if turn else self.listened_to
+            if self._asking == "handler":
+                self._out.effects.append(Consult(request))
+            elif self._asking == "if_attended" and not attended:
+                self.close(request.id, NOBODY_TO_ASK)
+
+    def answer(self, request_id: str, answer: Answer) -> bool:
+        if request_id not in self.open:
+            return False
+        request = self.open[request_id].request
+        _check_fit(request, answer)
+        self.close(request_id, answer)
+        if isinstance(answer, Allow) and answer.always:
+            self._gate.remember(request)
+            self.reconsider()
+        return True
+
+    def reconsider(self) -> None:
+        """The gate has changed, and may now answer requests that are open."""
+        for pending in list(self.open.values()):
+            if answer := self._gate.decide(pending.request):
+                self.close(pending.request.id, answer)
+
+    def withdraw(self, which: Callable[[Pending], bool], tell: bool = True) -> None:
+        for pending in list(filter(which, self.open.values())):
+            self.close(pending.request.id, Withdraw(), tell)
+
+    def close(self, request_id: str, answer: Answer, tell: bool = True) -> None:
+        pending = self.open.pop(request_id)
+        self._out.emit(RequestClosed(request_id, answer), pending.turn, pending.parent)
+        self._out.effects.append(Dismiss(request_id))
+        if tell:
+            self._tell(pending, answer)
+        else:
+            self._mark(pending.call, answer)
+
+    def _tell(self, pending: Pending, answer: Answer) -> None:
+        self._out.effects.append(Tell(pending.request.id, answer))
+        self._mark(pending.call, answer)
+
+    def _mark(self, call: Call | None, answer: Answer) -> None:
+        if call is None or call.tool.status.final:
+            return
+        if isinstance(answer, Deny | Withdraw):
+            self._work.set_status(call, ToolStatus.DENIED if isinstance(answer, Deny) else ToolStatus.CANCELLED)
+        elif call.tool.status == ToolStatus.PENDING:
+            self._work.set_status(call, ToolStatus.RUNNING)
+
+
+def _check_fit(request: Request, answer: Answer) -> None:
+    if answer.kind not in request.options:
+        raise InvalidRequest(f"this request offers {', '.join(request.options)}; it does not offer {answer.kind}")
+    if isinstance(request, QuestionRequest) and isinstance(answer, Reply):
+        if len(answer.answers) != len(request.questions):
+            raise InvalidRequest(f"there are {len(request.questions)} questions, and {len(answer.answers)} answers")
+        for question, chosen in zip(request.questions, answer.answers, strict=True):
+            if len(chosen) != 1 and not question.multiple:
+                raise InvalidRequest(f"{question.text!r} takes one answer, not {len(chosen)}")

@@ -1,0 +1,49 @@
+"""A prompt's files: images go inline where the agent takes them, and anything else goes as a path."""
+
+from __future__ import annotations
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from teamster.model.errors import InvalidRequest
+from teamster.model.turns import Prompt
+from teamster.wire.adapter import Image, Message
+
+MAX_INLINE_BYTES = 3_750_000  # 5 MB in base64, the lowest limit among the providers
+
+# By content: a provider rejects an image whose declared type is wrong, and file names often are.
+_IMAGE_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+
+
+def load(attachments: object, cwd: Path) -> dict[str, Image | None]:
+    """Each file's full path, and the image in it if it holds one that fits."""
+    if isinstance(attachments, str | bytes) or not isinstance(attachments, Sequence):
+        raise InvalidRequest(f"attachments is a list of paths, not {type(attachments).__name__}")
+    try:
+        paths = [os.path.abspath(cwd / os.path.expanduser(path)) for path in attachments]
+        return {path: _image(path) for path in paths}
+    except (OSError, TypeError, ValueError) as error:
+        raise InvalidRequest(f"cannot attach a file: {error}") from None
+
+
+def _image(path: str) -> Image | None:
+    size = os.stat(path).st_size
+    if not os.path.isfile(path) or size > MAX_INLINE_BYTES:
+        return None
+    data = Path(path).read_bytes()
+    kind = next((kind for kind, signature in _IMAGE_SIGNATURES.items() if re.match(signature, data)), None)
+    return Image(kind, b64encode(data).decode()) if kind else None
+
+
+def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images: bool) -> Message:
+    inline = {path: image for path, image in files.items() if image and takes_images}
+    listed = "".join(f"\n\nAttached file: {path}" for path in files if path not in inline)
+    return Message(prompt.id, prompt.text + listed, prompt.literal, tuple(inline.values()))

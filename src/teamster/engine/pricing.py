@@ -1,0 +1,42 @@
+"""An estimate for a cost that the agent does not report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+
+from teamster.model.usage import Price, Usage
+
+
+def priced(usage: Usage, model: str | None, prices: Mapping[str, Price]) -> Usage:
+    if usage.cost_usd is not None or model is None or usage.input_tokens is None or usage.output_tokens is None:
+        return usage
+    name = model.rpartition("/")[2]  # some agents put the provider first
+    price = prices.get(model) or prices.get(name)
+    cost = price.cost(usage) if price else _listed_cost(usage, name)
+    return usage if cost is None else replace(usage, cost_usd=cost, cost_estimated=True)
+
+
+@cache
+def _has_price_list() -> bool:
+    return find_spec("genai_prices") is not None
+
+
+def _listed_cost(usage: Usage, model: str) -> float | None:
+    if not _has_price_list():
+        return None
+    import genai_prices
+
+    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    tokens = genai_prices.Usage(
+        input_tokens=(usage.input_tokens or 0) + read + written,  # here the cached ones are included
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+    try:
+        return float(genai_prices.calc_price(tokens, model).total_price)
+    except (LookupError, ValueError):
+        return None
