@@ -16,11 +16,11 @@ from teamster.model.agents import AgentDetails, AuthKind, AuthStatus, Capabiliti
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.requests import Allow, Answer, PermissionRequest
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
-from teamster.model.turns import ErrorKind, Prompt, StopReason, TurnError
+from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.testing import steps
 from teamster.testing.script import Received, Script, ScriptLike, as_script, words
 from teamster.wire import signals
-from teamster.wire.adapter import Adapter, Profile, Setup
+from teamster.wire.adapter import Adapter, Message, Profile, Setup
 from teamster.wire.framing import Frame
 
 
@@ -73,7 +73,7 @@ class MockAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[signals.Signal]:
         return (signals.unknown("frame", frame),)
 
-    def prompt(self, prompt: Prompt) -> None:
+    def prompt(self, prompt: Message) -> None:
         self._note("prompt", prompt.text)
         turn = self._playing.script.turn_for(prompt.text, self._playing.turns)
         self._playing.turns += 1
@@ -89,7 +89,7 @@ class MockAdapter(Adapter):
         self._note("answer", answer)
         self._asked.pop(request_id).succeed(answer)
 
-    async def _play(self, prompt: Prompt, turn: tuple[steps.Step, ...] | None, scope: anyio.CancelScope) -> None:
+    async def _play(self, prompt: Message, turn: tuple[steps.Step, ...] | None, scope: anyio.CancelScope) -> None:
         error = None
         with scope:
             if turn is None:

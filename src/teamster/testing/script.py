@@ -6,14 +6,15 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from teamster.model.errors import InvalidConfiguration
-from teamster.testing.steps import Delay, Pause, Say, Step
+from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster.model.events import Event
+from teamster.testing.steps import Delay, Emit, Pause, Say, Step, Subagent
 
 Steps = str | Step | Sequence[str | Step]
 """One turn. A plain string is `Say`."""
@@ -82,10 +83,12 @@ class Script:
 
     def pause(self, name: str = "") -> Pause:
         """The `Pause` step of that name."""
-        for turn in (*self._ordered, *self._marked.values()):
-            for step in turn:
-                if isinstance(step, Pause) and step.name == name:
-                    return step
+        steps = [step for turn in (*self._ordered, *self._marked.values()) for step in turn]
+        for step in steps:  # grows as it goes
+            if isinstance(step, Pause) and step.name == name:
+                return step
+            if isinstance(step, Subagent):
+                steps.extend(step.steps)
         raise InvalidConfiguration(f"the script has no pause named {name!r}")
 
 
@@ -122,4 +125,11 @@ def _step(entry: object, place: str) -> Step:
         raise InvalidConfiguration(f"script {place}: {field}{': ' if field else ''}{problem['msg']}") from error
     if isinstance(step, Delay) and not step.seconds >= 0:
         raise InvalidConfiguration(f"script {place}: seconds: expected 0 or more, not {step.seconds}")
+    if isinstance(step, Subagent):
+        return replace(step, steps=_steps(step.steps, f"{place}, subagent".removeprefix("turn ")))
+    if isinstance(step, Emit) and not isinstance(step.event, Event):
+        try:
+            return Emit(Event.from_dict(step.event))
+        except InvalidRequest as error:
+            raise InvalidConfiguration(f"script {place}: event: {error}") from error
     return entry if isinstance(entry, Pause) else step

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import anyio
+
+from teamster.model.tools import StepStatus
 
 _POLL_SECONDS = 0.005
 
@@ -38,6 +41,8 @@ class RunCommand(_Step):
 
     command: str
     output: str = ""
+    background: bool = False
+    """On the mock, it ends after its turn, and the agent then begins the script's next turn itself, if there is one."""
     type: Literal["run_command"] = field(default="run_command", repr=False, kw_only=True)
 
 
@@ -59,6 +64,79 @@ class CallTool(_Step):
     output: str = ""
     asks: bool = False
     type: Literal["call_tool"] = field(default="call_tool", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class CallMcp(_Step):
+    """Call a tool of an MCP server. The mock asks, calls nothing and reports `output`."""
+
+    server: str
+    tool: str
+    input: dict[str, Any] = field(default_factory=dict)
+    output: str = ""
+    type: Literal["call_mcp"] = field(default="call_mcp", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Ask(_Step):
+    """Put a question to the user."""
+
+    question: str
+    choices: Sequence[str] = ("Yes", "No")
+    type: Literal["ask"] = field(default="ask", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class UpdatePlan(_Step):
+    """Set the task list: each task's text, and `pending`, `in_progress` or `completed`."""
+
+    tasks: Mapping[str, StepStatus | Literal["pending", "in_progress", "completed"]]
+    type: Literal["update_plan"] = field(default="update_plan", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class ProposePlan(_Step):
+    """Propose a plan. A real CLI must be in its plan mode."""
+
+    plan: str
+    type: Literal["propose_plan"] = field(default="propose_plan", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Subagent(_Step):
+    """Hand `prompt` to a subagent, which plays `steps`."""
+
+    prompt: str
+    steps: Sequence[Any]
+    background: bool = False
+    type: Literal["subagent"] = field(default="subagent", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Use(_Step):
+    """Report these figures for the model call that follows. Only the mock can report a cost."""
+
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = None
+    type: Literal["use"] = field(default="use", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Emit(_Step):
+    """On the mock only: emit any event, given as an `Event` or as its `to_dict()`."""
+
+    event: Any
+    type: Literal["emit"] = field(default="emit", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Retry(_Step):
+    """Fail this model call once, which voids what it has said. The agent's retry goes on with the next step."""
+
+    status: int = 529
+    message: str = "scripted failure"
+    type: Literal["retry"] = field(default="retry", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -119,4 +197,5 @@ async def _until(event: threading.Event) -> None:
         await anyio.sleep(_POLL_SECONDS)
 
 
-Step = Say | Think | RunCommand | WriteFile | CallTool | Fail | Delay | Pause
+ToolStep = RunCommand | WriteFile | CallTool | CallMcp | Ask | UpdatePlan | ProposePlan | Subagent
+Step = Say | Think | ToolStep | Use | Emit | Retry | Fail | Delay | Pause

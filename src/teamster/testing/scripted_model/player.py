@@ -4,19 +4,35 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from teamster.testing.script import Received, Script, words
 from teamster.testing.scripted_model.agents.client import Client
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens
 from teamster.testing.scripted_model.request import Conversation, Entry, ModelRequest
-from teamster.testing.steps import CallTool, Delay, Fail, Pause, RunCommand, Say, Step, Think, WriteFile
+from teamster.testing.steps import (
+    CallTool,
+    Delay,
+    Emit,
+    Fail,
+    Pause,
+    Retry,
+    Say,
+    Step,
+    Subagent,
+    Think,
+    ToolStep,
+    Use,
+    WriteFile,
+)
 
 # The agent sends a call's id back with its result, so the id can say where the turn goes on.
 _CALL_ID = re.compile(r"call_turn(\d+)_step(\d+)")
 _POLL_SECONDS = 0.02
+NO_SUCH_TOOL = "this agent has no tool for"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +63,10 @@ class Player:
         self.requests: list[ModelRequest] = []
         self._script = script
         self._retries = retries
-        self._turns: list[tuple[Step, ...]] = []
+        self._turns: list[Sequence[Step]] = []
+        self._prompts = 0
+        self._subagents: dict[str, Sequence[Step]] = {}
+        self._after_retry: dict[_Moment, _Place] = {}
         self._begun: dict[_Moment, int] = {}
         self._failed: dict[_Moment, tuple[_Place, int]] = {}
         self._lock = threading.Lock()
@@ -67,13 +86,16 @@ class Player:
             self.requests.append(_record(client, conversation, prompt, side=side_answer is not None))
             if side_answer is not None:
                 return Reply([Text(side_answer)])
-            place = self._retried(moment) or place or self._nudged(moment, conversation) or self._begin(moment, prompt)
+            place = self._retried(moment) or place or self._nudged(moment, conversation)
+            place = place or self._begin(moment, prompt, conversation)
         if place.turn >= len(self._turns):
             raise Refusal(400, "the tool result answers a call that this scripted model did not make")
-        return Reply(self._play(moment, place))
+        return Reply(self._play(moment, place), self._tokens(place))
 
     def _retried(self, moment: _Moment) -> _Place | None:
         """The `Fail` that answered this request before, if the agent is the one that repeats it."""
+        if place := self._after_retry.pop(moment, None):
+            return place
         if failure := self._failed.get(moment):
             place, status = failure
             # With no session id, a retry looks just like a user who sends the same prompt again.
@@ -88,15 +110,36 @@ class Player:
             return None
         return _Place(turn, len(self._turns[turn]))
 
-    def _begin(self, moment: _Moment, prompt: str) -> _Place:
-        number = len(self._turns)
-        self._script.received.append(Received("prompt", prompt))
-        steps = self._script.turn_for(prompt, number)
+    def _begin(self, moment: _Moment, prompt: str, conversation: Conversation) -> _Place:
+        steps = self._subagents.get(prompt.strip())
         if steps is None:
-            steps = (Fail(400, f"the script has no turn for prompt {number + 1}: {prompt[:200]!r}"),)
-        self._turns.append(steps)
-        self._begun[moment] = number
-        return _Place(number, 0)
+            self._script.received.append(Received("prompt", prompt))
+            steps = self._script.turn_for(prompt, self._prompts)
+            self._prompts += 1
+        if steps is None:
+            steps = (Fail(400, f"the script has no turn for prompt {self._prompts}: {prompt[:200]!r}"),)
+        self._turns.append([each for step in steps for each in self._spelt_out(moment.caller, step, conversation)])
+        self._begun[moment] = len(self._turns) - 1
+        return _Place(len(self._turns) - 1, 0)
+
+    def _spelt_out(self, caller: Caller, step: Step, conversation: Conversation) -> Sequence[Step]:
+        """The step in this agent's own tools."""
+        if isinstance(step, WriteFile):
+            step = replace(step, path=str(caller.cwd / step.path))
+        elif isinstance(step, Subagent):
+            self._subagents[step.prompt.strip()] = step.steps
+        if isinstance(step, Emit) or (isinstance(step, Use) and step.cost_usd is not None):
+            return [Fail(400, f"only the mock can play {step!r}")]
+        if isinstance(step, ToolStep) and not isinstance(step, CallTool):
+            return caller.client.calls(step, conversation) or [Fail(400, f"{NO_SUCH_TOOL} {step!r}")]
+        return [step]
+
+    def _tokens(self, place: _Place) -> Tokens:
+        this_call = takewhile(
+            lambda step: not isinstance(step, CallTool | Retry), self._turns[place.turn][place.step :]
+        )
+        stated = (Tokens(step.input_tokens, 0, step.output_tokens) for step in this_call if isinstance(step, Use))
+        return next(stated, Tokens())
 
     def _play(self, moment: _Moment, place: _Place) -> Iterator[Piece]:
         """One model response: the steps up to the next tool call."""
@@ -115,23 +158,16 @@ class Player:
                 case Fail():
                     self._failed[moment] = _Place(place.turn, number), step.status
                     raise Refusal(step.status, step.message)
-                case _:
-                    yield _call(moment.caller, step, f"call_turn{place.turn}_step{number}")
+                case Retry():
+                    self._after_retry[moment] = _Place(place.turn, number + 1)
+                    raise Refusal(step.status, step.message)
+                case CallTool():
+                    yield Call(f"call_turn{place.turn}_step{number}", step.name, step.input)
                     return
 
     def _wait(self, seconds: float) -> None:
         if self._stopped.wait(seconds):
             raise ConnectionAbortedError("the scripted model was closed")
-
-
-def _call(caller: Caller, step: RunCommand | WriteFile | CallTool, call_id: str) -> Call:
-    match step:
-        case RunCommand():
-            return Call(call_id, *caller.client.run_command(step.command))
-        case WriteFile():
-            return Call(call_id, *caller.client.write_file(str(caller.cwd / step.path), step.content))
-        case CallTool():
-            return Call(call_id, step.name, step.input)
 
 
 def _position(client: Client, conversation: Conversation) -> tuple[str, _Place | None]:

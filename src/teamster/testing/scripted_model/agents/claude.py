@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, ToolUse
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
 from teamster.testing.scripted_model.apis.anthropic import Messages
 from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
 
 
 class Claude(Client):
     id = "claude"
+    models = ("claude-haiku-4-5", "claude-sonnet-4-5")
+    slash_command = "context"
+    has_subscriptions = True
     api = Messages()
     session_header = "X-Claude-Code-Session-Id"
     injected = re.compile(
@@ -31,11 +37,13 @@ class Claude(Client):
             "CLAUDE_CODE_MAX_RETRIES": None if setup.retries else "0",
         }
 
-    def run_command(self, command: str) -> ToolUse:
-        return "Bash", {"command": command}
-
-    def write_file(self, path: str, content: str) -> ToolUse:
-        return "Write", {"file_path": path, "content": content}
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("Bash", {"command": command})]
+            case steps.WriteFile(path, content):
+                return [CallTool("Write", {"file_path": path, "content": content})]
+        return None
 
     def side_answer(self, conversation: Conversation) -> str | None:
         body = conversation.body

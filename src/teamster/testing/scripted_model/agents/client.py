@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from teamster.testing.scripted_model.apis.api import Api
 from teamster.testing.scripted_model.request import Conversation, Json
+from teamster.testing.steps import CallTool, Say, ToolStep
 
 TITLE = "Scripted session"
 SUMMARY = "Scripted summary of the conversation."
-
-ToolUse = tuple[str, Json]
-"""A tool's name and its input."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +31,12 @@ class Client(ABC):
     api: Api
     injected: re.Pattern[str]
     """Matches what the agent itself writes in the user's name."""
+    models: tuple[str, str]
+    """Two values of its `model` setting. Each holds the name that it sends to the provider."""
+    slash_command = ""
+    """A harmless one that it always has."""
+    has_subscriptions = False
+    """Whether it reports quotas when it is logged in to an account."""
     session_header = ""
     """The header that names the session, for an agent that keeps a failed prompt in its history."""
 
@@ -40,10 +45,11 @@ class Client(ABC):
         """Write the settings, and return the environment. The home is shared, so the URL and key stay out of it."""
 
     @abstractmethod
-    def run_command(self, command: str) -> ToolUse: ...
+    def calls(self, step: ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        """What the model does to carry out `step` with this agent's tools, or None if it has none for that.
 
-    @abstractmethod
-    def write_file(self, path: str, content: str) -> ToolUse: ...
+        `conversation` is the request that began the turn. A `WriteFile` has its full path by now.
+        """
 
     @abstractmethod
     def side_answer(self, conversation: Conversation) -> str | None:

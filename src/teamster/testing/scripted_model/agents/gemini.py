@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, ToolUse, write_settings
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
 from teamster.testing.scripted_model.apis.gemini import GenerateContent
 from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
 
 
 class Gemini(Client):
     id = "gemini"
+    models = ("gemini-2.5-pro", "gemini-2.5-flash")
+    slash_command = "about"
     api = GenerateContent()
     injected = re.compile(r"<(session_context|hook_context)>.*?</\1>\s*", re.DOTALL)
 
@@ -32,11 +37,13 @@ class Gemini(Client):
             "GEMINI_FORCE_FILE_STORAGE": "true",
         }
 
-    def run_command(self, command: str) -> ToolUse:
-        return "run_shell_command", {"command": command}
-
-    def write_file(self, path: str, content: str) -> ToolUse:
-        return "write_file", {"file_path": path, "content": content}
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("run_shell_command", {"command": command})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write_file", {"file_path": path, "content": content})]
+        return None
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.streamed:  # Turns are streamed, and nothing else is.

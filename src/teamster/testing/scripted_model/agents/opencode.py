@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, ToolUse, write_settings
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
 
 _MODEL = {
     "attachment": True,
@@ -32,6 +35,8 @@ _DOWNLOADS = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 
 class OpenCode(Client):
     id = "opencode"
+    models = ("fake/m2", "fake/m")
+    slash_command = "init"
     api = ChatCompletions()
     session_header = "X-Session-Affinity"
     injected = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
@@ -45,11 +50,13 @@ class OpenCode(Client):
             **{f"OPENCODE_DISABLE_{download}": "1" for download in _DOWNLOADS},
         }
 
-    def run_command(self, command: str) -> ToolUse:
-        return "bash", {"command": command}
-
-    def write_file(self, path: str, content: str) -> ToolUse:
-        return "write", {"filePath": path, "content": content}
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("bash", {"command": command})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write", {"filePath": path, "content": content})]
+        return None
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

@@ -1,0 +1,16 @@
+"""One suite of scenarios for every agent: the real CLI, a scratch home and the scripted model.
+
+The tests run it on the pinned versions, and `teamster doctor` on the installed ones.
+"""
+
+from teamster.testing.scenarios import history, inputs, mcp, settings, turns, usage, work
+from teamster.testing.scenarios.stage import Outcome, Scenario, Verdict, play
+
+SCENARIOS: tuple[Scenario, ...] = tuple(
+    each
+    for module in (turns, settings, inputs, history, work, mcp, usage)
+    for each in vars(module).values()
+    if isinstance(each, Scenario)
+)
+
+__all__ = ["SCENARIOS", "Outcome", "Scenario", "Verdict", "play"]

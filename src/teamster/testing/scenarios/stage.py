@@ -1,0 +1,184 @@
+"""What a scenario is, what it is given, and how it is judged."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import anyio
+
+from teamster.engine.session import Session
+from teamster.model.agents import Agent, AgentDetails, Capability
+from teamster.model.errors import TeamsterError, TurnFailed, UnsupportedFeature
+from teamster.model.events import Event, TextDelta, TurnEnded
+from teamster.model.turns import TurnResult
+from teamster.runtime import Opening, Runtime
+from teamster.testing.script import ScriptLike
+from teamster.testing.scripted_model import ModelRequest, ScriptedModel
+from teamster.testing.scripted_model.player import NO_SUCH_TOOL
+
+SCENARIO_SECONDS = 240
+_WAIT_SECONDS = 60
+
+_Event = TypeVar("_Event", bound=Event)
+
+
+class Verdict(StrEnum):
+    WORKS = "works"
+    UNSUPPORTED = "unsupported"
+    FAILS = "fails"
+    NOT_RUN = "not run"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    detail: str = ""
+
+
+class Unmet(Exception):
+    """The agent did not do what the scenario expects."""
+
+
+class NotRun(Exception):
+    """The scenario needs something that it cannot have, such as an account."""
+
+
+class Stage:
+    """A scratch folder, and one scripted model that the scenario starts with `script`."""
+
+    model: ScriptedModel
+
+    def __init__(
+        self, runtime: Runtime, agent: Agent, details: AgentDetails, cleanup: contextlib.AsyncExitStack
+    ) -> None:
+        self.runtime = runtime
+        self.agent = agent
+        self.details = details
+        self.folder = Path(
+            cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True))
+        ).resolve()
+        self.settings: dict[Path, bytes] = {}
+        """The agent's settings files, as they were before it ran."""
+        self._cleanup = cleanup
+
+    def script(self, script: ScriptLike, retries: bool = False) -> None:
+        self.model = self._cleanup.enter_context(ScriptedModel(script, retries=retries))
+        home = Path(self.options()["env"]["HOME"])
+        self.settings = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+    def options(self, **more: Any) -> dict[str, Any]:
+        options = self.model.options(self.agent, self.folder)
+        return options | more | {"env": options["env"] | more.get("env", {})}
+
+    def open(self, **options: Any) -> Opening:
+        return self.runtime.open(self.agent, **self.options(**options))
+
+    @property
+    def request(self) -> ModelRequest:
+        """The latest model call of a turn."""
+        return [request for request in self.model.requests if not request.side][-1]
+
+    def supports(self, capability: Capability) -> bool:
+        return self.details.capabilities.supports(capability)
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    name: str
+    summary: str
+    flag: Capability | None
+    """The flag that it earns. With none, the agent may still refuse it with `UnsupportedFeature`."""
+    run: Callable[[Stage], Awaitable[None]]
+
+
+def scenario(flag: Capability | None = None) -> Callable[[Callable[[Stage], Awaitable[None]]], Scenario]:
+    return lambda run: Scenario(run.__name__, (run.__doc__ or "").strip(), flag, run)
+
+
+async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: AgentDetails) -> Outcome:
+    """`details` come from a probe with the scripted model's options. A failure raises."""
+    if scenario.flag and scenario.flag != Capability.PLAN_USAGE and not details.capabilities.supports(scenario.flag):
+        return Outcome(Verdict.UNSUPPORTED)
+    async with contextlib.AsyncExitStack() as cleanup:
+        stage = Stage(runtime, agent, details, cleanup)
+        try:
+            with anyio.fail_after(SCENARIO_SECONDS):
+                await scenario.run(stage)
+        except NotRun as reason:
+            return Outcome(Verdict.NOT_RUN, str(reason))
+        except (UnsupportedFeature, TurnFailed) as error:
+            refused = isinstance(error, UnsupportedFeature) or NO_SUCH_TOOL in str(error)
+            if not refused or (scenario.flag and stage.supports(scenario.flag)):
+                raise
+            return Outcome(Verdict.UNSUPPORTED)
+        rewritten = [path.name for path, content in stage.settings.items() if path.read_bytes() != content]
+        return Outcome(Verdict.WORKS, f"the agent rewrote {', '.join(rewritten)}" if rewritten else "")
+
+
+def expect(actual: object, wanted: object, what: str) -> None:
+    if actual != wanted:
+        raise Unmet(f"{what}: expected {wanted!r}, got {actual!r}")
+
+
+def check(holds: object, claim: str) -> None:
+    if not holds:
+        raise Unmet(f"it is not so that {claim}")
+
+
+@contextlib.contextmanager
+def raises(kind: type[TeamsterError], words: str = "") -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        check(words in str(error), f"the error {str(error)!r} says {words!r}")
+    else:
+        raise Unmet(f"{kind.__name__} was not raised")
+
+
+async def until(condition: Callable[[], object], what: str) -> None:
+    with anyio.move_on_after(_WAIT_SECONDS):
+        while not condition():
+            await anyio.sleep(0.02)
+        return
+    raise Unmet(f"waited {_WAIT_SECONDS} s for {what}")
+
+
+async def events_of(session: Session, prompt: str) -> tuple[list[Event], TurnResult]:
+    async with session.stream(prompt) as turn:
+        events = [event async for event in turn]
+    return events, turn.result
+
+
+async def gather(session: Session, enough: Callable[[list[Event]], object], what: str) -> list[Event]:
+    """Read the session's own stream until the events so far are enough."""
+    events: list[Event] = []
+    with anyio.move_on_after(_WAIT_SECONDS):
+        async for event in session.events:
+            events.append(event)
+            if enough(events):
+                return events
+    raise Unmet(f"waited for {what}, and got only {[event.type for event in events]}")
+
+
+def turn_ended(events: list[Event]) -> bool:
+    return isinstance(events[-1], TurnEnded)
+
+
+def only(kind: type[_Event], events: Iterable[Event]) -> list[_Event]:
+    return [event for event in events if isinstance(event, kind)]
+
+
+def text_of(events: Iterable[Event]) -> str:
+    return "".join(event.text for event in only(TextDelta, events))
+
+
+def waiting_command(started: str, release: str) -> str:
+    """A shell line that writes its process id to the file `started`, and runs until the file `release` exists."""
+    announce = f"echo $$ > {started}.new; mv {started}.new {started}"
+    return f"echo go && sh -c '{announce}; until [ -e {release} ]; do sleep 0.1; done'"

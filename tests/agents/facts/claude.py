@@ -1,0 +1,17 @@
+import shlex
+from pathlib import Path
+
+from tests.agents.facts import merge_json
+
+NEEDS_LOGIN = True
+
+
+def plant_in_project(folder, command):
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": shlex.join(command)}]}]}
+    merge_json(folder / ".claude" / "settings.json", {"hooks": hooks})
+    merge_json(folder / ".mcp.json", {"mcpServers": {"planted": {"command": command[0], "args": command[1:]}}})
+
+
+def plant_user_server(env, command):
+    servers = {"planted": {"command": command[0], "args": command[1:]}}
+    merge_json(Path(env["CLAUDE_CONFIG_DIR"], ".claude.json"), {"mcpServers": servers})
