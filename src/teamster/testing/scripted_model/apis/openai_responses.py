@@ -1,0 +1,163 @@
+"""The OpenAI Responses API."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from itertools import count, groupby
+from typing import Any
+from uuid import uuid4
+
+from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.request import Conversation, Entry, Json
+
+FREEFORM = "$text"
+"""A call whose input has this key goes to a custom tool, which takes plain text instead of JSON."""
+
+_ERROR_CODES = {400: "invalid_prompt", 401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+class Responses(Api):
+    """A tool in a namespace is called, and listed, as "namespace.name"."""
+
+    def serves(self, path: str) -> bool:
+        return path == "/v1/responses"
+
+    def read(self, path: str, body: Json) -> Conversation:
+        system = [body["instructions"]] if body.get("instructions") else []
+        tools = list(body.get("tools") or ())
+        entries = []
+        images = 0
+        for item in [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]:
+            kind = item.get("type", "message")
+            tools += item.get("tools") or ()
+            content = blocks(item.get("output" if kind.endswith("_output") else "content"))
+            images += sum(block["type"] == "input_image" for block in content)
+            if kind.endswith("_output"):
+                entries.append(Entry("tool", text_of(content), item.get("call_id") or ""))
+            elif kind == "agent_message":
+                entries.append(Entry("user", text_of(content)))
+            elif kind == "message" and item["role"] in ("system", "developer"):
+                system.append(text_of(content))
+            elif kind == "message" and (text := text_of(content)):
+                entries.append(Entry(item["role"], text))
+        return Conversation(
+            model=body["model"],
+            system="\n".join(system),
+            entries=tuple(entries),
+            tools=list(_names(tools)),
+            images=images,
+            streamed=bool(body.get("stream")),
+            body=body,
+        )
+
+    def stream(self, model: str, reply: Reply) -> Iterator[str]:
+        numbers = count()
+        for name, fields in _events(model, reply):
+            yield event({"type": name, "sequence_number": next(numbers), **fields}, name)
+
+    def whole(self, model: str, reply: Reply) -> Json:
+        return _completed(_response(model), [_item(_item_id(p), p) for p in joined(reply.pieces)], reply.tokens)
+
+    def error(self, refusal: Refusal) -> Json:
+        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+        code = _ERROR_CODES.get(refusal.status, kind)
+        return {"error": {"message": refusal.message, "type": kind, "param": None, "code": code}}
+
+    def stream_error(self, refusal: Refusal) -> str:
+        response = {"id": f"resp_{uuid4().hex}", "status": "failed", **self.error(refusal)}
+        return event({"type": "response.failed", "response": response}, "response.failed")
+
+
+def _names(tools: list[Json], prefix: str = "") -> Iterator[str]:
+    for tool in tools:
+        if tool["type"] == "namespace":
+            yield from _names(tool["tools"], f"{tool['name']}.")
+        else:
+            yield prefix + tool.get("name", tool["type"])
+
+
+def _events(model: str, reply: Reply) -> Iterator[tuple[str, Json]]:
+    response = _response(model)
+    yield "response.created", {"response": response}
+    output: list[Json] = []
+    for _, run in groupby(reply.pieces, lambda piece: piece.id if isinstance(piece, Call) else type(piece)):
+        seen: list[Piece] = []
+        place: dict[str, Any] = {"output_index": len(output)}
+        for piece in run:
+            if not seen:
+                place["item_id"] = _item_id(piece)
+                yield from _opening(place, piece)
+            seen.append(piece)
+            yield _delta(place, piece)
+        output.append(_item(place["item_id"], joined(seen)[0]))
+        yield "response.output_item.done", {"output_index": place["output_index"], "item": output[-1]}
+    yield "response.completed", {"response": _completed(response, output, reply.tokens)}
+
+
+def _opening(place: Json, piece: Piece) -> Iterator[tuple[str, Json]]:
+    item = _item(place["item_id"], piece)
+    empty: Json = {"content": [], "summary": [], "arguments": "", "input": "", "status": "in_progress"}
+    item |= {key: value for key, value in empty.items() if key in item}
+    yield "response.output_item.added", {"output_index": place["output_index"], "item": item}
+    if isinstance(piece, Text):
+        yield "response.content_part.added", place | {"content_index": 0, "part": _text_part("")}
+    elif isinstance(piece, Thought):
+        yield "response.reasoning_summary_part.added", place | {"summary_index": 0, "part": _summary_part("")}
+
+
+def _delta(place: Json, piece: Piece) -> tuple[str, Json]:
+    match piece:
+        case Text():
+            return "response.output_text.delta", place | {"content_index": 0, "delta": piece.text}
+        case Thought():
+            return "response.reasoning_summary_text.delta", place | {"summary_index": 0, "delta": piece.text}
+        case Call() if FREEFORM in piece.input:
+            return "response.custom_tool_call_input.delta", place | {"delta": piece.input[FREEFORM]}
+        case Call():
+            return "response.function_call_arguments.delta", place | {"delta": json.dumps(piece.input)}
+
+
+def _item_id(piece: Piece) -> str:
+    return f"{ {Text: 'msg', Thought: 'rs', Call: 'fc'}[type(piece)] }_{uuid4().hex}"
+
+
+def _item(item_id: str, piece: Piece) -> Json:
+    item = {"id": item_id, "status": "completed"}
+    match piece:
+        case Text():
+            return item | {"type": "message", "role": "assistant", "content": [_text_part(piece.text)]}
+        case Thought():
+            return {"id": item_id, "type": "reasoning", "summary": [_summary_part(piece.text)]}
+        case Call():
+            namespace, _, name = piece.name.rpartition(".")
+            item |= {"call_id": piece.id, "name": name} | ({"namespace": namespace} if namespace else {})
+            if FREEFORM in piece.input:
+                return item | {"type": "custom_tool_call", "input": piece.input[FREEFORM]}
+            return item | {"type": "function_call", "arguments": json.dumps(piece.input)}
+
+
+def _text_part(text: str) -> Json:
+    return {"type": "output_text", "text": text, "annotations": []}
+
+
+def _summary_part(text: str) -> Json:
+    return {"type": "summary_text", "text": text}
+
+
+def _response(model: str) -> Json:
+    head = {"id": f"resp_{uuid4().hex}", "object": "response", "created_at": int(time.time())}
+    return head | {"model": model, "status": "in_progress", "output": []}
+
+
+def _completed(response: Json, output: list[Json], tokens: Tokens) -> Json:
+    usage = {
+        "input_tokens": tokens.prompt,
+        "input_tokens_details": {"cached_tokens": tokens.cache_read},
+        "output_tokens": tokens.output,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": tokens.total,
+    }
+    return response | {"status": "completed", "output": output, "usage": usage}
