@@ -5,14 +5,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.support import WIRES, living_in
+from tests.faults.support import PAIRS, WIRES, living_in
 
 HERE = Path(__file__).parent
-BACKENDS = ("asyncio", "trio")
 
 
 def pytest_collection_modifyitems(config, items):
-    """The wires take turns at the event loops, so a test meets each of both. `--stress` runs every pair."""
+    """Without `--stress`, a test that does not choose its own wire or event loop runs on `PAIRS` alone."""
 
     def wanted(item):
         if HERE not in item.path.parents or "wire" not in item.fixturenames or config.getoption("--stress"):
@@ -20,7 +19,7 @@ def pytest_collection_modifyitems(config, items):
         if any(mark.args[0] in ("wire", "anyio_backend") for mark in item.iter_markers("parametrize")):
             return True
         params = item.callspec.params
-        return params["anyio_backend"] == BACKENDS[list(WIRES).index(params["wire"]) % len(BACKENDS)]
+        return (params["wire"], params["anyio_backend"]) in PAIRS
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

@@ -1,6 +1,7 @@
 """The wires that the fault tests run on, and ways to watch a session and its processes."""
 
 import contextlib
+import itertools
 import os
 
 import anyio
@@ -13,6 +14,8 @@ WIRES = {
     "claude": lambda path: Agent.at("claude", path),
     "acp": lambda path: Agent.acp("unruly", path),
 }
+# The wires take turns at the event loops, so that a test meets each of both without running on every pair.
+PAIRS = list(zip(WIRES, itertools.cycle(["asyncio", "trio"])))
 KNOWN_SESSION = "11111111-1111-4111-8111-111111111111"
 PATIENCE = 10
 

@@ -13,7 +13,7 @@ import pytest
 import trio
 
 from teamster.engine.supervisor import Supervisor
-from tests.faults.support import living_in, play, until
+from tests.faults.support import PAIRS, living_in, play, until
 
 
 @pytest.fixture
@@ -29,6 +29,7 @@ def holdings(backend):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.parametrize(("wire", "anyio_backend"), PAIRS)
 async def test_cycles_leave_nothing_behind(start, anyio_backend, sized):
     engines = weakref.WeakSet()
 
