@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import anyio
 
-from teamster.model.agents import AgentDetails, AuthStatus, Capabilities, Capability, SessionInfo
-from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, UnsupportedFeature
+from teamster.model.agents import AgentDetails, AuthStatus, Capability, SessionInfo
+from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed, UnsupportedFeature
+from teamster.model.events import CompactionStarted
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
 from teamster.model.tools import ToolKind
@@ -20,7 +20,10 @@ from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster.wire.signals import Signal
-from teamster_adapters.acp.decode import COMMANDS_LISTED, LOGIN_NEEDED, PROMPTS_ANSWERED, Decoder
+from teamster_adapters.acp import mcp
+from teamster_adapters.acp.decode import LOGIN_NEEDED, PROMPTS_ANSWERED, Decoder
+from teamster_adapters.acp.prompts import Author, Captured
+from teamster_adapters.acp.updates import COMMANDS_LISTED
 
 _VERSION = 1
 _COMMAND_LIST_SECONDS = 1.0
@@ -30,79 +33,138 @@ _WORD_JOINER = "\u2060"
 class AcpAdapter(Adapter):
     decoder_class: ClassVar[type[Decoder]] = Decoder
     gated: ClassVar[frozenset[ToolKind]] = frozenset()
+    earned: ClassVar[frozenset[Capability] | None] = None
+    """The capabilities whose scenarios a known agent passes. None goes by what the agent advertises."""
+    asking_modes: ClassVar[Mapping[str, str] | None] = None
+    """The modes in which it still asks, default first: the value shown, and the agent's id. None offers all."""
+    compact_command: ClassVar[str] = "/compact"
+    mcp_transports: ClassVar[frozenset[str]] = frozenset({"stdio", "http", "sse"})
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.decoder = self.decoder_class()
+        self.decoder = self._new_decoder()
         self.offers: Frame = {}
         """The agent's `agentCapabilities`."""
         self._ids = itertools.count(1)
+
+    def _new_decoder(self) -> Decoder:
+        decoder = self.decoder_class()
+        decoder.settings.asking_modes = self.asking_modes
+        return decoder
 
     def arguments(self) -> list[str]:
         return list(self.profile.args)
 
     async def open(self, resume: str | None) -> SessionInfo:
+        return await self._start(resume, forking=False)
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        return await self._start(token, forking=True)
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
         await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
-        self.decoder = self.decoder_class()
+        self.decoder = self._new_decoder()
         try:
-            hello = await self._initialize()
-            logged_in = await self._open_session(resume)
+            hello = await self.initialize()
+            if logged_in := await self._open_session(token, forking):
+                await self.session_opened()
         except RpcError as error:
             raise ProtocolFailed(self.agent.id, f"refused to open a session: {error}") from error
         if logged_in and self.options.purpose == Purpose.PROBE and self.decoder.settings.commands is None:
             with anyio.move_on_after(_COMMAND_LIST_SECONDS):  # the list follows the session's result, if it comes
                 await self.link.expect(COMMANDS_LISTED)
+        self.decoder.settings.capabilities = self.capabilities
         settings = self.decoder.settings.as_signal()
-        details = AgentDetails(
-            version=maybe_text(hello, "agentInfo", "version"),
-            auth=self.auth_status(logged_in),
-            capabilities=Capabilities(frozenset(self.capabilities())),
-            gated=self.gated,
-        )
-        details = replace(details, **settings.details)
+        details = AgentDetails(self.version(hello), self.auth_status(logged_in), gated=self.gated, **settings.details)
         return SessionInfo(self.agent, self.options.cwd, details, self.decoder.session_id or None, **settings.info)
+
+    def version(self, hello: Frame) -> str | None:
+        return maybe_text(hello, "agentInfo", "version")
 
     def auth_status(self, session_opened: bool) -> AuthStatus:
         # That a session opens does not prove a login: some agents find out only with the first prompt.
         return AuthStatus(None if session_opened else False, None, self.profile.login)
 
     def capabilities(self) -> set[Capability]:
-        return {Capability.PERMISSIONS} | ({Capability.RESUME} if self._resume_method() else set())
+        if self.earned is not None:
+            return set(self.earned)
+        advertised = {
+            Capability.PERMISSIONS: True,
+            Capability.MCP: True,  # every agent must take stdio servers
+            Capability.RESUME: self.resume_method(),
+            Capability.FORK: self.offers_session("fork"),
+            Capability.IMAGES: get(self.offers, "promptCapabilities", "image"),
+            Capability.SLASH_COMMANDS: self.decoder.settings.commands,
+        }
+        return {capability for capability, offered in advertised.items() if offered}
 
-    async def _initialize(self) -> Frame:
-        hello = await self.call("initialize", protocolVersion=_VERSION, clientCapabilities={})
+    def offers_session(self, method: str) -> bool:
+        return get(self.offers, "sessionCapabilities", method) is not None
+
+    def offers_transport(self, transport: str) -> bool:
+        return transport == "stdio" or get(self.offers, "mcpCapabilities", transport) is True
+
+    def client_capabilities(self) -> Frame:
+        return {"session": {"compaction": {}, "notices": {}}, "subagents": {}, "elicitation": {"form": {}}}
+
+    async def initialize(self) -> Frame:
+        hello = await self.call("initialize", protocolVersion=_VERSION, clientCapabilities=self.client_capabilities())
         if hello.get("protocolVersion") != _VERSION:
             raise ProtocolFailed(self.agent.id, f"speaks ACP version {hello.get('protocolVersion')}, not {_VERSION}")
         self.offers = mapping(hello, "agentCapabilities")
+        for name, server in self.options.mcp_servers.items():
+            if not self.offers_transport(server.transport):
+                raise UnsupportedFeature(self.agent.id, f"MCP over {server.transport}", f"the server {name!r} needs it")
         return hello
 
-    def _resume_method(self) -> str | None:
-        if get(self.offers, "sessionCapabilities", "resume") is not None:
+    def session_params(self) -> Frame:
+        """What `session/new`, `load`, `resume` and `fork` all take."""
+        return {"cwd": str(self.options.cwd), "mcpServers": mcp.listed(self.options.mcp_servers)}
+
+    def resume_method(self) -> str | None:
+        if self.offers_session("resume"):
             return "session/resume"
         return "session/load" if self.offers.get("loadSession") else None
 
-    async def _open_session(self, resume: str | None) -> bool:
-        """False if the agent wants a login first."""
-        method = self._resume_method() if resume else "session/new"
-        if method is None:
+    async def new_session(self) -> Frame:
+        """This and the next two give the opening result, with the session's id in `sessionId`."""
+        return await self.call("session/new", **self.session_params())
+
+    async def resume_session(self, token: str) -> Frame:
+        if (method := self.resume_method()) is None:
             raise UnsupportedFeature(self.agent.id, "resume")
-        params: Frame = {"cwd": str(self.options.cwd), "mcpServers": []}
-        id = next(self._ids)
-        if resume:
-            self.decoder.replaying, params["sessionId"] = id, resume
+        return await self.call_replaying(method, sessionId=token, **self.session_params()) | {"sessionId": token}
+
+    async def fork_session(self, token: str) -> Frame:
+        if not self.offers_session("fork"):
+            raise UnsupportedFeature(self.agent.id, "fork")
+        return await self.call_replaying("session/fork", sessionId=token, **self.session_params())
+
+    async def _open_session(self, token: str | None, forking: bool) -> bool:
+        """False if the agent wants a login first."""
         try:
-            result = jsonrpc.result_of(await self.link.call(id, jsonrpc.request(id, method, params)))
+            reopen = self.fork_session if forking else self.resume_session
+            result = await (reopen(token) if token else self.new_session())
         except RpcError as error:
-            if error.code == LOGIN_NEEDED:
+            if self.wants_login(error):
                 return False
-            if resume:
-                raise ResumeFailed(self.agent.id, resume, str(error)) from error
+            if token:
+                raise ResumeFailed(self.agent.id, token, str(error)) from error
             raise
-        self.decoder.session_id = resume or text(result, "sessionId")
+        self.decoder.session_id = text(result, "sessionId")
         if not self.decoder.session_id:
             raise ProtocolFailed(self.agent.id, "opened a session but gave it no id")
         self.decoder.settings.read(result)
         return True
+
+    def wants_login(self, error: RpcError) -> bool:
+        return bool(error.code == LOGIN_NEEDED)
+
+    async def session_opened(self) -> None:
+        """The user's settings, or the saved session, may have chosen a mode that does not ask."""
+        mode = self.decoder.settings.options.get("mode")
+        if self.asking_modes and mode and mode.choices and mode.value not in mode.choices:
+            await self.configure("mode", next(iter(mode.choices)))
 
     async def configure(self, id: str, value: str) -> None:
         settings = self.decoder.settings
@@ -119,23 +181,85 @@ class AcpAdapter(Adapter):
         id = next(self._ids)
         return jsonrpc.result_of(await self.link.call(id, jsonrpc.request(id, method, params)))
 
+    async def call_replaying(self, method: str, **params: Any) -> Frame:
+        """A call that may replay the history before its result. The replay is dropped."""
+        id = self.decoder.replaying = next(self._ids)
+        return jsonrpc.result_of(await self.link.call(id, jsonrpc.request(id, method, params)))
+
+    def send_call(self, method: str, params: Frame, on_result: Callable[[Frame], Iterable[Signal]]) -> None:
+        """A call that nothing awaits. `on_result` decodes its response frame, in the order of the wire."""
+        id = next(self._ids)
+        self.decoder.on_result[id] = on_result
+        self.link.send(jsonrpc.request(id, method, params))
+
+    def send_steer(self, message: Message, method: str, params: Frame, taken: Callable[[Frame], bool]) -> None:
+        """Steer by a call whose response frame says whether it was `taken`. The turn's end waits for that."""
+        steers = self.decoder.steers
+        steers.sent(message.id)
+        self.send_call(method, params, lambda frame: steers.settle(message.id, taken(frame)))
+
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self.decoder.decode(frame)
 
-    def prompt(self, message: Message) -> None:
+    def prompt_params(self, message: Message) -> Frame:
         words = message.text
-        if words.lstrip().startswith(("/", "$")) and message.literal:
-            words = (
-                _WORD_JOINER + words
-            )  # ACP has no literal mode; an invisible character keeps it from being a command
+        if message.literal and words.lstrip().startswith(("/", "$")):
+            words = _WORD_JOINER + words  # ACP has no literal mode, and this invisible character ends the command
+        images = [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in message.images]
+        return {"sessionId": self.decoder.session_id, "prompt": [{"type": "text", "text": words}, *images]}
+
+    def command_in(self, message: Message) -> str | None:
+        """The listed slash command that the message runs."""
+        if message.literal or not message.text.startswith("/"):
+            return None
+        name = message.text.split(maxsplit=1)[0][1:]
+        return name if any(command.name == name for command in self.decoder.settings.commands or ()) else None
+
+    def prompt(self, message: Message) -> None:
+        name = self.command_in(message)
+        if name and (author := self.decoder.command_author(name)) is not Author.MODEL:
+            self.decoder.captured = Captured(author)
         id = next(self._ids)
         self.decoder.prompts[id] = message.id
-        params = {"sessionId": self.decoder.session_id, "prompt": [{"type": "text", "text": words}]}
-        self.link.send(jsonrpc.request(id, "session/prompt", params))
+        self.link.send(jsonrpc.request(id, "session/prompt", self.prompt_params(message)))
+
+    async def hidden_prompt(self, words: str) -> Captured:
+        """Run a prompt between turns, and give its text and result instead of showing them. Raises `TurnFailed`."""
+        decoder = self.decoder
+        captured = decoder.captured = Captured()
+        try:
+            captured.result = await self.call("session/prompt", **self.prompt_params(Message("", words)))
+        except RpcError as error:
+            failure = decoder.failure(error)
+            raise TurnFailed(failure.message, status=failure.status) from error
+        finally:
+            decoder.captured = None
+        self.link.emit(*decoder.used(captured.result))
+        return captured
+
+    async def compact(self) -> None:
+        decoder = self.decoder
+        before = decoder.context_tokens
+        decoder.compacting_on_request, decoder.compaction_reported = True, False
+        self.link.emit(CompactionStarted())
+        try:
+            captured = await self.hidden_prompt(self.compact_command)
+            if captured.failure or captured.result.get("stopReason") != "end_turn":
+                raise TurnFailed(captured.failure or f"the compaction ended with {captured.result.get('stopReason')}")
+            tokens = self.compaction_tokens(captured, before)
+            if not decoder.compaction_reported:
+                self.link.emit(decoder.compacted(*tokens))
+        finally:
+            decoder.compacting_on_request = False
+
+    def compaction_tokens(self, captured: Captured, before: int | None) -> tuple[int | None, int | None]:
+        """The context's size before and after. Raise `TurnFailed` here if the text says that nothing was compacted."""
+        after = self.decoder.context_tokens
+        return before, after if after != before else None
 
     def interrupt(self) -> None:
-        if self.decoder.prompts:
-            self.decoder.cancelling = True
+        if self.decoder.prompts or self.decoder.steers.holding:
+            self.decoder.cancelling = bool(self.decoder.prompts)
             self.link.send(jsonrpc.notification("session/cancel", {"sessionId": self.decoder.session_id}))
 
     def answer(self, request_id: str, answer: Answer) -> None:

@@ -5,23 +5,22 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
-from teamster.model.events import ContextUsage, Diagnostic, DiagnosticLevel
-from teamster.model.requests import PermissionRequest
-from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.events import CommandOutput, PlanProposed
+from teamster.model.requests import PermissionRequest, QuestionRequest, Request
+from teamster.model.tools import ToolCall
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.model.usage import Usage
 from teamster.wire import jsonrpc, signals
-from teamster.wire.fields import count, mapping, mappings, maybe_text, text
+from teamster.wire.fields import count, mapping, mappings, text
 from teamster.wire.framing import Frame
-from teamster.wire.signals import Signal, Text
-from teamster_adapters.acp import tools
-from teamster_adapters.acp.permissions import Asking
-from teamster_adapters.acp.settings import Settings
+from teamster.wire.signals import Signal
+from teamster_adapters.acp.forms import Form
+from teamster_adapters.acp.permissions import Asking, Pending
+from teamster_adapters.acp.prompts import Author, Steers
+from teamster_adapters.acp.updates import Updates
 
 LOGIN_NEEDED = -32000
-COMMANDS_LISTED = "commands listed"
 PROMPTS_ANSWERED = "prompts answered"
 
 _REQUEST_CANCELLED = -32800
@@ -32,34 +31,25 @@ _STOPS = {
     "max_tokens": StopReason.LIMIT,
     "max_turn_requests": StopReason.LIMIT,
 }
-_SILENT_UPDATES = frozenset({"user_message_chunk", "session_info_update"})
+_SILENT_UPDATES = frozenset({"user_message_chunk", "session_info_update", "compaction_summary_chunk"})
 _NEVER_REPLAYED = frozenset({"available_commands_update", "config_option_update", "current_mode_update"})
 _HTTP_STATUS = r"(?:^|\(|HTTP |status(?: code)?:? |error: )([45]\d\d)\b"
 
 
-class Decoder:
+class Decoder(Updates):
     def __init__(self) -> None:
+        super().__init__()
         self.session_id = ""
-        self.settings = Settings()
         self.replaying: int | None = None
         """The call whose result ends a replay of history."""
         self.prompts: dict[int, str] = {}
         """The prompt of each `session/prompt` call that has no result yet."""
-        self.asked: dict[str, Asking] = {}
-        self.cancelling = False
-        self.tools: dict[str, ToolCall] = {}
-        self._request_ids = map("q{}".format, itertools.count(1))
-        self.updates: dict[str, Callable[[Frame], Iterable[Signal]]] = {
-            "agent_message_chunk": self._chunk,
-            "agent_thought_chunk": self._chunk,
-            "tool_call": self.tool_update,
-            "tool_call_update": self.tool_update,
-            "usage_update": self.usage_update,
-            "available_commands_update": self._commands_update,
-            "config_option_update": self._options_update,
-            "current_mode_update": self._mode_update,
-            "notice": self._notice,
-        }
+        self.on_result: dict[int, Callable[[Frame], Iterable[Signal]]] = {}
+        """For each call that nothing awaits, what its response frame means."""
+        self.steers = Steers()
+        self.asked: dict[str, Pending] = {}
+        self.request_ids = map("q{}".format, itertools.count(1))
+        self._reports_usage = False
 
     def decode(self, frame: Frame) -> Iterable[Signal]:
         try:  # nearly every frame is a text chunk
@@ -67,7 +57,7 @@ class Decoder:
             update = params["update"]
             if update["sessionUpdate"] == "agent_message_chunk" and params["sessionId"] == self.session_id:
                 words = update["content"]["text"]
-                if type(words) is str and self.replaying is None and "id" not in frame:
+                if type(words) is str and self.replaying is None and self.captured is None and "id" not in frame:
                     return self.said(words, update)
         except (KeyError, TypeError):
             pass
@@ -77,22 +67,36 @@ class Decoder:
         method, params = text(frame, "method"), mapping(frame, "params")
         return self.request(method, params, frame) if "id" in frame else self.notification(method, params, frame)
 
-    def said(self, words: str, update: Frame) -> Iterable[Signal]:
-        return (Text(words, update.get("messageId") or ""),) if words else ()
-
-    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
-        return (Text(words, text(update, "messageId"), reasoning=True),) if words else ()
-
     def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
-        if method != "session/request_permission":
+        if method == "session/request_permission":
+            yield from self.permission(params, frame)
+        elif method == "elicitation/create" and params.get("mode") == "form":
+            form = Form(frame["id"], params)
+            tool = self.tools.get(self.tool_id(text(params, "sessionId"), params))
+            yield from self.ask(QuestionRequest(next(self.request_ids), form.questions, tool), form, params)
+        else:
             yield signals.Send(jsonrpc.refusal(frame["id"], method))
             yield signals.unknown(f"request {method!r}", frame)
-            return
-        id = next(self._request_ids)
-        asking = self.asked[id] = Asking(frame["id"], mappings(params, "options"))
-        update = mapping(params, "toolCall")
-        tool = self._merge(text(update, "toolCallId") or id, update | {"status": "pending"})
-        yield signals.Asked(PermissionRequest(id, tool, asking.offered))
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        id, update = next(self.request_ids), mapping(params, "toolCall")
+        asking = Asking(frame["id"], mappings(params, "options"))
+        tool = self.merge(self.tool_id(text(params, "sessionId"), update) or id, update | {"status": "pending"})
+        plan = self.proposed_plan(tool, update)
+        if plan is not None:
+            yield PlanProposed(plan)
+        yield from self.ask(PermissionRequest(id, tool, asking.offered, plan), asking, params)
+
+    def proposed_plan(self, tool: ToolCall, update: Frame) -> str | None:
+        """The plan, if this request is to leave the plan mode and carry it out."""
+        if update.get("kind") == "switch_mode" and self.settings.value("mode") == "plan":
+            return text(tool.input, "plan") or tool.output
+        return None
+
+    def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
+        self.asked[request.id] = pending
+        yield from self.release_text()
+        yield signals.Asked(request, self.subagents.get(text(params, "sessionId")))
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         if method == "$/cancel_request":
@@ -108,6 +112,8 @@ class Decoder:
             yield signals.unknown(f"notification {method!r}", frame)
         elif kind in _SILENT_UPDATES or (self.replaying is not None and kind not in _NEVER_REPLAYED):
             return
+        elif (session := text(params, "sessionId")) in self.subagents:
+            yield from self.child_update(session, update)
         elif self.session_id and params.get("sessionId") != self.session_id:
             yield signals.unknown("session", frame)
         elif handler := self.updates.get(kind):
@@ -115,67 +121,42 @@ class Decoder:
         else:
             yield signals.unknown(f"update {kind!r}", frame)
 
-    def _chunk(self, update: Frame) -> Iterable[Signal]:
-        words = maybe_text(update, "content", "text")
-        if words is None:
-            kind = text(update, "content", "type")
-            return [signals.unknown(f"content {kind!r}", update) if kind else signals.malformed("chunk", update)]
-        return (self.said if update["sessionUpdate"] == "agent_message_chunk" else self.thought)(words, update)
-
-    def tool_update(self, update: Frame) -> Iterator[Signal]:
-        if not (id := text(update, "toolCallId")):
-            yield signals.malformed("tool call", update)
-            return
-        tool = self._merge(id, update)
-        if tool.status.final:
-            del self.tools[id]
-            if self.cancelling and tool.kind == ToolKind.EXECUTE:  # some call a killed command `completed`
-                tool = replace(tool, status=ToolStatus.CANCELLED)
-        yield signals.ToolSeen(tool, extensions=mapping(update, "_meta"))
-
-    def _merge(self, id: str, update: Frame) -> ToolCall:
-        tool = self.tools[id] = self.refine(tools.merged(self.tools.get(id) or ToolCall(id), update), update)
-        return tool
-
-    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
-        """Fill in what this agent says in its own way."""
-        return tool
-
-    def usage_update(self, update: Frame) -> Iterator[Signal]:
-        if (used := count(update, "used")) is not None:
-            yield ContextUsage(used, count(update, "size") or None)
-
-    def _commands_update(self, update: Frame) -> Iterator[Signal]:
-        self.settings.read_commands(update)
-        yield self.settings.as_signal()
-        yield signals.Response(COMMANDS_LISTED, update)
-
-    def _options_update(self, update: Frame) -> Iterator[Signal]:
-        self.settings.read(update)
-        yield self.settings.as_signal()
-
-    def _mode_update(self, update: Frame) -> Iterator[Signal]:
-        self.settings.note("mode", text(update, "currentModeId"))
-        yield self.settings.as_signal()
-
-    def _notice(self, update: Frame) -> Iterator[Signal]:
-        level = DiagnosticLevel.INFO if update.get("severity") == "info" else DiagnosticLevel.WARNING
-        yield Diagnostic("notice", text(update, "title"), level, extensions=update)
-
     def _response(self, frame: Frame) -> Iterator[Signal]:
         id = frame.get("id")
         if type(id) is not int:
             yield signals.unknown("frame", frame)
         elif id in self.prompts:
-            yield from self.prompt_answered(self.prompts.pop(id), frame)
+            yield from self._command_output(frame)
+            for signal in self.prompt_answered(self.prompts.pop(id), frame):
+                yield from self.steers.end(signal) if isinstance(signal, signals.TurnDone) else (signal,)
             if not self.prompts:
                 self.cancelling = False
                 self.tools.clear()
                 yield signals.Response(PROMPTS_ANSWERED, frame)
+        elif handler := self.on_result.pop(id, None):
+            yield from handler(frame)
         else:
             if id == self.replaying:
                 self.replaying = None
             yield signals.Response(id, frame)
+
+    def command_author(self, name: str) -> Author:
+        """Who answers that listed command. A result without usage tells only on an agent that reports usage."""
+        return Author.EITHER if self._reports_usage else Author.MODEL
+
+    def used_model(self, result: Frame) -> bool:
+        return bool(count(result, "usage", "totalTokens"))
+
+    def _command_output(self, frame: Frame) -> Iterator[Signal]:
+        captured, self.captured = self.captured, None
+        result = mapping(frame, "result")
+        self._reports_usage |= self.used_model(result)
+        if captured is None:
+            return
+        if self.used_model(result) or result.get("stopReason") != "end_turn":
+            yield from captured.release()
+        if captured.parts:
+            yield CommandOutput(captured.text)
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
         try:

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny
 from teamster.wire import jsonrpc
 from teamster.wire.framing import Frame
+
+
+class Pending(Protocol):
+    """A request of the agent's that waits for an answer."""
+
+    @property
+    def wire_id(self) -> Any: ...
+
+    def response(self, answer: Answer) -> Frame: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from teamster.model.agents import ConfigOption, ModelInfo, SlashCommand
+from teamster.model.agents import Capabilities, Capability, ConfigOption, ModelInfo, SlashCommand
 from teamster.wire.fields import get, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import InfoChanged
@@ -16,6 +17,10 @@ class Settings:
     def __init__(self) -> None:
         self.options: dict[str, ConfigOption] = {}
         self.commands: tuple[SlashCommand, ...] | None = None
+        self.asking_modes: Mapping[str, str] | None = None
+        """The modes on offer, each with the agent's id for it. None offers all, under the agent's ids."""
+        self.capabilities: Callable[[], set[Capability]] | None = None
+        """Asked again at each change, since an agent lists its commands after the session has opened."""
         self._wire_ids: dict[str, str] = {}
         self._model_descriptions: dict[str, str] = {}
 
@@ -33,9 +38,22 @@ class Settings:
             self._add(id, text(option, "name"), maybe_text(option, "currentValue"), choices, "value")
 
     def _add(self, id: str, name: str, value: str | None, choices: list[Frame], key: str) -> None:
-        self.options[id] = ConfigOption(id, name, value, {text(each, key): text(each, "name") for each in choices})
+        labels = {text(each, key): text(each, "name") for each in choices}
+        if id == "mode" and self.asking_modes is not None:
+            labels = {shown: labels[mode] for shown, mode in self.asking_modes.items() if mode in labels}
+            value = value and self._shown_mode(value)
+        self.options[id] = ConfigOption(id, name, value, labels)
         if id == "model":
             self._model_descriptions = {text(each, key): text(each, "description") for each in choices}
+
+    def _shown_mode(self, wire_id: str) -> str:
+        return next((shown for shown, mode in (self.asking_modes or {}).items() if mode == wire_id), wire_id)
+
+    def value(self, id: str) -> str | None:
+        return self.options[id].value if id in self.options else None
+
+    def note_mode(self, wire_id: str) -> None:
+        self.note("mode", self._shown_mode(wire_id))
 
     def read_commands(self, update: Frame) -> None:
         self.commands = tuple(
@@ -49,6 +67,8 @@ class Settings:
 
     def change(self, id: str, value: str) -> tuple[str, Frame]:
         """The method and parameters that set an option."""
+        if id == "mode" and self.asking_modes:
+            value = self.asking_modes.get(value, value)
         if id in self._wire_ids:
             return "session/set_config_option", {"configId": self._wire_ids[id], "value": value}
         return f"session/set_{id}", {f"{id}Id": value}
@@ -56,9 +76,11 @@ class Settings:
     def as_signal(self) -> InfoChanged:
         model = self.options.get("model")
         choices = model.choices if model else {}
-        details = {
+        details: dict[str, object] = {
             "config_options": tuple(self.options.values()),
             "models": tuple(ModelInfo(id, name, self._model_descriptions.get(id, "")) for id, name in choices.items()),
             "commands": self.commands or (),
         }
+        if self.capabilities:
+            details["capabilities"] = Capabilities(frozenset(self.capabilities()))
         return InfoChanged({"model": model.value if model else None}, details)

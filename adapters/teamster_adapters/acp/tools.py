@@ -9,6 +9,7 @@ from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 
 _KINDS = {kind.value: kind for kind in ToolKind}
+_OURS = (ToolKind.MCP, ToolKind.SUBAGENT)  # ACP has no such kinds, so a later update must not undo them
 _STATUSES = {
     "pending": ToolStatus.PENDING,
     "in_progress": ToolStatus.RUNNING,
@@ -19,7 +20,7 @@ _STATUSES = {
 
 def merged(tool: ToolCall, update: Frame) -> ToolCall:
     """A field that the update leaves out keeps its value; `content` replaces, it does not append."""
-    kind = _KINDS.get(text(update, "kind"), tool.kind)
+    kind = tool.kind if tool.kind in _OURS else _KINDS.get(text(update, "kind"), tool.kind)
     input = mapping(update, "rawInput") or tool.input
     content = mappings(update, "content")
     diffs = tuple(_diff(part) for part in content if part.get("type") == "diff") or tool.diffs
@@ -30,7 +31,7 @@ def merged(tool: ToolCall, update: Frame) -> ToolCall:
         kind=kind,
         title=text(update, "title") or tool.title,
         status=_STATUSES.get(text(update, "status"), tool.status),
-        name=maybe_text(update, "name") or tool.name,
+        name=tool.name if tool.kind == ToolKind.MCP else maybe_text(update, "name") or tool.name,
         input=input,
         command=maybe_text(input, "command") if kind == ToolKind.EXECUTE else None,
         paths=tuple(dict.fromkeys(filter(None, [*located, *(diff.path for diff in diffs)]))),

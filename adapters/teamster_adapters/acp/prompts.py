@@ -1,0 +1,74 @@
+"""Two things that a prompt may need kept back: its text, and its turn's end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Steered, Text, TurnDone
+
+
+class Author(Enum):
+    """Who writes the text that answers a slash command."""
+
+    MODEL = auto()
+    AGENT = auto()
+    EITHER = auto()
+    """Only the prompt's result tells, so the text waits for it, or for a thought or a tool call."""
+
+
+@dataclass(slots=True)
+class Captured:
+    """The text of a hidden prompt or a slash command."""
+
+    author: Author = Author.AGENT
+    parts: list[Text] = field(default_factory=list)
+    result: Frame = field(default_factory=dict)
+    failure: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+    def sift(self, decoded: Iterable[Signal]) -> Iterator[Signal]:
+        for signal in decoded:
+            if not isinstance(signal, Text) or self.author is Author.MODEL:
+                yield signal
+            elif not signal.reasoning:
+                self.parts.append(signal)
+            elif self.author is Author.EITHER:
+                yield from (*self.release(), signal)
+
+    def release(self) -> list[Text]:
+        if self.author is not Author.EITHER:
+            return []
+        self.author, parts, self.parts = Author.MODEL, self.parts, []
+        return parts
+
+
+class Steers:
+    """Holds a turn's end until each of its steering messages is either taken or sure never to run."""
+
+    def __init__(self) -> None:
+        self.unsettled: set[str] = set()
+        self._end: TurnDone | None = None
+
+    @property
+    def holding(self) -> bool:
+        return self._end is not None
+
+    def sent(self, message_id: str) -> None:
+        self.unsettled.add(message_id)
+
+    def settle(self, message_id: str, taken: bool) -> list[Signal]:
+        if message_id not in self.unsettled:
+            return []
+        self.unsettled.remove(message_id)
+        settled: list[Signal] = [Steered(message_id)] if taken else []
+        return settled + self.end(self._end) if self._end else settled
+
+    def end(self, done: TurnDone) -> list[Signal]:
+        self._end = done if self.unsettled else None
+        return [] if self.unsettled else [done]

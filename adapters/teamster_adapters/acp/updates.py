@@ -1,0 +1,182 @@
+"""What `session/update` carries, as signals. `Decoder` adds the requests and the prompts' results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from teamster.model import events
+from teamster.model.events import Diagnostic, DiagnosticLevel
+from teamster.model.tools import PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
+from teamster.wire import signals
+from teamster.wire.fields import count, mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.acp import tools
+from teamster_adapters.acp.prompts import Captured
+from teamster_adapters.acp.settings import Settings
+
+COMMANDS_LISTED = "commands listed"
+
+_STEPS = {status.value: status for status in StepStatus}
+_SUBAGENT_ENDS = {"cancelled": ToolStatus.CANCELLED, "error": ToolStatus.FAILED}
+_TOOL_UPDATES = ("tool_call", "tool_call_update")
+
+
+class Updates:
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.cancelling = False
+        self.captured: Captured | None = None
+        """Where the text goes while it may not be the model's answer."""
+        self.compacting_on_request = False
+        self.compaction_reported = False
+        """Whether the agent itself has reported the end of the compaction that was asked for."""
+        self.context_tokens: int | None = None
+        self.tools: dict[str, ToolCall] = {}
+        self.subagents: dict[str, str] = {}
+        """For each child session, the id of the call that stands for it."""
+        self._compactions: dict[str, str] = {}
+        self.updates: dict[str, Callable[[Frame], Iterable[Signal]]] = {
+            "agent_message_chunk": self._chunk,
+            "agent_thought_chunk": self._chunk,
+            "tool_call": self.tool_update,
+            "tool_call_update": self.tool_update,
+            "plan": self.plan_update,
+            "usage_update": self.usage_update,
+            "compaction_update": self.compaction_update,
+            "subagent_update": self.subagent_update,
+            "available_commands_update": self._commands_update,
+            "config_option_update": self._options_update,
+            "current_mode_update": self._mode_update,
+            "notice": self._notice,
+        }
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        return (Text(words, update.get("messageId") or ""),) if words else ()
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        return (Text(words, text(update, "messageId"), reasoning=True),) if words else ()
+
+    def _chunk(self, update: Frame) -> Iterable[Signal]:
+        words = maybe_text(update, "content", "text")
+        if words is None:
+            kind = text(update, "content", "type")
+            return [signals.unknown(f"content {kind!r}", update) if kind else signals.malformed("chunk", update)]
+        decoded = (self.said if update["sessionUpdate"] == "agent_message_chunk" else self.thought)(words, update)
+        return self.captured.sift(decoded) if self.captured else decoded
+
+    def release_text(self) -> Iterable[Signal]:
+        """A model is at work, so what was kept back as a command's possible output is its answer."""
+        return self.captured.release() if self.captured else ()
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        if not (id := text(update, "toolCallId")):
+            yield signals.malformed("tool call", update)
+            return
+        yield from self.release_text()
+        before = self.tools.get(id)
+        tool = self.merge(id, update)
+        if tool.status.final:
+            del self.tools[id]
+            if self.cancelling and tool.kind == ToolKind.EXECUTE:  # some call a killed command `completed`
+                tool = replace(tool, status=ToolStatus.CANCELLED)
+        elif before and (more := self.new_output(before, tool)):
+            yield events.ToolOutputDelta(id, more)
+            if replace(tool, output=before.output) == before:
+                return
+        yield signals.ToolSeen(tool, extensions=mapping(update, "_meta"))
+
+    def new_output(self, before: ToolCall, tool: ToolCall) -> str:
+        """What a running tool has added to its output. Content that was replaced shows only in the snapshot."""
+        old, new = before.output or "", tool.output or ""
+        return new[len(old) :] if tool.status == ToolStatus.RUNNING and new.startswith(old) else ""
+
+    def merge(self, id: str, update: Frame) -> ToolCall:
+        tool = tools.merged(self.tools.get(id) or ToolCall(id), update)
+        for part in mappings(update, "content"):
+            if part.get("type") == "session" and self.subagents.setdefault(text(part, "sessionId"), id) == id:
+                tool = replace(tool, kind=ToolKind.SUBAGENT)
+        tool = self.tools[id] = self.refine(tool, update)
+        return tool
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        """Fill in what this agent says in its own way."""
+        return tool
+
+    def subagent_update(self, update: Frame) -> Iterator[Signal]:
+        if not (session := text(update, "sessionId")):
+            yield signals.malformed("subagent update", update)
+            return
+        id = self.subagents.setdefault(session, session)
+        if id != session:  # a call of the agent's own stands for it, and has its own updates
+            return
+        tool = self.tools.get(id) or ToolCall(id, ToolKind.SUBAGENT, status=ToolStatus.RUNNING)
+        status = ToolStatus.RUNNING if mapping(update, "state") else tool.status
+        if text(update, "state", "state") == "idle":
+            status = _SUBAGENT_ENDS.get(text(update, "state", "stopReason"), ToolStatus.COMPLETED)
+        title = text(update, "title") or tool.title or text(update, "description")
+        tool = self.tools[id] = replace(tool, title=title, status=status)
+        yield signals.ToolSeen(tool, extensions=mapping(update, "_meta"))
+
+    def child_update(self, session: str, update: Frame) -> Iterator[Signal]:
+        """A subagent's text and tools, nested under its call. Its settings and context are not the session's."""
+        parent, kind = self.subagents[session], text(update, "sessionUpdate")
+        if kind in _TOOL_UPDATES:
+            update = update | {"toolCallId": self.tool_id(session, update)}
+        elif kind not in ("agent_message_chunk", "agent_thought_chunk", "subagent_update"):
+            return
+        for signal in self.updates[kind](update):
+            yield replace(signal, parent=parent) if isinstance(signal, Text | signals.ToolSeen) else signal
+
+    def tool_id(self, session: str, update: Frame) -> str:
+        id = text(update, "toolCallId")
+        return f"{session}/{id}" if id and session in self.subagents else id  # ids are unique only within a session
+
+    def plan_update(self, update: Frame) -> Iterator[Signal]:
+        entries = mappings(update, "entries")
+        steps = (
+            PlanStep(text(each, "content"), _STEPS.get(text(each, "status"), StepStatus.PENDING)) for each in entries
+        )
+        yield events.PlanUpdated(tuple(steps))
+
+    def usage_update(self, update: Frame) -> Iterator[Signal]:
+        if (used := count(update, "used")) is not None:
+            self.context_tokens = used
+            yield events.ContextUsage(used, count(update, "size") or None)
+
+    def compaction_update(self, update: Frame) -> Iterator[Signal]:
+        id, status = text(update, "compactionId"), text(update, "status")
+        earlier, self._compactions[id] = self._compactions.get(id), status
+        if earlier is None and not self.compacting_on_request:
+            yield events.CompactionStarted(automatic=True)
+        if status == earlier:
+            return
+        if status == "completed":
+            yield self.compacted(self.context_tokens, None)
+        elif status == "failed":
+            reason = text(update, "error") or "the compaction failed"
+            if self.compacting_on_request and self.captured:
+                self.captured.failure = reason
+            yield Diagnostic("compaction_failed", reason)
+
+    def compacted(self, tokens_before: int | None, tokens_after: int | None) -> Signal:
+        self.compaction_reported = True
+        return events.ContextCompacted(tokens_before, tokens_after, automatic=not self.compacting_on_request)
+
+    def _commands_update(self, update: Frame) -> Iterator[Signal]:
+        self.settings.read_commands(update)
+        yield self.settings.as_signal()
+        yield signals.Response(COMMANDS_LISTED, update)
+
+    def _options_update(self, update: Frame) -> Iterator[Signal]:
+        self.settings.read(update)
+        yield self.settings.as_signal()
+
+    def _mode_update(self, update: Frame) -> Iterator[Signal]:
+        self.settings.note_mode(text(update, "currentModeId"))
+        yield self.settings.as_signal()
+
+    def _notice(self, update: Frame) -> Iterator[Signal]:
+        level = DiagnosticLevel.INFO if update.get("severity") == "info" else DiagnosticLevel.WARNING
+        yield Diagnostic("notice", text(update, "title"), level, extensions=update)
