@@ -12,7 +12,7 @@ def held():
 async def test_prompts_queue_and_run_in_order(play, until):
     session = await play(script := held())
     assert session.status == "idle"
-    deliveries = [await session.prompt(text) for text in ("hold", "two", "three")]
+    deliveries = [await session.prompt(text, when_busy="queue") for text in ("hold", "two", "three")]
     assert [delivery.kind for delivery in deliveries] == ["started", "queued", "queued"]
     assert (session.status, script.prompts) == ("working", ["hold"])
     script.pause().release()
@@ -27,7 +27,7 @@ async def test_prompts_queue_and_run_in_order(play, until):
 
 async def test_dequeue_drops_one_or_all_but_never_the_running_turn(play):
     session = await play(script := held())
-    running, second, _, _ = [await session.prompt(text) for text in ("hold", "two", "three", "four")]
+    running, second, _, _ = [await session.prompt(text, when_busy="queue") for text in ("hold", "two", "three", "four")]
     assert await session.dequeue(running.prompt_id) == await session.dequeue("unknown") == ()
     assert [prompt.text for prompt in await session.dequeue(second.prompt_id)] == ["two"]
     assert [prompt.text for prompt in await session.dequeue()] == ["three", "four"]
@@ -41,7 +41,7 @@ async def test_cancel_ends_the_turn_and_the_session_goes_on(clear_queue, sent, p
     session = await play(script := held())
     await session.cancel()
     await session.prompt("hold")
-    await session.prompt("two")
+    await session.prompt("two", when_busy="queue")
     await session.cancel(clear_queue)
     ended = (await until(session, TurnEnded))[-1]
     assert (ended.stop, ended.inferred) == ("cancelled", False)
@@ -51,7 +51,7 @@ async def test_cancel_ends_the_turn_and_the_session_goes_on(clear_queue, sent, p
 
 async def test_cancel_by_id_touches_only_that_turn(play):
     session = await play(script := held())
-    first, second = await session.prompt("hold"), await session.prompt("two")
+    first, second = await session.prompt("hold"), await session.prompt("two", when_busy="queue")
     await session.cancel(turn_id=second.turn_id)
     await session.cancel(turn_id="unknown")
     assert session.status == "working"
@@ -90,7 +90,7 @@ async def test_events_are_not_kept_before_their_first_use(play):
 async def test_closing_ends_the_turn_and_the_events(play):
     session = await play(script := held())
     await session.prompt("hold")
-    await session.prompt("never")
+    await session.prompt("never", when_busy="queue")
     await script.pause().wait()
     await session.aclose()
     await session.aclose()

@@ -2,7 +2,7 @@ import inspect
 import json
 import re
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -37,6 +37,19 @@ SAMPLES = [
     t.StatusChanged(t.Status.NEEDS_INPUT),
     t.SessionUpdated(t.SessionInfo(t.Agent.acp("x", "/bin/x", ["acp"]), Path("/project"), DETAILS, "token", "m")),
     t.ContextUsage(5, 10),
+    t.RequestOpened(t.QuestionRequest("r", (t.Question("Which?", {"A": "first"}, True, "Pick"),))),
+    t.RequestClosed("r", t.Reply("A", ["B", "C"])),
+    t.Retrying(t.TurnError.from_status(529, "busy"), 1, 10, 0.5),
+    t.UserMessage(t.Prompt("p", "hi", attachments=("/a.png",))),
+    t.CommandOutput("out"),
+    t.ToolOutputDelta("t1", "line"),
+    t.PlanUpdated((t.PlanStep("Read", t.StepStatus.IN_PROGRESS),)),
+    t.PlanProposed("# Plan"),
+    t.QueueChanged((t.Prompt("p", "hi"),)),
+    t.HistoryChanged(t.HistoryChange.ROLLBACK, ("t",)),
+    t.CompactionStarted(True),
+    t.ContextCompacted(9, 3),
+    t.PlanUsageUpdated(t.PlanUsage((t.UsageWindow("weekly", 12.5, NOW, timedelta(days=7), "opus"),), NOW, "max")),
     t.Diagnostic("code", "message", t.DiagnosticLevel.INFO),
 ]
 

@@ -6,8 +6,8 @@ import teamster as t
 
 
 def test_usage_adds_and_keeps_unreported_figures_none():
-    total = t.Usage(1, 2, cost_usd=0.5) + t.Usage(3, None, 0, cost_estimated=True)
-    assert total == t.Usage(4, 2, 0, None, 0.5, True)
+    total = t.Usage(1, 2, cost_usd=0.5) + t.Usage(3, None, 0, cost_usd=0.25, cost_estimated=True)
+    assert total == t.Usage(4, 2, 0, None, 0.75, True)
 
 
 @pytest.mark.parametrize(

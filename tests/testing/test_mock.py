@@ -21,7 +21,7 @@ async def test_tools_are_reported_but_touch_nothing_and_the_test_sees_what_was_s
         write, command = (await session.run("go")).tools
     assert (write.diffs, command.output) == ((FileDiff(str(tmp_path / "a"), None, "new"),), "out")
     assert list(tmp_path.iterdir()) == []
-    assert [entry.kind for entry in script.received] == ["open", "prompt", "answer", "answer"]
+    assert [entry.kind for entry in script.received] == ["open", "configure", "prompt", "answer", "answer"]
     assert (script.received[0].value.instructions, session.info.model, script.prompts) == ("Be brief", "m", ["go"])
 
 

@@ -3,7 +3,7 @@ import typing
 
 import pytest
 
-from teamster import InvalidConfiguration
+from teamster import CompactionStarted, InvalidConfiguration, testing
 from teamster.testing import CallTool, Delay, Fail, Pause, RunCommand, Say, Script, Step, Think, WriteFile
 
 STEPS = [
@@ -13,6 +13,14 @@ STEPS = [
     ({"type": "run_command", "command": "ls"}, RunCommand("ls")),
     ({"type": "write_file", "path": "a", "content": "b"}, WriteFile("a", "b")),
     ({"type": "call_tool", "name": "x", "input": {"a": 1}}, CallTool("x", {"a": 1})),
+    ({"type": "call_mcp", "server": "s", "tool": "t"}, testing.CallMcp("s", "t")),
+    ({"type": "ask", "question": "Which?", "choices": ["a"]}, testing.Ask("Which?", ["a"])),
+    ({"type": "update_plan", "tasks": {"a": "pending"}}, testing.UpdatePlan({"a": "pending"})),
+    ({"type": "propose_plan", "plan": "a"}, testing.ProposePlan("a")),
+    ({"type": "subagent", "prompt": "a", "steps": ["b"]}, testing.Subagent("a", (Say("b"),))),
+    ({"type": "use", "input_tokens": 1, "output_tokens": 2}, testing.Use(1, 2)),
+    ({"type": "emit", "event": {"type": "compaction_started"}}, testing.Emit(CompactionStarted())),
+    ({"type": "retry"}, testing.Retry()),
     ({"type": "fail", "status": 429}, Fail(429)),
     ({"type": "delay", "seconds": 1}, Delay(1)),
 ]

@@ -148,7 +148,7 @@ def vendor(request):
 def test_a_turn_streams_by_word_and_goes_on_after_each_tool_result(vendor, tmp_path):
     turn = [Think("let me"), "one two", RunCommand("ls"), WriteFile("a.txt", "A"), CallTool("x", {"n": 1}), "done"]
     with ScriptedModel([turn]) as model:
-        *said, shell = vendor.ask(model, "go")
+        *said, shell = vendor.ask(model, "go", cwd=tmp_path)
         [write] = vendor.ask(model, "go", vendor.result(shell[1], "listing"), cwd=tmp_path)
         [other] = vendor.ask(model, "go", vendor.result(write[1], "written"))
         assert vendor.ask(model, "go", vendor.result(other[1], "called")) == [("text", "done")]

@@ -81,14 +81,19 @@ class Script:
             return self._marked[max(found, key=len)]
         return self._ordered[index] if index < len(self._ordered) else None
 
+    def steps(self) -> list[Step]:
+        """Every step, the subagents' included."""
+        found = [step for turn in (*self._ordered, *self._marked.values()) for step in turn]
+        for step in found:  # grows as it goes
+            if isinstance(step, Subagent):
+                found.extend(step.steps)
+        return found
+
     def pause(self, name: str = "") -> Pause:
         """The `Pause` step of that name."""
-        steps = [step for turn in (*self._ordered, *self._marked.values()) for step in turn]
-        for step in steps:  # grows as it goes
+        for step in self.steps():
             if isinstance(step, Pause) and step.name == name:
                 return step
-            if isinstance(step, Subagent):
-                steps.extend(step.steps)
         raise InvalidConfiguration(f"the script has no pause named {name!r}")
 
 

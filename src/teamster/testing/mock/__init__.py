@@ -1,0 +1,30 @@
+"""The mock agent: an adapter that plays a script to the real engine, with no process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from teamster.model.agents import Capabilities, Capability
+from teamster.model.errors import InvalidConfiguration
+from teamster.testing.mock.adapter import MockAdapter, Playing
+from teamster.testing.script import ScriptLike, as_script
+from teamster.wire.adapter import Adapter, Profile, Setup
+
+
+def mock_profiles(
+    script: ScriptLike | Callable[[], ScriptLike], capabilities: Iterable[Capability | str] | None
+) -> Callable[[Profile], Profile]:
+    """A function that puts the mock behind any profile."""
+    try:
+        native = frozenset(map(Capability, Capability if capabilities is None else capabilities))
+    except ValueError as error:
+        raise InvalidConfiguration(f"capabilities: {error}", option="capabilities") from None
+    shared = None if callable(script) else Playing(as_script(script))
+
+    def build(setup: Setup) -> Adapter:
+        playing = Playing(as_script(script())) if callable(script) else shared
+        assert playing is not None
+        return MockAdapter(setup, playing, Capabilities(native))
+
+    return lambda profile: replace(profile, adapter=build, config_home={"MOCK_HOME": "{}"})

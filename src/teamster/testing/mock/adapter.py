@@ -1,0 +1,146 @@
+"""The mock's commands. Each is noted in `script.received`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from uuid import uuid4
+
+import anyio
+
+from teamster.model import events
+from teamster.model.agents import (
+    AgentDetails,
+    AuthKind,
+    AuthStatus,
+    Capabilities,
+    Capability,
+    ConfigOption,
+    ModelInfo,
+    SessionInfo,
+)
+from teamster.model.errors import UnsupportedFeature
+from teamster.model.requests import Answer
+from teamster.model.tools import ToolKind
+from teamster.model.turns import ErrorKind, StopReason, TurnError
+from teamster.model.usage import PlanUsage
+from teamster.testing.mock.performer import Performer
+from teamster.testing.script import Received, Script
+from teamster.testing.steps import Emit, Step
+from teamster.wire import signals
+from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
+from teamster.wire.framing import Frame
+
+_OPTIONS = (
+    ConfigOption("model", "Model", "mock", {"mock": "Mock"}, open_ended=True),
+    ConfigOption("effort", "Effort", "medium", {"low": "Low", "medium": "Medium", "high": "High"}),
+    ConfigOption("mode", "Mode", "default", {"default": "Default", "plan": "Plan"}),
+)
+
+
+@dataclass(slots=True)
+class Playing:
+    """A script, and how many of its turns have been played."""
+
+    script: Script
+    turns: int = 0
+
+
+class MockAdapter(Adapter):
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
+    )
+    mcp_transports = frozenset({"stdio", "http", "sse"})
+
+    def __init__(self, setup: Setup, playing: Playing, capabilities: Capabilities) -> None:
+        super().__init__(setup)
+        self._playing = playing
+        self._capabilities = capabilities
+        self._performer = Performer(self.link, self.options.cwd, capabilities.supports(Capability.PERMISSIONS))
+        self._turn: anyio.CancelScope | None = None
+        self._settings = _OPTIONS
+
+    def _note(self, kind: str, value: object) -> None:
+        self._playing.script.received.append(Received(kind, value))
+
+    def _require(self, capability: Capability, asked: object) -> None:
+        if asked and not self._capabilities.supports(capability):
+            raise UnsupportedFeature(self.agent.id, capability)
+
+    async def open(self, resume: str | None) -> SessionInfo:
+        self._require(Capability.RESUME, resume)
+        self._require(Capability.MCP, self.options.mcp_servers)
+        self._note("open", self.options)
+        self._settings = _OPTIONS
+        gated = frozenset(ToolKind if self._capabilities.supports(Capability.PERMISSIONS) else ())
+        auth = AuthStatus(True, AuthKind.KEY)
+        details = AgentDetails("mock", auth, self._capabilities, gated, _OPTIONS, (ModelInfo("mock", "Mock"),))
+        return SessionInfo(self.agent, self.options.cwd, details, resume or str(uuid4()), "mock")
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        self._require(Capability.FORK, token)
+        return await self.open(None)
+
+    def decode(self, frame: Frame) -> Iterable[signals.Signal]:
+        return (signals.unknown("frame", frame),)
+
+    def prompt(self, message: Message) -> None:
+        self._note("prompt", message.text)
+        for image in message.images:
+            self._note("image", image)
+        self._begin(message.id, message.text, self._playing.script.turn_for(message.text, self._playing.turns))
+
+    def steer(self, message: Message) -> None:
+        self._note("steer", message.text)
+        self.link.emit(signals.Steered(message.id))
+
+    def interrupt(self) -> None:
+        if self._turn and not self._turn.cancel_called:
+            self._note("cancel", None)
+            self._turn.cancel()
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        self._note("answer", answer)
+        self._performer.answered(request_id, answer)
+
+    async def configure(self, id: str, value: str) -> None:
+        self._note("configure", (id, value))
+        self._settings = tuple(replace(each, value=value) if each.id == id else each for each in self._settings)
+        self.link.emit(signals.InfoChanged({"model": self._settings[0].value}, {"config_options": self._settings}))
+
+    async def compact(self) -> None:
+        self._note("compact", None)
+        self.link.emit(events.CompactionStarted(), events.ContextCompacted(self._performer.context_tokens))
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        self._note("rollback", {"turns": len(dropped), "files": files})
+
+    async def plan_usage(self) -> PlanUsage:
+        """What the script's first `PlanUsageUpdated` says."""
+        for step in self._playing.script.steps():
+            if isinstance(step, Emit) and isinstance(step.event, events.PlanUsageUpdated):
+                return step.event.usage
+        return PlanUsage((), datetime.now(UTC))
+
+    def _begin(self, prompt_id: str | None, text: str, steps: Sequence[Step] | None) -> None:
+        self._playing.turns += 1
+        self._turn = anyio.CancelScope()
+        self.link.spawn(partial(self._play, prompt_id, text, steps, self._turn))
+
+    async def _play(
+        self, prompt_id: str | None, text: str, steps: Sequence[Step] | None, scope: anyio.CancelScope
+    ) -> None:
+        error: TurnError | None = TurnError(ErrorKind.PROVIDER, f"the script has no turn for the prompt {text!r}")
+        with scope:
+            error = error if steps is None else await self._performer.play(steps)
+        stop = StopReason.CANCELLED if scope.cancel_called else StopReason.FAILED if error else StopReason.COMPLETED
+        self._turn = None
+        background = self._performer.take_background()
+        self.link.emit(signals.TurnDone(prompt_id, stop, error, fork_point=prompt_id))
+        for work in background:
+            await work()
+        if background and self._turn is None and (woken := self._playing.script.turn_for("", self._playing.turns)):
+            self._begin(None, "", woken)
+            self.link.emit(signals.AgentTurnBegan())

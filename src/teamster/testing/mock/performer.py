@@ -1,0 +1,140 @@
+"""Plays steps as signals. It runs no command and writes no file."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+import anyio.lowlevel
+
+from teamster.engine.waiting import Outcome
+from teamster.model import events
+from teamster.model.requests import Allow, Answer, PermissionRequest, Question, QuestionRequest, Request
+from teamster.model.tools import FileDiff, PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
+from teamster.model.turns import TurnError
+from teamster.model.usage import Usage
+from teamster.testing import steps
+from teamster.testing.script import words
+from teamster.wire import signals
+from teamster.wire.adapter import Link
+
+WINDOW_TOKENS = 200_000
+
+
+class Performer:
+    def __init__(self, link: Link, cwd: Path, asks: bool) -> None:
+        self.context_tokens: int | None = None
+        self._link = link
+        self._cwd = cwd
+        self._asks = asks
+        self._numbers = itertools.count(1)
+        self._asked: dict[str, Outcome[Answer]] = {}
+        self._background: list[Callable[[], Awaitable[None]]] = []
+
+    def answered(self, request_id: str, answer: Answer) -> None:
+        self._asked.pop(request_id).succeed(answer)
+
+    def take_background(self) -> list[Callable[[], Awaitable[None]]]:
+        """The work that goes on once the turn has ended."""
+        taken, self._background = self._background, []
+        return taken
+
+    async def play(self, turn: Sequence[steps.Step], parent: str | None = None) -> TurnError | None:
+        for step in turn:
+            await anyio.lowlevel.checkpoint()
+            if isinstance(step, steps.Fail):
+                return TurnError.from_status(step.status, step.message)
+            if isinstance(step, steps.ToolStep):
+                await self._use_tool(step, parent)
+            else:
+                await self._speak(step, parent)
+        return None
+
+    async def _speak(self, step: steps.Step, parent: str | None) -> None:
+        emit = self._link.emit
+        match step:
+            case steps.Say(text) | steps.Think(text):
+                emit(*(signals.Text(word, "", isinstance(step, steps.Think), parent) for word in words(text)))
+            case steps.Delay(seconds):
+                await anyio.sleep(seconds)
+            case steps.Pause():
+                await step.hold()
+            case steps.Use(input_tokens, output_tokens, cost_usd):
+                self.context_tokens = input_tokens + output_tokens
+                usage = Usage(input_tokens, output_tokens, cost_usd=cost_usd)
+                emit(signals.Used(usage), events.ContextUsage(self.context_tokens, WINDOW_TOKENS))
+            case steps.Retry(status, message):
+                retrying = events.Retrying(TurnError.from_status(status, message), 1, parent_tool_id=parent)
+                emit(signals.MessageDone(True, parent), retrying)
+            case steps.Emit(event):
+                emit(replace(event, parent_tool_id=parent))
+
+    async def _use_tool(self, step: steps.ToolStep, parent: str | None) -> None:
+        id = f"tool-{next(self._numbers)}"
+        match step:
+            case steps.RunCommand(command, output, background):
+                tool = ToolCall(
+                    id, ToolKind.EXECUTE, command, name="shell", input={"command": command}, command=command
+                )
+                if await self._start(tool, parent):
+                    await self._run(tool, parent, output, (), background)
+            case steps.WriteFile(path, content):
+                full = str(self._cwd / path)
+                tool = ToolCall(
+                    id, ToolKind.EDIT, f"Write {path}", name="write", input={"path": full, "content": content}
+                )
+                await self._call(replace(tool, paths=(full,), diffs=(FileDiff(full, None, content),)), parent, "")
+            case steps.CallTool(name, input, output, asks):
+                await self._call(ToolCall(id, title=name, name=name, input=input), parent, output, asks)
+            case steps.CallMcp(server, name, input, output):
+                name = f"{server}/{name}"
+                await self._call(ToolCall(id, ToolKind.MCP, name, name=name, input=input), parent, output)
+            case steps.Ask(question, choices):
+                await self._ask(QuestionRequest(f"ask-{id}", (Question(question, dict.fromkeys(choices, "")),)), parent)
+            case steps.UpdatePlan(tasks):
+                plan = tuple(PlanStep(text, StepStatus(status)) for text, status in tasks.items())
+                self._link.emit(events.PlanUpdated(plan, parent_tool_id=parent))
+            case steps.ProposePlan(text):
+                tool = ToolCall(id, title="Carry out the plan", name="propose_plan", input={"plan": text})
+                self._link.emit(events.PlanProposed(text, parent_tool_id=parent))
+                if isinstance(await self._ask(PermissionRequest(f"ask-{id}", tool, plan=text), parent), Allow):
+                    await self._finish(tool, parent, "", ())
+            case steps.Subagent(prompt, inner, background):
+                tool = ToolCall(id, ToolKind.SUBAGENT, prompt, name="subagent", input={"prompt": prompt})
+                await self._start(tool, parent, asks=False)
+                await self._run(tool, parent, "", inner, background)
+
+    async def _call(self, tool: ToolCall, parent: str | None, output: str, asks: bool = True) -> None:
+        if await self._start(tool, parent, asks):
+            await self._finish(tool, parent, output, ())
+
+    async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> bool:
+        self._link.emit(signals.ToolSeen(tool, parent))
+        if not (asks and self._asks):
+            return True
+        return isinstance(await self._ask(PermissionRequest(f"ask-{tool.id}", tool), parent), Allow)
+
+    async def _ask(self, request: Request, parent: str | None) -> Answer:
+        answer = self._asked[request.id] = Outcome()
+        self._link.emit(signals.Asked(request, parent))
+        return await answer.get()
+
+    async def _run(
+        self, tool: ToolCall, parent: str | None, output: str, inner: Sequence[steps.Step], background: bool
+    ) -> None:
+        if background:
+            self._link.emit(signals.ToolSeen(replace(tool, status=ToolStatus.BACKGROUND), parent))
+            self._background.append(partial(self._finish, tool, parent, output, inner))
+        else:
+            await self._finish(tool, parent, output, inner)
+
+    async def _finish(self, tool: ToolCall, parent: str | None, output: str, inner: Sequence[steps.Step]) -> None:
+        error = await self.play(inner, tool.id)
+        status = ToolStatus.FAILED if error else ToolStatus.COMPLETED
+        self._link.emit(
+            signals.ToolSeen(replace(tool, status=status, output=error.message if error else output), parent)
+        )
