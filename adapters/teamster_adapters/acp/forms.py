@@ -27,7 +27,8 @@ class Form:
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        message, questions = text(self.params, "message"), []
+        message = text(self.params, "message")
+        questions: list[Question] = []
         for name, field in self._fields.items():
             title = text(field, "title") or name
             # The message speaks for the whole form, so it leads the first question.

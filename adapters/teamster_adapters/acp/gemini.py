@@ -2,54 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+import re
+from typing import ClassVar
 
-from teamster.model.agents import AuthStatus
+from teamster.model.agents import AuthKind, AuthStatus, Capability
+from teamster.model.errors import UnsupportedFeature
 from teamster.model.options import Purpose
-from teamster.model.tools import ToolCall, ToolKind
-from teamster.model.turns import TurnError
-from teamster.wire import jsonrpc
-from teamster.wire.fields import mapping, text
-from teamster.wire.framing import Frame, parse
-from teamster.wire.signals import Signal, Text
+from teamster.model.tools import ToolKind
+from teamster.wire.framing import Frame
+from teamster.wire.jsonrpc import RpcError
+from teamster_adapters.acp import gemini_policy
 from teamster_adapters.acp.adapter import AcpAdapter
-from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.gemini_decode import GeminiDecoder
 
-_NO_TOOLS = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
-
-
-class GeminiDecoder(Decoder):
-    def said(self, words: str, update: Frame) -> Iterable[Signal]:
-        # Outside a turn its text is a status line, such as "[MODE_UPDATE] plan".
-        return (Text(words),) if words and self.prompts else ()
-
-    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
-        # Each is a whole trimmed paragraph, under a bold heading that may be empty.
-        return (Text(words.removeprefix("****\n") + "\n\n", reasoning=True),)
-
-    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
-        if server := mapping(update, "_meta", "gemini-cli", "mcp"):
-            return replace(tool, kind=ToolKind.MCP, name=text(server, "toolName") or tool.name)
-        # It sends no input. A command's title is the command.
-        return replace(tool, command=tool.title) if tool.kind == ToolKind.EXECUTE else tool
-
-    def failure(self, error: jsonrpc.RpcError) -> TurnError:
-        failure = super().failure(error)
-        # The message is the provider's whole response body.
-        return replace(failure, message=text(parse(failure.message.encode()), "error", "message") or failure.message)
+_AUTH_KINDS = {
+    "oauth-personal": AuthKind.SUBSCRIPTION,
+    "gemini-api-key": AuthKind.KEY,
+    "vertex-ai": AuthKind.CLOUD,
+    "cloud-shell": AuthKind.CLOUD,
+    "compute-default-credentials": AuthKind.CLOUD,
+}
+_NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
 
 
 class GeminiAdapter(AcpAdapter):
     decoder_class = GeminiDecoder
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
-    honours = frozenset({"generate", "project_settings"})
+    honours = frozenset({"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools"})
+    asking_modes: ClassVar = {"default": "default", "plan": "plan"}
+    earned = frozenset(
+        {
+            Capability.PERMISSIONS,
+            Capability.RESUME,
+            Capability.IMAGES,
+            Capability.SLASH_COMMANDS,
+            Capability.PLAN,
+            Capability.CONTEXT_USAGE,
+            Capability.MCP,
+        }
+    )
+    _auth_kind: AuthKind | None = None
 
     def arguments(self) -> list[str]:
+        options = self.options
+        if options.mcp_servers and not options.project_settings:
+            raise UnsupportedFeature(self.agent.id, "mcp_servers", "with project_settings=False it starts no server")
         # The mode is named because the user's default would apply otherwise.
         args = [*super().arguments(), "--approval-mode=default"]
-        if self.options.purpose != Purpose.SESSION:
-            args += ["--extensions=none", f"--policy={self.link.private_file('no-tools.toml', _NO_TOOLS)}"]
+        if options.purpose != Purpose.SESSION:
+            args.append("--extensions=none")
+        if not options.inherit_mcp:
+            args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
+        if rules := gemini_policy.rules(options):
+            args.append(f"--policy={self.link.private_file('policy.toml', rules)}")
+            if options.purpose == Purpose.SESSION:  # the flag replaces the user's folder of rules
+                args.append("--policy=~/.gemini/policies")
         return args
 
     def environment(self) -> dict[str, str | None]:
@@ -57,7 +64,34 @@ class GeminiAdapter(AcpAdapter):
         env = super().environment() | {"GEMINI_CLI_NO_RELAUNCH": "true"}
         if not self.options.project_settings:  # in a folder that it does not trust, no hook or server starts
             env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
+        if self.options.system_prompt is not None:
+            env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env
 
+    def session_params(self) -> Frame:
+        params = super().session_params()
+        for server in params["mcpServers"]:
+            for pair in server.get("env") or server.get("headers") or ():
+                pair["value"] = pair["value"].replace("$", r"\$")  # or it expands what looks like a variable
+        return params
+
+    async def session_opened(self) -> None:
+        if self.options.mcp_servers:
+            await self._require_trust()
+        await super().session_opened()
+        if self.options.purpose == Purpose.PROBE:  # a prompt waits for the MCP servers, and a probe has none
+            found = re.search(r"Auth Type: (\S+)", (await self.hidden_prompt("/about")).text)
+            self._auth_kind = _AUTH_KINDS.get(found[1]) if found else None
+
+    async def _require_trust(self) -> None:
+        """In an untrusted folder it drops the servers in silence. The only sign is that it refuses this mode."""
+        session = self.decoder.session_id
+        try:
+            await self.call("session/set_mode", sessionId=session, modeId="autoEdit")
+        except RpcError as error:
+            reason = "it starts no server in a folder that it does not trust; trust the folder in gemini first"
+            raise UnsupportedFeature(self.agent.id, "mcp_servers", reason) from error
+        await self.configure("mode", "default")
+
     def auth_status(self, session_opened: bool) -> AuthStatus:
-        return AuthStatus(session_opened, None, self.profile.login)
+        return AuthStatus(session_opened, self._auth_kind, self.profile.login)

@@ -43,6 +43,13 @@ class Gemini(Client):
                 return [CallTool("run_shell_command", {"command": command})]
             case steps.WriteFile(path, content):
                 return [CallTool("write_file", {"file_path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"mcp_{server}_{tool}", input)]
+            case steps.ProposePlan(plan):
+                written = CallTool("write_file", {"file_path": "plan.md", "content": plan})
+                return [written, CallTool("exit_plan_mode", {"plan_filename": "plan.md"}), Say("Planned.")]
+            case steps.Subagent(prompt, background=False):
+                return [CallTool("invoke_agent", {"agent_name": "generalist", "prompt": prompt})]
         return None
 
     def side_answer(self, conversation: Conversation) -> str | None:
