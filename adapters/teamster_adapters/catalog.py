@@ -18,6 +18,17 @@ PROFILES = (
         markers=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SESSION_ID"),
     ),
     Profile(
+        id="pi",
+        name="pi",
+        adapter="teamster_adapters.pi.adapter:PiAdapter",
+        executables=("pi",),
+        args=("--mode", "rpc"),
+        install="npm install -g @earendil-works/pi-coding-agent",
+        login=("pi auth login PROVIDER",),
+        config_home={"PI_CODING_AGENT_DIR": "{}"},
+        markers=("PI_CODING_AGENT", "PI_SESSION_ID", "PI_SESSION_FILE"),
+    ),
+    Profile(
         id="opencode",
         name="opencode",
         adapter="teamster_adapters.acp.opencode:OpencodeAdapter",

@@ -1,0 +1,1 @@
+"""pi, over `pi --mode rpc` and the extension in this folder."""

@@ -1,0 +1,144 @@
+"""The commands of a pi session."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import anyio
+
+from teamster.model.agents import SessionInfo
+from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed
+from teamster.model.requests import Answer
+from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
+from teamster.wire.fields import text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Retracted, Signal
+from teamster_adapters.pi import details, dialogs, launch
+from teamster_adapters.pi.decode import Decoder
+from teamster_adapters.pi.turn import Turn
+
+
+class PiAdapter(Adapter):
+    """It sends no `set_auto_retry`, `set_auto_compaction` or `set_steering_mode`: they rewrite the user's settings."""
+
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
+    )
+    mcp_transports = frozenset({"stdio", "http"})
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._starts: dict[str, str] = {}
+        self._decoder = Decoder(self.options, self._starts, self._expire)
+        self._request_ids = map("r{}".format, itertools.count(1))
+
+    async def open(self, resume: str | None) -> SessionInfo:
+        if resume is None:
+            self._starts.clear()
+            return await self._launch()
+        # pi would run its tools in that other folder, whatever `cwd` says.
+        if (folder := launch.folder_of_session(self.agent.id, resume)) != self.options.cwd:
+            raise ResumeFailed(self.agent.id, resume, f"it belongs to {folder}; open it there, or use fork_from")
+        return await self._launch("--session", resume)
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        launch.folder_of_session(self.agent.id, token)
+        info = await self._launch("--fork", token)
+        if at is not None and (error := await self._rewind(at)):
+            raise ResumeFailed(self.agent.id, token, f"could not fork at {at!r}: {error}")
+        return info
+
+    async def _launch(self, *history: str) -> SessionInfo:
+        args = [*self.profile.args, *history, *launch.arguments(self.options, self.link)]
+        env = {**self.environment(), **launch.extension_environment(self.options, self.link)}
+        await self.link.launch([*args, *self.agent.args, *self.options.args], env)
+        self._decoder = Decoder(self.options, self._starts, self._expire)
+        await self._read("get_state", "get_available_thinking_levels", "get_commands", "get_available_models")
+        known = self._decoder.known
+        if known.hello is None:
+            raise ProtocolFailed(self.agent.id, "did not load teamster's extension, so its tools would run unasked")
+        return SessionInfo(self.agent, self.options.cwd, known.details(self.profile.login), known.token, known.model)
+
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        return self._decoder.decode(frame)
+
+    def prompt(self, message: Message) -> None:
+        frame = _carrying("prompt", message)
+        self._decoder.turn = Turn(message.id, is_command=frame["message"].startswith("/"))
+        # Otherwise it is refused if an extension has just begun a run.
+        self.link.send(frame | {"streamingBehavior": "followUp"})
+
+    def steer(self, message: Message) -> None:
+        if (turn := self._decoder.turn) and turn.takes_steer(message.id):
+            self.link.send(_carrying("steer", message))
+
+    def interrupt(self) -> None:
+        if turn := self._decoder.turn:
+            turn.cancelling = True
+        self.link.send({"type": "clear_queue"})  # queued messages outlive an abort
+        self.link.send({"type": "abort"})
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        self.link.send(dialogs.response(request_id, self._decoder.asked.pop(request_id, ""), answer))
+
+    def _expire(self, request_id: str, seconds: float) -> None:
+        async def retract() -> None:  # pi closes the dialog without a frame
+            await anyio.sleep(seconds)
+            if self._decoder.asked.pop(request_id, None):
+                self.link.emit(Retracted(request_id))
+
+        self.link.spawn(retract)
+
+    async def configure(self, id: str, value: str) -> None:
+        known = self._decoder.known
+        if id == "model":
+            model = known.models[value]
+            reply = await self._call("set_model", provider=model["provider"], modelId=model["id"])
+        else:
+            reply = await self._call("set_thinking_level", level=value)
+        if not reply.get("success"):
+            raise InvalidConfiguration(f"{id}: pi refused {value!r}: {text(reply, 'error')}", option=id)
+        await self._read("get_state", "get_available_thinking_levels")
+        self.link.emit(known.changed())
+
+    async def compact(self) -> None:
+        reply = await self._call("compact")
+        if not reply.get("success"):
+            raise TurnFailed(f"{self.agent.id} did not compact: {text(reply, 'error')}")
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        # A turn that never reached the model, such as a command's, has no start and left nothing to remove.
+        start = next((self._starts[turn.id] for turn in dropped if turn.id in self._starts), None)
+        if start and (error := await self._rewind(start)):
+            raise ProtocolFailed(self.agent.id, f"could not roll back: {error}")
+
+    async def _rewind(self, entry_id: str) -> str | None:
+        """Why it failed, if it did."""
+        self._decoder.rewind_error = None
+        reply = await self._call("prompt", message=f"/{details.REWIND} {entry_id}")
+        return self._decoder.rewind_error if reply.get("success") else text(reply, "error") or "it was refused"
+
+    async def _read(self, *commands: str) -> None:
+        for command in commands:
+            reply = await self._call(command)
+            if not reply.get("success"):
+                raise ProtocolFailed(self.agent.id, f"refused {command}: {text(reply, 'error')}")
+
+    async def _call(self, command: str, **fields: Any) -> Frame:
+        id = next(self._request_ids)
+        return await self.link.call(id, {"id": id, "type": command, **fields})
+
+
+def _carrying(command: str, message: Message) -> Frame:
+    words = message.text
+    # Only a slash in the first column is a command.
+    if words.startswith("/" if message.literal else f"/{details.REWIND}"):
+        words = f" {words}"
+    frame: Frame = {"id": message.id, "type": command, "message": words}
+    if message.images:
+        frame["images"] = [
+            {"type": "image", "mimeType": each.media_type, "data": each.base64} for each in message.images
+        ]
+    return frame

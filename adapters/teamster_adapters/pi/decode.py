@@ -1,0 +1,289 @@
+"""pi's frames as signals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from teamster.model import events
+from teamster.model.events import Diagnostic, DiagnosticLevel
+from teamster.model.options import Options
+from teamster.model.requests import Allow, PermissionRequest, QuestionRequest, Withdraw
+from teamster.model.tools import ToolCall, ToolStatus
+from teamster.model.turns import ErrorKind, StopReason, TurnError
+from teamster.wire import signals
+from teamster.wire.fields import count, mapping, maybe_text, number, text, texts
+from teamster.wire.framing import Frame, parse
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.pi import details, dialogs, results, tools
+from teamster_adapters.pi.turn import Turn
+
+_SILENT_FRAMES = frozenset(
+    {
+        "turn_start",
+        "turn_end",
+        "agent_end",
+        "auto_retry_end",
+        "session_info_changed",
+        "summarization_retry_attempt_start",
+        "summarization_retry_finished",
+    }
+)
+_SILENT_UPDATES = frozenset(
+    {"text_start", "text_end", "thinking_start", "thinking_end", "toolcall_start", "toolcall_delta", "toolcall_end"}
+)
+_SILENT_UI = frozenset({"setStatus", "setWidget", "setTitle", "set_editor_text"})
+_MCP_TROUBLE = "MCP servers need attention:"
+
+
+class Decoder:
+    def __init__(self, options: Options, starts: dict[str, str], expire: Callable[[str, float], None]) -> None:
+        """`starts` gets the entry that each turn began at. `expire` is told of each dialog that has a time limit."""
+        self.known = details.Known()
+        self.turn: Turn | None = None
+        self.asked: dict[str, str] = {}
+        """The kind of each open dialog."""
+        self.rewind_error: str | None = None
+        self._options = options
+        self._starts = starts
+        self._expire = expire
+        self._streamed = False
+        self._steering = 0
+        self._tools: dict[str, ToolCall] = {}
+        self._outputs: dict[str, str] = {}
+        self._handlers: dict[str, Callable[[Frame], Iterable[Signal] | None]] = {
+            "response": self._response,
+            "agent_start": self._agent_start,
+            "agent_settled": self._agent_settled,
+            "message_start": self._message_start,
+            "message_update": self._message_update,
+            "message_end": self._message_end,
+            "tool_execution_start": self._tool_start,
+            "tool_execution_update": self._tool_update,
+            "tool_execution_end": self._tool_end,
+            "queue_update": self._queue_update,
+            "entry_appended": self._entry_appended,
+            "thinking_level_changed": self._effort_changed,
+            "auto_retry_start": self._retry,
+            "summarization_retry_scheduled": self._retry,
+            "compaction_start": self._compaction_start,
+            "compaction_end": self._compaction_end,
+            "extension_ui_request": self._ui_request,
+            "extension_error": self._extension_error,
+        }
+
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        try:  # nearly every frame is a text delta
+            update = frame["assistantMessageEvent"]
+            delta = update["delta"]
+            if update["type"] == "text_delta" and type(delta) is str:
+                self._streamed = True
+                return (Text(delta),) if delta else ()
+        except (KeyError, TypeError):
+            pass
+        kind = text(frame, "type")
+        if handler := self._handlers.get(kind):
+            return handler(frame) or ()
+        return () if kind in _SILENT_FRAMES else (signals.unknown(f"frame type {kind!r}", frame),)
+
+    def _response(self, frame: Frame) -> Iterator[Signal]:
+        id, command = text(frame, "id"), text(frame, "command")
+        if frame.get("success"):
+            self.known.learn(command, mapping(frame, "data"))
+        if self.turn:
+            if command == "get_state":
+                yield self.known.changed()
+            yield from self.turn.response(id, frame)
+            yield from self._advance()
+        if id:
+            yield signals.Response(id, frame)
+        elif not frame.get("success"):
+            yield Diagnostic("command_refused", f"pi refused {command or 'a command'}: {text(frame, 'error')}")
+
+    def _advance(self) -> Iterator[Signal]:
+        if self.turn and (step := self.turn.next_step()):
+            if isinstance(step, signals.TurnDone):
+                self.turn = None
+                self._tools.clear()
+                self._outputs.clear()
+            yield step
+
+    def _agent_start(self, frame: Frame) -> Iterator[Signal]:
+        if self.turn is None:
+            self.turn = Turn(None, answered=True)
+            yield signals.AgentTurnBegan()
+        self.turn.running = True
+
+    def _agent_settled(self, frame: Frame) -> Iterator[Signal]:
+        """`agent_end` is not the end: a retry, a compaction or a queued message may follow it."""
+        if turn := self.turn:
+            turn.running = False
+            if frame.get("aborted"):
+                turn.stop, turn.error = StopReason.CANCELLED, None
+            yield from self._advance()
+
+    def _message_start(self, frame: Frame) -> Iterator[Signal]:
+        if text(frame, "message", "role") == "assistant":
+            self._streamed = False
+            yield signals.MessageDone()
+
+    def _message_update(self, frame: Frame) -> Iterator[Signal]:
+        kind = text(frame, "assistantMessageEvent", "type")
+        if kind == "thinking_delta":
+            if thought := text(frame, "assistantMessageEvent", "delta"):
+                yield Text(thought, reasoning=True)
+        elif kind in ("", "text_delta"):
+            yield signals.malformed("delta", frame)
+        elif kind not in _SILENT_UPDATES:
+            yield signals.unknown(f"update {kind!r}", frame)
+
+    def _message_end(self, frame: Frame) -> Iterator[Signal]:
+        message = mapping(frame, "message")
+        role = text(message, "role")
+        if role == "assistant":
+            yield from self._answer_end(message)
+        elif role == "user" and self.turn:
+            yield from self.turn.user_said(tools.text_of(message))
+        elif role == "custom" and message.get("display"):
+            yield self._notice(tools.text_of(message), DiagnosticLevel.INFO)
+        elif used := results.usage(message):  # of a tool that called a model
+            yield signals.Used(used)
+
+    def _answer_end(self, message: Frame) -> Iterator[Signal]:
+        stop, error = results.ending(message)
+        if self.turn:
+            self.turn.stop, self.turn.error = stop, error
+        if error is None:  # a failed message stays open, since a retry would void it
+            if not self._streamed and (words := tools.text_of(message)):
+                yield Text(words)
+            yield signals.MessageDone()
+        if used := results.usage(message):
+            yield signals.Used(used, details.model_id(text(message, "provider"), text(message, "model")))
+            if error is None:
+                yield events.ContextUsage(used.total_tokens or 0, self.known.window)
+
+    def _called(self, call: Frame) -> ToolCall:
+        tool = tools.called(call, self._options.mcp_servers)
+        self._tools[tool.id] = tool
+        return tool
+
+    def _tool_start(self, frame: Frame) -> Iterator[Signal]:
+        call = {"id": frame.get("toolCallId"), "name": frame.get("toolName"), "input": frame.get("args")}
+        yield signals.ToolSeen(self._called(call), maybe_text(frame, "parentToolCallId"))
+
+    def _tool_update(self, frame: Frame) -> Iterator[Signal]:
+        id, now = text(frame, "toolCallId"), tools.text_of(frame.get("partialResult"))
+        if id in self._tools and (new := tools.added(self._outputs.get(id, ""), now)):
+            self._outputs[id] = now
+            yield events.ToolOutputDelta(id, new)
+
+    def _tool_end(self, frame: Frame) -> Iterator[Signal]:
+        id = text(frame, "toolCallId")
+        self._outputs.pop(id, None)
+        tool = self._tools.pop(id, None) or tools.called({"id": id, "name": frame.get("toolName")}, ())
+        yield signals.ToolSeen(tools.finished(tool, frame), maybe_text(frame, "parentToolCallId"))
+
+    def _queue_update(self, frame: Frame) -> None:
+        steering = texts(frame, "steering")
+        if self.turn and len(steering) > self._steering:
+            self.turn.queued(steering[-1])
+        self._steering = len(steering)
+
+    def _entry_appended(self, frame: Frame) -> None:
+        id, kind = text(frame, "entry", "id"), text(frame, "entry", "customType")
+        if self.turn and self.turn.id and kind == "teamster:start":
+            self._starts.setdefault(self.turn.id, id)
+        elif self.turn and kind == "teamster:end":
+            self.turn.fork_point = id
+
+    def _effort_changed(self, frame: Frame) -> Iterator[Signal]:
+        self.known.effort = maybe_text(frame, "level")
+        if self.known.models:
+            yield self.known.changed()
+
+    def _retry(self, frame: Frame) -> Iterator[Signal]:
+        if frame["type"] == "auto_retry_start":
+            yield signals.MessageDone(discarded=True)
+        delay = number(frame, "delayMs")
+        error = results.turn_error(text(frame, "errorMessage"))
+        yield events.Retrying(error, count(frame, "attempt"), count(frame, "maxAttempts"), delay and delay / 1000)
+
+    def _compaction_start(self, frame: Frame) -> Iterator[Signal]:
+        yield events.CompactionStarted(frame.get("reason") != "manual")
+
+    def _compaction_end(self, frame: Frame) -> Iterator[Signal]:
+        automatic = frame.get("reason") != "manual"
+        if frame.get("willRetry"):
+            yield signals.MessageDone(discarded=True)
+        if result := mapping(frame, "result"):
+            if used := results.usage(result):
+                yield signals.Used(used)
+            yield events.ContextCompacted(
+                count(result, "tokensBefore"), count(result, "estimatedTokensAfter"), automatic
+            )
+        elif automatic and not frame.get("aborted"):
+            yield Diagnostic("compaction_failed", text(frame, "errorMessage") or "the compaction failed")
+
+    def _ui_request(self, frame: Frame) -> Iterator[Signal]:
+        method = text(frame, "method")
+        if method in dialogs.METHODS:
+            yield from self._dialog(frame)
+        elif method == "notify":
+            yield from self._notify(frame)
+        elif frame.get("statusKey") == "teamster:hello":
+            self.known.hello = parse(text(frame, "statusText").encode())
+        elif method not in _SILENT_UI:
+            yield signals.Send(dialogs.response(frame.get("id"), method, Withdraw()))
+            yield signals.unknown(f"request {method!r}", frame)
+
+    def _dialog(self, frame: Frame) -> Iterator[Signal]:
+        id, kind = text(frame, "id"), dialogs.kind_of(frame)
+        ours = kind not in dialogs.METHODS
+        call = (parse(text(frame, "placeholder").encode()) or {}) if ours else {}
+        if not id or (ours and not text(call, "id")):
+            yield signals.Send(dialogs.response(frame.get("id"), kind, Withdraw()))
+            yield signals.malformed("request", frame)
+        elif kind == dialogs.PERMISSION:
+            yield from self._gate(id, call)
+        elif kind == dialogs.QUESTION:
+            self.asked[id] = kind
+            tool = self._called(call)
+            yield signals.Asked(QuestionRequest(id, dialogs.questions_of_tool(tool.input), tool))
+        else:
+            self.asked[id] = kind
+            if limit := number(frame, "timeout"):
+                self._expire(id, limit / 1000)
+            yield signals.Asked(QuestionRequest(id, (dialogs.question_of_dialog(frame),)))
+
+    def _gate(self, id: str, call: Frame) -> Iterator[Signal]:
+        tool = self._called(call)
+        if tool.name == tools.QUESTION_TOOL or tools.only_looks_inside(self._options.cwd, tool, call):
+            yield signals.ToolSeen(replace(tool, status=ToolStatus.RUNNING))
+            yield signals.Send(dialogs.response(id, dialogs.PERMISSION, Allow()))
+        else:
+            self.asked[id] = dialogs.PERMISSION
+            yield signals.Asked(PermissionRequest(id, tool))
+
+    def _notify(self, frame: Frame) -> Iterator[Signal]:
+        words = text(frame, "message")
+        if words.startswith(_MCP_TROUBLE):
+            yield from (Diagnostic("mcp_failed", f"MCP server {each}") for each in re.findall(r"\n  (\S.*)", words))
+        else:
+            serious = frame.get("notifyType") in ("warning", "error")
+            yield self._notice(words, DiagnosticLevel.WARNING if serious else DiagnosticLevel.INFO)
+
+    def _notice(self, words: str, level: DiagnosticLevel) -> Signal:
+        if self.turn and self.turn.is_command and not self.turn.running:
+            return events.CommandOutput(words)
+        return Diagnostic("notice", words, level)
+
+    def _extension_error(self, frame: Frame) -> Iterator[Signal]:
+        """A command that throws is still answered with success."""
+        source, message = text(frame, "extensionPath"), text(frame, "error")
+        if source == f"command:{details.REWIND}":
+            self.rewind_error = message
+        elif frame.get("event") == "command" and self.turn and not self.turn.answered:
+            self.turn.stop, self.turn.error = StopReason.FAILED, TurnError(ErrorKind.PROVIDER, message)
+        else:
+            yield Diagnostic("extension_failed", f"{source}: {message}")

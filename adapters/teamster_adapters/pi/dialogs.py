@@ -1,0 +1,53 @@
+"""Dialogs, from our extension and from the user's, as requests; and the answers to them."""
+
+from __future__ import annotations
+
+import json
+
+from teamster.model.requests import Allow, Answer, Deny, Question, Reply
+from teamster.wire.fields import mappings, text, texts
+from teamster.wire.framing import Frame
+
+PERMISSION = "teamster:permission"
+QUESTION = "teamster:question"
+METHODS = frozenset({"select", "confirm", "input", "editor"})
+
+
+def questions_of_tool(input: Frame) -> tuple[Question, ...]:
+    return tuple(
+        Question(
+            text(each, "question"),
+            {text(choice, "label"): text(choice, "description") for choice in mappings(each, "choices")},
+            each.get("multiple") is True,
+            text(each, "header"),
+        )
+        for each in mappings(input, "questions")
+    )
+
+
+def question_of_dialog(frame: Frame) -> Question:
+    words = "\n\n".join(filter(None, (text(frame, key) for key in ("title", "message", "prefill"))))
+    choices = ["Yes", "No"] if frame.get("method") == "confirm" else texts(frame, "options")
+    return Question(words, dict.fromkeys(choices, ""))
+
+
+def kind_of(frame: Frame) -> str:
+    """`PERMISSION`, `QUESTION`, or else the dialog's method."""
+    method, title = text(frame, "method"), text(frame, "title")
+    return title if method == "input" and title in (PERMISSION, QUESTION) else method
+
+
+def response(id: object, kind: str, answer: Answer) -> Frame:
+    body: Frame = {"cancelled": True}
+    match answer:
+        case Allow() if kind == PERMISSION:
+            body = {"value": json.dumps({"allow": True})}
+        case Deny(message) if kind in (PERMISSION, QUESTION):
+            body = {"value": json.dumps({"reason": message})}
+        case Reply(answers) if kind == QUESTION:
+            body = {"value": json.dumps({"answers": answers})}
+        case Reply(answers) if kind == "confirm":
+            body = {"confirmed": answers[0][0].strip().lower() in ("yes", "y")}
+        case Reply(answers) if kind in METHODS:
+            body = {"value": answers[0][0]}
+    return {"type": "extension_ui_response", "id": id, **body}

@@ -1,0 +1,77 @@
+"""pi's command line, and the file that sets up the extension."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from teamster.model.errors import InvalidConfiguration, ResumeFailed
+from teamster.model.mcp import McpServer, McpStdio
+from teamster.model.options import Options, Purpose
+from teamster.model.tools import ToolKind
+from teamster.wire.adapter import Link
+from teamster.wire.fields import text
+from teamster.wire.framing import Frame, parse
+from teamster_adapters.pi import tools
+
+EXTENSION = Path(__file__).with_name("extension.js")
+_HEADER_BYTES = 64 << 10
+
+
+def arguments(options: Options, link: Link) -> list[str]:
+    args = ["--extension", str(EXTENSION)]
+    if options.purpose != Purpose.SESSION:
+        args += ["--no-session", "--no-extensions"]
+    if options.purpose == Purpose.GENERATE:
+        args += ["--no-tools", "--no-skills", "--no-prompt-templates"]
+    if not options.project_settings:
+        args += ["--no-approve", "--no-context-files"]
+    if options.system_prompt is not None:
+        args += ["--system-prompt", str(link.private_file("system-prompt.md", options.system_prompt))]
+    if options.builtin_tools is not None:
+        if unwanted := [name for name, kind in tools.KINDS.items() if kind not in options.builtin_tools]:
+            args += ["--exclude-tools", ",".join(unwanted)]
+        if ToolKind.SEARCH in options.builtin_tools:  # these are off by default
+            args += ["--tools", "+grep,+find,+ls"]
+    return args
+
+
+def extension_environment(options: Options, link: Link) -> dict[str, str]:
+    setup = {
+        "instructions": options.instructions,
+        "ownMcpOnly": options.purpose == Purpose.SESSION and not options.inherit_mcp,
+        "mcpServers": {name: _server(name, server) for name, server in options.mcp_servers.items()},
+    }
+    return {"TEAMSTER_PI_SETUP": str(link.private_file("pi.json", json.dumps(setup)))}
+
+
+def _server(name: str, server: McpServer) -> Frame:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        message = f"mcp_servers: pi takes only letters, digits, '_' and '-' in a server's name, not {name!r}"
+        raise InvalidConfiguration(message, option="mcp_servers")
+    # Without "direct", the model would reach the tools only by writing scripts.
+    if isinstance(server, McpStdio):
+        return {"command": server.command, "args": list(server.args), "env": _plain(server.env), "exposure": "direct"}
+    return {"url": server.url, "headers": _plain(server.headers), "exposure": "direct"}
+
+
+def _plain(values: Mapping[str, str]) -> dict[str, str]:
+    """pi would expand a `$NAME`, and run a value that starts with `!`."""
+    return {name: re.sub(r"\$|^!", r"$\g<0>", value) for name, value in values.items()}
+
+
+def folder_of_session(agent: str, token: str) -> Path:
+    """Where that conversation was held. Given a missing or empty file, pi would start a new one in silence."""
+    if not (os.path.isabs(token) and os.path.isfile(token)):
+        raise ResumeFailed(agent, token, "there is no such session file")
+    try:
+        with open(token, "rb") as file:
+            header = parse(file.readline(_HEADER_BYTES).removeprefix(b"\xef\xbb\xbf"))
+    except OSError as error:
+        raise ResumeFailed(agent, token, error.strerror or str(error)) from error
+    if text(header, "type") != "session":
+        raise ResumeFailed(agent, token, "the file is not a pi session")
+    return Path(os.path.realpath(text(header, "cwd")))

@@ -1,0 +1,88 @@
+"""pi's tool calls and results as `ToolCall` snapshots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
+from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
+from teamster.wire.framing import Frame
+
+QUESTION_TOOL = "teamster_ask"
+KINDS = {
+    "bash": ToolKind.EXECUTE,
+    "powershell": ToolKind.EXECUTE,
+    "read": ToolKind.READ,
+    "grep": ToolKind.SEARCH,
+    "find": ToolKind.SEARCH,
+    "ls": ToolKind.SEARCH,
+    "write": ToolKind.EDIT,
+    "edit": ToolKind.EDIT,
+    QUESTION_TOOL: ToolKind.OTHER,
+}
+_OVERLAP_CHARACTERS = 256
+
+
+def called(call: Frame, servers: Iterable[str]) -> ToolCall:
+    """`call` has an `id`, a `name` and an `input`. From the gate it also has the full `path`, and the text `before`."""
+    id, name, input = text(call, "id"), text(call, "name"), mapping(call, "input")
+    if name.startswith("mcp__"):
+        name = _mcp_name(name.removeprefix("mcp__"), servers)
+        return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
+    known = input if name in KINDS else {}  # another tool's `command` or `path` could mean anything
+    kind = KINDS.get(name, ToolKind.OTHER)
+    command = maybe_text(known, "command") if kind == ToolKind.EXECUTE else None
+    path = text(call, "path") or text(known, "path")
+    diffs: tuple[FileDiff, ...] = ()
+    if name == "write":
+        diffs = (FileDiff(path, maybe_text(call, "before"), text(input, "content")),)
+    elif name == "edit":
+        diffs = tuple(FileDiff(path, text(each, "oldText"), text(each, "newText")) for each in mappings(input, "edits"))
+    title = command or f"{name} {text(known, 'pattern') or text(known, 'path')}".strip()
+    paths = (path,) if path else ()
+    return ToolCall(id, kind, title, name=name, input=input, command=command, paths=paths, diffs=diffs)
+
+
+def _mcp_name(joined: str, servers: Iterable[str]) -> str:
+    for server in sorted(servers, key=len, reverse=True):
+        if joined.startswith(prefix := server.replace("-", "_") + "__"):
+            return f"{server}/{joined.removeprefix(prefix)}"
+    return joined.replace("__", "/", 1)
+
+
+def only_looks_inside(cwd: Path, tool: ToolCall, call: Frame) -> bool:
+    """Whether this is one of pi's own reads or searches, of a place that is in `cwd` once links are followed."""
+    places = texts(call, "realPaths")
+    looks = tool.kind in (ToolKind.READ, ToolKind.SEARCH) and call.get("builtin") is True
+    return looks and bool(places) and all(Path(place).is_relative_to(cwd) for place in places)
+
+
+def finished(tool: ToolCall, frame: Frame) -> ToolCall:
+    status = ToolStatus.FAILED if frame.get("isError") else ToolStatus.COMPLETED
+    server, exact = (text(frame, "result", "details", key) for key in ("server", "tool"))
+    if tool.kind == ToolKind.MCP and server and exact:  # until now, each `-` of the name was a `_`
+        tool = replace(tool, name=f"{server}/{exact}")
+    return replace(tool, status=status, output=text_of(frame.get("result")))
+
+
+def text_of(holder: Any) -> str:
+    """The text of a result or a message."""
+    parts = (text(part, "text") for part in mappings(holder, "content") if part.get("type") == "text")
+    return text(holder, "content") or "\n".join(parts)
+
+
+def added(before: str, now: str) -> str:
+    """What is new in a snapshot of a tool's output. Of a long output, each snapshot has only the tail."""
+    if now.startswith(before):
+        return now[len(before) :]
+    end = before[-_OVERLAP_CHARACTERS:]
+    stop = len(now)
+    while (found := now.rfind(end, 0, stop)) >= 0:
+        stop = found + len(end)
+        if before.endswith(now[:stop]):
+            return now[stop:]
+        stop -= 1
+    return now

@@ -1,0 +1,59 @@
+"""pi."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from hashlib import sha256
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, write_settings
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+_MODEL = {"reasoning": True, "input": ["text", "image"], "contextWindow": 128_000}
+
+
+class Pi(Client):
+    id = "pi"
+    models = ("fake/m2", "fake/m1")
+    slash_command = "mcp"
+    api = ChatCompletions()
+    injected = re.compile(r"\AThe conversation history before this point was compacted.*", re.DOTALL)
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        # pi takes a provider's address from its settings alone, so each address has its own folder of them.
+        folder = setup.home / ".pi" / sha256(setup.url.encode()).hexdigest()[:8]
+        provider = {
+            "baseUrl": f"{setup.url}/v1",
+            "api": "openai-completions",
+            "apiKey": "$SCRIPTED_MODEL_KEY",
+            "models": [{"id": id, **_MODEL} for id in ("m1", "m2")],
+        }
+        settings = {
+            "defaultProvider": "fake",
+            "defaultModel": "m1",
+            "enableAnalytics": False,
+            "retry": {"enabled": setup.retries, "baseDelayMs": 20},
+            "compaction": {"keepRecentTokens": 10},
+        }
+        write_settings(folder / "models.json", {"providers": {"fake": provider}})
+        write_settings(folder / "settings.json", settings)
+        return {"PI_CODING_AGENT_DIR": str(folder), "PI_OFFLINE": "1", "SCRIPTED_MODEL_KEY": setup.key}
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("bash", {"command": command})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write", {"path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(re.sub(r"\W", "_", f"mcp__{server}__{tool}"), input)]
+            case steps.Ask(question, choices):
+                asked = {"question": question, "choices": [{"label": choice} for choice in choices]}
+                return [CallTool("teamster_ask", {"questions": [asked]})]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        return SUMMARY if conversation.system.startswith("You are a context summarization assistant") else None
