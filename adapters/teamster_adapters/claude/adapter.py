@@ -3,44 +3,97 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
 
 from teamster.model.agents import AuthStatus, SessionInfo
-from teamster.model.errors import ProcessExited, ProtocolFailed, ResumeFailed
+from teamster.model.errors import (
+    InvalidConfiguration,
+    ProcessExited,
+    ProtocolFailed,
+    ResumeFailed,
+    TurnFailed,
+    UnsupportedFeature,
+)
+from teamster.model.options import Purpose
 from teamster.model.requests import Answer
-from teamster.wire.adapter import Adapter, Message, Setup
-from teamster.wire.fields import mapping, text
+from teamster.model.turns import StopReason
+from teamster.model.usage import PlanUsage
+from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
+from teamster.wire.fields import mapping, maybe_text, text
 from teamster.wire.framing import Frame, parse
-from teamster.wire.signals import Signal
+from teamster.wire.signals import Signal, TurnDone
 from teamster_adapters.claude import control, details, launch
 from teamster_adapters.claude.decode import Decoder
+from teamster_adapters.claude.turns import Prompted
 
 
 class ClaudeAdapter(Adapter):
-    honours = frozenset({"generate", "project_settings", "instructions"})
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "instructions", "system_prompt", "builtin_tools", "fork_at"}
+    )
+    mcp_transports = frozenset({"stdio", "http", "sse"})
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._decoder = Decoder()
+        self._decoder = Decoder(self.options)
         self._request_ids = map("r{}".format, itertools.count(1))
+        self._forks: dict[str, tuple[str, list[str]]] = {}
+        """For the token of a fork, its origin and the arguments that made it."""
+        self._last_read: str | None = None
+        """`Turns.last_read` of the earlier processes."""
 
     async def open(self, resume: str | None) -> SessionInfo:
-        # The id shows on the wire only with the first turn, so we choose it.
-        token = resume or str(uuid4())
-        history = f"--resume={token}" if resume else f"--session-id={token}"
-        args = [*self.profile.args, history, *launch.arguments(self.options, self.link)]
-        await self.link.launch([*args, *self.agent.args, *self.options.args], self.environment())
-        self._decoder = Decoder()
+        if resume is None:
+            # The id shows on the wire only with the first turn, so we choose it.
+            token = str(uuid4())
+            return await self._start(token, None, [f"--session-id={token}"])
+        try:
+            return await self._start(resume, resume, [f"--resume={resume}"])
+        except ResumeFailed:
+            if resume not in self._forks:
+                raise
+        return await self._start(resume, *self._forks[resume])  # a fork is saved only with its first turn
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        copy = str(uuid4())
+        history = [f"--resume={token}", "--fork-session", f"--session-id={copy}"]
+        self._forks[copy] = token, [*history, f"--resume-session-at={at}"] if at else history
+        return await self._start(copy, *self._forks[copy])
+
+    async def _start(self, token: str, origin: str | None, history: list[str]) -> SessionInfo:
+        options = self.options
+        args = [*self.profile.args, *history, *launch.arguments(options, self.link), *self.agent.args, *options.args]
+        await self.link.launch(args, self.environment() | launch.environment(options, self.link.env))
+        self._last_read = self._decoder.turns.last_read or self._last_read
+        decoder = self._decoder = Decoder(options, resumed=origin is not None)
         try:
             hello = await self._control("initialize")
         except ProcessExited as error:
-            if resume and self._decoder.startup_error:
-                raise ResumeFailed(self.agent.id, resume, self._decoder.startup_error) from error
+            if origin and decoder.startup_error:
+                raise ResumeFailed(self.agent.id, origin, decoder.startup_error) from error
             raise
-        about = details.details_from(hello, self.profile.login, self.options.model)
-        return SessionInfo(self.agent, self.options.cwd, about, token, self.options.model)
+        await self._learn_settings(details.details_from(hello, self.profile.login, ()).auth)
+        if origin:
+            self.link.send(control.ask_for_usage())  # for the cost so far
+        about = details.details_from(hello, self.profile.login, decoder.settings.options())
+        return SessionInfo(self.agent, options.cwd, about, token, decoder.settings.resolved or options.model)
+
+    async def _learn_settings(self, auth: AuthStatus) -> None:
+        model, purpose = self.options.model, self.options.purpose
+        if model and auth.logged_in and not self._decoder.settings.lists(model):
+            reply = await self._call("set_model", model=model)  # `--model` takes any name unchecked
+            if reply.get("error_code") == "not_found":  # any other trouble is for the first turn to report
+                raise self._refused("model", model, text(reply, "error"))
+        if purpose == Purpose.PROBE:
+            await self._read_settings()
+        elif purpose == Purpose.SESSION:
+            self.link.send(control.ask_for_settings())
+
+    async def _read_settings(self) -> None:
+        request = control.ask_for_settings()
+        await self.link.call(request["request_id"], request)
 
     async def auth(self) -> AuthStatus:
         if self.options.args or self.options.record_wire:  # these are for the wire, which the short cut skips
@@ -52,25 +105,84 @@ class ClaudeAdapter(Adapter):
         return self._decoder.decode(frame)
 
     def prompt(self, message: Message) -> None:
-        self._decoder.prompted(message.id)
-        frame: Frame = {"type": "user", "uuid": message.id, "message": {"role": "user", "content": message.text}}
-        self.link.send(frame | {"client_composed": True} if message.literal else frame)
+        command = message.text.split(maxsplit=1)[0] if message.text.startswith("/") and not message.literal else ""
+        self._decoder.turns.current = Prompted(message.id, command)
+        self.link.send(control.user_message(message))
+
+    def steer(self, message: Message) -> None:
+        self._decoder.turns.steering(message.id)
+        self.link.send(control.user_message(message))
 
     def interrupt(self) -> None:
         # Without `cancel_queued`, a prompt that has not started yet would still run in full.
         self.link.send(control.request(next(self._request_ids), "interrupt", cancel_queued=True))
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        input = self._decoder.asked.pop(request_id, {})
+        input = self._decoder.work.asked.pop(request_id, {})
         self.link.send(control.response(request_id, control.decision(answer, input)))
+
+    async def configure(self, id: str, value: str) -> None:
+        settings = self._decoder.settings
+        if id == "model":
+            reply = await self._call("set_model", model=value)
+        elif id == "mode":
+            reply = await self._call("set_permission_mode", mode=value)
+        else:
+            reply = await self._call("apply_flag_settings", settings={"effortLevel": value})
+        if reply.get("subtype") == "error":
+            raise self._refused(id, value, text(reply, "error"))
+        if id == "model":
+            settings.model, settings.resolved = value, maybe_text(reply, "response", "model")
+        if id == "mode":
+            settings.mode = value
+        else:
+            await self._read_settings()  # it acknowledges an effort that it ignores, and each model has its own
+        self.link.emit(settings.changed())
+        if id == "effort" and settings.effort != value:
+            raise self._refused(id, value, f"it uses {settings.effort or 'no'} effort with {settings.resolved}")
+
+    def _refused(self, id: str, value: str, reason: str) -> InvalidConfiguration:
+        return InvalidConfiguration(f"{id}: {self.agent.id} refused {value!r}: {reason}", option=id)
+
+    async def compact(self) -> None:
+        id = str(uuid4())
+        self._decoder.turns.current = Prompted(id, "/compact", awaited=True)
+        ending: TurnDone = (await self.link.call(id, control.user_message(Message(id, "/compact"))))["ending"]
+        if ending.stop != StopReason.COMPLETED:
+            raise TurnFailed(f"{self.agent.id}: {ending.error.message if ending.error else 'it did not compact'}")
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        turns = self._decoder.turns
+        kept_point = last_kept.fork_point if last_kept else None
+        # A prompt that was cancelled before it began is not in the transcript, and has no fork point.
+        target = next((turn.id for turn in dropped if turn.fork_point), None)
+        if target is None:
+            return
+        # It refuses to drop a later message that the caller may not have seen.
+        seen = turns.last_read or self._last_read
+        reply = await self._control("rewind_conversation", target_message_uuid=target, last_seen_user_message_uuid=seen)
+        if not reply.get("rewound"):
+            raise TurnFailed(f"{self.agent.id} could not roll back: {text(reply, 'error') or text(reply, 'reason')}")
+        turns.fork_point = kept_point
+        if files:
+            reply = await self._call("rewind_files", user_message_id=target, dry_run=False)
+
+    async def plan_usage(self) -> PlanUsage:
+        usage = self._decoder.quotas.from_report(await self._control("get_usage", skip_behaviors=True))
+        if usage is None:
+            raise UnsupportedFeature(self.agent.id, "plan_usage", "it reports no quotas for this login")
+        return usage
 
     async def farewell(self) -> None:
         # On EOF alone it would finish its turn and wait for background commands.
         self.link.send(control.request(next(self._request_ids), "end_session"))
 
-    async def _control(self, subtype: str, **fields: Any) -> Frame:
+    async def _call(self, subtype: str, **fields: Any) -> Frame:
         id = next(self._request_ids)
-        reply = await self.link.call(id, control.request(id, subtype, **fields))
+        return await self.link.call(id, control.request(id, subtype, **fields))
+
+    async def _control(self, subtype: str, **fields: Any) -> Frame:
+        reply = await self._call(subtype, **fields)
         if reply.get("subtype") == "error":
             raise ProtocolFailed(self.agent.id, f"refused {subtype}: {text(reply, 'error')}")
         return mapping(reply, "response")

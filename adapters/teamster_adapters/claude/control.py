@@ -3,13 +3,38 @@
 from __future__ import annotations
 
 from typing import Any
+from uuid import uuid4
 
-from teamster.model.requests import Allow, Answer, Deny
+from teamster.model.requests import Allow, Answer, Deny, Reply
+from teamster.wire.adapter import Message
+from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
+
+# The ids of requests that nothing waits for. The decoder reads their replies.
+SETTINGS_REPORT = "settings"
+USAGE_REPORT = "usage"
 
 
 def request(id: str, subtype: str, **fields: Any) -> Frame:
     return {"type": "control_request", "request_id": id, "request": {"subtype": subtype, **fields}}
+
+
+def ask_for_settings() -> Frame:
+    return request(f"{SETTINGS_REPORT}:{uuid4()}", "get_settings")
+
+
+def ask_for_usage() -> Frame:
+    return request(f"{USAGE_REPORT}:{uuid4()}", "get_usage", skip_behaviors=True)
+
+
+def user_message(message: Message) -> Frame:
+    images = [
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}
+        for image in message.images
+    ]
+    content = [*images, {"type": "text", "text": message.text}] if images else message.text
+    frame: Frame = {"type": "user", "uuid": message.id, "message": {"role": "user", "content": content}}
+    return frame | {"client_composed": True} if message.literal else frame
 
 
 def response(id: Any, body: Frame) -> Frame:
@@ -24,6 +49,10 @@ def decision(answer: Answer, input: Frame) -> Frame:
     if isinstance(answer, Allow):
         # Never `updatedPermissions`: echoing its suggestions writes to the project's settings.
         return {"behavior": "allow", "updatedInput": input}
+    if isinstance(answer, Reply):
+        questions = (text(entry, "question") for entry in mappings(input, "questions"))
+        answers = dict(zip(questions, map(", ".join, answer.answers), strict=False))
+        return {"behavior": "allow", "updatedInput": input | {"answers": answers}}
     if isinstance(answer, Deny):
         return {"behavior": "deny", "message": answer.message or "The user denied this."}
     return {"behavior": "deny", "message": "The request was withdrawn."}

@@ -3,35 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 
-from teamster.model.requests import PermissionRequest
-from teamster.model.tools import ToolCall
-from teamster.model.turns import StopReason
+from teamster.model import events
+from teamster.model.options import Options
 from teamster.wire import signals
-from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
+from teamster.wire.fields import count, mapping, mappings, maybe_text, number, text, texts
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.claude import control, results, tools
+from teamster_adapters.claude import control, details, quotas, results
+from teamster_adapters.claude.meter import Meter
+from teamster_adapters.claude.settings import Settings
+from teamster_adapters.claude.turns import Turns
+from teamster_adapters.claude.work import Work
 
-_SILENT_FRAMES = frozenset({"keep_alive", "tool_progress", "tool_use_summary", "rate_limit_event", "auth_status"})
-_SILENT_STREAM_EVENTS = frozenset({"content_block_start", "content_block_stop", "message_delta", "ping"})
+_SILENT_FRAMES = frozenset({"keep_alive", "tool_progress", "tool_use_summary", "auth_status"})
+_SILENT_STREAM_EVENTS = frozenset({"content_block_start", "content_block_stop", "ping"})
 
 
 class Decoder:
-    def __init__(self) -> None:
-        self.asked: dict[str, Frame] = {}
-        """The input of each open permission request."""
+    """For one process."""
+
+    def __init__(self, options: Options, resumed: bool = False) -> None:
+        self.turns = Turns()
+        self.work = Work(options.mcp_servers)
+        self.settings = Settings(options.model)
+        self.quotas = quotas.Quotas()
         self.startup_error: str | None = None
-        self._prompt_id: str | None = None
-        self._prompt_started = False
-        self._has_lifecycle = False
-        self._own_turn = False
+        self._meter = Meter(None if resumed else 0.0)
+        self._compacting = False
+        self._cleared = False
+        self._resets_at: datetime | None = None
         self._message_id = ""
         self._streamed = False
         self._unconfirmed = False
         """Deltas have come that no `assistant` frame has repeated yet."""
         self._error_label = ""
-        self._tools: dict[str, ToolCall] = {}
         self._handlers: dict[str, Callable[[Frame], Iterable[Signal]]] = {
             "stream_event": self._stream_event,
             "assistant": self._assistant,
@@ -42,10 +49,20 @@ class Decoder:
             "control_request": self._control_request,
             "control_response": self._control_response,
             "control_cancel_request": self._control_cancel,
+            "conversation_reset": self._reset,
+            "rate_limit_event": self._rate_limit,
         }
-
-    def prompted(self, prompt_id: str) -> None:
-        self._prompt_id, self._prompt_started = prompt_id, False
+        self._system_handlers: dict[str, Callable[[Frame], Iterable[Signal]]] = {
+            "init": self._init,
+            "status": self._status,
+            "api_retry": self._retry,
+            "compact_boundary": self._compacted,
+            "commands_changed": self._commands_changed,
+            "model_fallback": self._fallback,
+            "task_started": self.work.task_started,
+            "task_updated": self.work.task_updated,
+            "task_notification": self.work.task_ended,
+        }
 
     def decode(self, frame: Frame) -> Iterable[Signal]:
         try:  # nearly every frame is a text delta
@@ -74,6 +91,8 @@ class Decoder:
         elif kind == "message_start":
             yield from self._void_broken_message()
             self._message_id, self._streamed = text(event, "message", "id"), False
+        elif kind == "message_delta":
+            self._meter.model_call(mapping(event, "usage"))
         elif kind == "message_stop":
             if not self._unconfirmed:
                 yield signals.MessageDone()
@@ -88,9 +107,16 @@ class Decoder:
     def _assistant(self, frame: Frame) -> Iterator[Signal]:
         parent = maybe_text(frame, "parent_tool_use_id")
         message_id = text(frame, "message", "id")
-        if parent is None and (label := text(frame, "error")):
-            self._error_label = label  # its text is the error, which the result repeats
+        if label := text(frame, "error"):  # its text is the error, which the result repeats
+            if parent is None:
+                self._error_label = label
             return
+        if parent is None and text(frame, "message", "model") == "<synthetic>":
+            yield from self._command_output(frame)
+            return
+        if parent is None:
+            self.turns.fork_point = maybe_text(frame, "uuid")
+            self._meter.model_call(mapping(frame, "message", "usage"), new=True)
         repeated = parent is None and message_id == self._message_id and self._streamed
         if repeated:
             self._unconfirmed = False
@@ -98,59 +124,113 @@ class Decoder:
             yield from self._void_broken_message()
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_use":
-                tool = tools.called(text(block, "id"), text(block, "name"), mapping(block, "input"))
-                self._tools[tool.id] = tool
+                tool = self.work.called(text(block, "id"), text(block, "name"), mapping(block, "input"))
                 yield signals.ToolSeen(tool, parent)
             elif not repeated and (words := text(block, "text") or text(block, "thinking")):
                 yield Text(words, message_id, block.get("type") == "thinking", parent)
 
+    def _command_output(self, frame: Frame) -> Iterator[Signal]:
+        if text(frame, "local_command_outcome", "kind") == "failed":
+            self._error_label = results.COMMAND_FAILED
+        elif output := "".join(text(block, "text") for block in mappings(frame, "message", "content")):
+            yield events.CommandOutput(output)
+
     def _user(self, frame: Frame) -> Iterator[Signal]:
-        meta = mappings(frame, "tool_result_meta") or [mapping(frame, "tool_result_meta")]
-        refused = any(text(entry, "non_execution_kind").startswith("permission") for entry in meta)
+        if frame.get("parent_tool_use_id") is None and not frame.get("isReplay"):
+            self.turns.fork_point = maybe_text(frame, "uuid")
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_result":
-                id = text(block, "tool_use_id")
-                tool = tools.finished(self._tools.pop(id, ToolCall(id)), block, frame.get("tool_use_result"), refused)
-                yield signals.ToolSeen(tool, maybe_text(frame, "parent_tool_use_id"))
+                yield from self.work.returned(block, frame)
 
     def _result(self, frame: Frame) -> Iterator[Signal]:
-        stop, error = results.ending(frame, self._error_label)
-        self._error_label, self._unconfirmed = "", False
-        answered = texts(frame, "user_message_uuids")
-        ours = self._prompt_id in answered if answered else not self._own_turn
-        if ours and self._prompt_id is None:
+        stop, error = results.ending(frame, self._error_label, self._resets_at)
+        self._error_label, self._unconfirmed, self._compacting = "", False, False
+        if self.turns.current is None and not self.turns.own and not texts(frame, "user_message_uuids"):
             self.startup_error = error.message if error else None
             return
-        yield from results.usage(frame)
-        if self._own_turn:
-            self._own_turn = False
-            yield signals.TurnDone(None, stop, error)
-        if ours:
-            prompt_id, self._prompt_id = self._prompt_id, None
-            extensions = {key: value for key, value in frame.items() if key != "result"}
-            yield signals.TurnDone(prompt_id, stop, error, extensions)
+        if self._cleared:
+            yield from self._session_named(frame)
+        if frame.get("local_command"):  # it may have been /model or /effort
+            yield signals.Send(control.ask_for_settings())
+        yield from self._meter.result(frame, self.settings.resolved)
+        extensions = {key: value for key, value in frame.items() if key != "result"}
+        yield from self.turns.result(
+            texts(frame, "user_message_uuids"), signals.TurnDone(None, stop, error, extensions)
+        )
 
-    def _system(self, frame: Frame) -> Iterator[Signal]:
-        subtype = frame.get("subtype")
-        if subtype == "init":  # opens every turn
-            ours = self._prompt_id is not None and (self._prompt_started or not self._has_lifecycle)
-            if not ours and not self._own_turn:
-                self._own_turn = True
-                yield signals.AgentTurnBegan()
-            found = {"resume_token": text(frame, "session_id"), "model": text(frame, "model")}
-            yield signals.InfoChanged({name: value for name, value in found.items() if value})
-        elif subtype == "api_retry":
-            yield from self._void_broken_message()
+    def _system(self, frame: Frame) -> Iterable[Signal]:
+        handler = self._system_handlers.get(text(frame, "subtype"))
+        return handler(frame) if handler else ()
 
-    def _lifecycle(self, frame: Frame) -> Iterator[Signal]:
-        self._has_lifecycle = True
-        if self._prompt_id is None or frame.get("command_uuid") != self._prompt_id:
-            return
-        if frame.get("state") == "started":
-            self._prompt_started = True
-        elif frame.get("state") == "cancelled" and not self._prompt_started:  # it will get no result
-            prompt_id, self._prompt_id = self._prompt_id, None
-            yield signals.TurnDone(prompt_id, StopReason.CANCELLED)
+    def _init(self, frame: Frame) -> Iterator[Signal]:
+        """Opens every turn."""
+        yield from self.turns.began()
+        self.settings.running(text(frame, "model"))
+        self.settings.mode = text(frame, "permissionMode") or self.settings.mode
+        yield self.settings.changed()
+        yield from self._session_named(frame)
+        yield from self.work.servers_listed(mappings(frame, "mcp_servers"))
+
+    def _session_named(self, frame: Frame) -> Iterator[Signal]:
+        if token := text(frame, "session_id"):
+            yield signals.InfoChanged({"resume_token": token})
+        if self._cleared:
+            self._cleared = False
+            yield events.HistoryChanged(events.HistoryChange.CLEAR)
+
+    def _reset(self, frame: Frame) -> Iterable[Signal]:
+        # Reported with the next frame that has the new session's id; `new_conversation_id` is something else.
+        self._cleared = True
+        self._meter = Meter(0.0)
+        self.turns.fork_point = self.turns.last_read = None
+        had_steps, self.work.steps = bool(self.work.steps), {}
+        return [events.PlanUpdated(())] if had_steps else []
+
+    def _status(self, frame: Frame) -> Iterator[Signal]:
+        if mode := text(frame, "permissionMode"):
+            self.settings.mode = mode
+            yield self.settings.changed()
+        automatic = not (self.turns.current and self.turns.current.command == "/compact")
+        if frame.get("status") == "compacting" and not self._compacting:
+            self._compacting = True
+            yield events.CompactionStarted(automatic)
+        elif frame.get("compact_result") == "failed":
+            self._compacting = False
+            if automatic:
+                yield events.Diagnostic("compaction_failed", text(frame, "compact_error") or "the compaction failed")
+
+    def _compacted(self, frame: Frame) -> Iterator[Signal]:
+        facts = mapping(frame, "compact_metadata")
+        self._compacting = False
+        self._meter.forget_context()
+        yield events.ContextCompacted(
+            count(facts, "pre_tokens"), count(facts, "post_tokens"), facts.get("trigger") == "auto"
+        )
+
+    def _retry(self, frame: Frame) -> Iterator[Signal]:
+        yield from self._void_broken_message()
+        label, status, delay = text(frame, "error"), count(frame, "error_status"), number(frame, "retry_delay_ms")
+        message = (label.replace("_", " ") or "the request failed") + (f" (HTTP {status})" if status else "")
+        error = results.turn_error(label, status, message, self._resets_at)
+        yield events.Retrying(error, count(frame, "attempt"), count(frame, "max_retries"), delay and delay / 1000)
+
+    def _fallback(self, frame: Frame) -> Iterator[Signal]:
+        message = f"{text(frame, 'original_model')} failed, so Claude Code tries {text(frame, 'fallback_model')}"
+        yield events.Diagnostic("model_fallback", message)
+
+    def _commands_changed(self, frame: Frame) -> Iterator[Signal]:
+        yield signals.InfoChanged(details={"commands": details.commands_in(frame)})
+
+    def _rate_limit(self, frame: Frame) -> Iterator[Signal]:
+        info = mapping(frame, "rate_limit_info")
+        self._resets_at = quotas.reset_time(info) if info.get("status") == "rejected" else None
+        if usage := self.quotas.from_event(info):
+            yield events.PlanUsageUpdated(usage)
+        else:
+            yield signals.Send(control.ask_for_usage())
+
+    def _lifecycle(self, frame: Frame) -> Iterable[Signal]:
+        return self.turns.lifecycle(text(frame, "command_uuid"), text(frame, "state"))
 
     def _control_request(self, frame: Frame) -> Iterator[Signal]:
         id, request = text(frame, "request_id"), mapping(frame, "request")
@@ -159,15 +239,24 @@ class Decoder:
             yield signals.Send(control.refusal(frame.get("request_id"), f"unsupported request: {subtype}"))
             yield signals.unknown(f"request {subtype!r}", frame)
             return
-        input = self.asked[id] = mapping(request, "input")
-        tool = tools.called(text(request, "tool_use_id") or id, text(request, "tool_name"), input)
-        self._tools[tool.id] = tool
-        yield signals.Asked(PermissionRequest(id, tool))
+        yield from self.work.ask(id, request)
 
     def _control_response(self, frame: Frame) -> Iterator[Signal]:
-        yield signals.Response(text(frame, "response", "request_id"), mapping(frame, "response"))
+        id, body = text(frame, "response", "request_id"), mapping(frame, "response", "response")
+        kind = id.partition(":")[0]
+        if kind == control.SETTINGS_REPORT and body:
+            self.settings.applied(body)
+            yield self.settings.changed()
+        elif kind == control.USAGE_REPORT:
+            if self._meter.spent is None:
+                self._meter.spent = number(body, "session", "total_cost_usd")
+            if usage := self.quotas.from_report(body):
+                yield events.PlanUsageUpdated(usage)
+        elif "models" in body:  # read here, since the next frame may be decoded before `open` wakes
+            self.settings.introduced(body)
+        yield signals.Response(id, mapping(frame, "response"))
 
     def _control_cancel(self, frame: Frame) -> Iterator[Signal]:
         id = text(frame, "request_id")
-        self.asked.pop(id, None)
+        self.work.asked.pop(id, None)
         yield signals.Retracted(id)

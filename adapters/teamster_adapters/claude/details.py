@@ -16,27 +16,37 @@ from teamster.model.tools import ToolKind
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 
-_CAPABILITIES = Capabilities(frozenset({Capability.RESUME, Capability.PERMISSIONS}))
+_CAPABILITIES = frozenset(
+    {Capability.RESUME, Capability.FORK, Capability.ROLLBACK, Capability.ROLLBACK_FILES, Capability.COMPACT}
+    | {Capability.STEER, Capability.IMAGES, Capability.SLASH_COMMANDS, Capability.MCP, Capability.CONTEXT_USAGE}
+    | {Capability.PERMISSIONS, Capability.QUESTIONS, Capability.PLAN, Capability.SUBAGENTS}
+)
 _GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 
 
-def details_from(hello: Frame, login: tuple[str, ...], model: str | None) -> AgentDetails:
+def details_from(hello: Frame, login: tuple[str, ...], options: tuple[ConfigOption, ...]) -> AgentDetails:
     """From the reply to `initialize`."""
     models = tuple(
         ModelInfo(text(entry, "value"), text(entry, "displayName"), text(entry, "description"))
         for entry in mappings(hello, "models")
     )
+    auth = _auth_from_account(mapping(hello, "account"), login)
+    quotas = {Capability.PLAN_USAGE} if auth.kind == AuthKind.SUBSCRIPTION else set()
     return AgentDetails(
         version=maybe_text(hello, "claude_code_version"),
-        auth=_auth_from_account(mapping(hello, "account"), login),
-        capabilities=_CAPABILITIES,
+        auth=auth,
+        capabilities=Capabilities(_CAPABILITIES | quotas),
         gated=_GATED,
-        config_options=(ConfigOption("model", "Model", model or "default", {each.id: each.name for each in models}),),
+        config_options=options,
         models=models,
-        commands=tuple(
-            SlashCommand(text(entry, "name"), text(entry, "description"), text(entry, "argumentHint"))
-            for entry in mappings(hello, "commands")
-        ),
+        commands=commands_in(hello),
+    )
+
+
+def commands_in(frame: Frame) -> tuple[SlashCommand, ...]:
+    return tuple(
+        SlashCommand(text(entry, "name"), text(entry, "description"), text(entry, "argumentHint"))
+        for entry in mappings(frame, "commands")
     )
 
 

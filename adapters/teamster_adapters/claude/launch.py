@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
+
+from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Options, Purpose
 from teamster.wire.adapter import Link
+from teamster.wire.framing import Frame
+from teamster_adapters.claude import tools
+from teamster_adapters.claude.settings import EFFORTS
 
+EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 _GENERATE_PROMPT = "Answer the request directly, with only the text that it asks for."
+_SESSION_DEFAULTS = {
+    "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING": "true",
+    "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+    # The task tools send edits to a list that a resumed session cannot read; TodoWrite sends the whole of it.
+    "CLAUDE_CODE_ENABLE_TASKS": "0",
+}
 
 
 def arguments(options: Options, link: Link) -> list[str]:
@@ -13,13 +27,45 @@ def arguments(options: Options, link: Link) -> list[str]:
     args = ["--include-partial-messages", "--permission-prompt-tool=stdio", "--permission-mode=default"]
     if options.model:
         args.append(f"--model={options.model}")
+    if (effort := link.env.get(EFFORT_VARIABLE, "").lower()) in EFFORTS:
+        args.append(f"--effort={effort}")
     if options.instructions:
         args.append(f"--append-system-prompt-file={link.private_file('instructions.md', options.instructions)}")
-        args.append("--system-prompt-snapshot=off")  # or a resumed session keeps its old instructions
+    if options.system_prompt is not None:
+        args.append(f"--system-prompt-file={link.private_file('system.md', options.system_prompt)}")
+    elif options.purpose == Purpose.GENERATE:
+        args.append(f"--system-prompt={_GENERATE_PROMPT}")
+    if options.instructions or options.system_prompt is not None:
+        args.append("--system-prompt-snapshot=off")  # or a resumed session keeps its old ones
     if not options.project_settings:
         args.append("--setting-sources=user")  # the user's own settings may hold the login
-    if options.purpose != Purpose.SESSION:
-        args += ["--strict-mcp-config", "--no-session-persistence", '--settings={"disableAllHooks":true}']
-    if options.purpose == Purpose.GENERATE:
-        args += ["--tools=", "--disable-slash-commands", f"--system-prompt={_GENERATE_PROMPT}"]
+    if options.purpose == Purpose.SESSION:
+        return args + _session_arguments(options, link)
+    args += ["--strict-mcp-config", "--no-session-persistence", '--settings={"disableAllHooks":true}']
+    return [*args, "--tools=", "--disable-slash-commands"] if options.purpose == Purpose.GENERATE else args
+
+
+def _session_arguments(options: Options, link: Link) -> list[str]:
+    # In plan mode it would otherwise have a model judge commands instead of asking.
+    args = ["--forward-subagent-text", '--settings={"useAutoModeDuringPlan":false}']
+    if options.builtin_tools is not None:
+        args.append(f"--tools={','.join(tools.names_of(options.builtin_tools))}")
+    if options.mcp_servers:
+        servers = {name: _server(server) for name, server in options.mcp_servers.items()}
+        args.append(f"--mcp-config={link.private_file('mcp.json', json.dumps({'mcpServers': servers}))}")
+    if not options.inherit_mcp:
+        args.append("--strict-mcp-config")
     return args
+
+
+def _server(server: McpServer) -> Frame:
+    if isinstance(server, McpStdio):
+        return {"type": "stdio", "command": server.command, "args": list(server.args), "env": dict(server.env)}
+    return {"type": server.transport, "url": server.url, "headers": dict(server.headers)}
+
+
+def environment(options: Options, inherited: Mapping[str, str]) -> dict[str, str | None]:
+    defaults = _SESSION_DEFAULTS if options.purpose == Purpose.SESSION else {}
+    unset = {name: value for name, value in defaults.items() if name not in inherited}
+    # The variable would beat every later choice, so its value goes in as the first choice instead.
+    return {**unset, EFFORT_VARIABLE: None}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -24,10 +26,30 @@ _KINDS = {
     "Agent": ToolKind.SUBAGENT,
     "Task": ToolKind.SUBAGENT,
 }
+_OTHER_TOOLS = (
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "ToolSearch", "TaskStop"),
+    *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
+)
 
 
-def called(id: str, name: str, input: Frame) -> ToolCall:
-    kind = ToolKind.MCP if name.startswith("mcp__") else _KINDS.get(name, ToolKind.OTHER)
+def names_of(kinds: Collection[ToolKind]) -> list[str]:
+    names = [name for name, kind in _KINDS.items() if kind in kinds]
+    return [*names, *_OTHER_TOOLS] if ToolKind.OTHER in kinds else names
+
+
+def _mcp_name(name: str, servers: Collection[str]) -> str:
+    # The wire's name has `_` for each odd character, and a server's own name may hold `__`.
+    for server in sorted(servers, key=len, reverse=True):
+        if name.startswith(prefix := f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"):
+            return f"{server}/{name.removeprefix(prefix)}"
+    return name.removeprefix("mcp__").replace("__", "/", 1)
+
+
+def called(id: str, name: str, input: Frame, servers: Collection[str]) -> ToolCall:
+    if name.startswith("mcp__"):
+        name = _mcp_name(name, servers)
+        return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
+    kind = _KINDS.get(name, ToolKind.OTHER)
     known = input if name in _KINDS else {}  # another tool's `command` or `path` could mean anything
     command = maybe_text(known, "command")
     path = text(known, "file_path") or text(known, "notebook_path") or text(known, "path")

@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
 from teamster.testing.scripted_model.apis.anthropic import Messages
+from teamster.testing.scripted_model.reply import Refusal
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
+
+_PLAN_FILE = re.compile(r"(?:your plan|already exists) at (.+?\.md)")
 
 
 class Claude(Client):
@@ -39,15 +42,33 @@ class Claude(Client):
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
-            case steps.RunCommand(command, background=False):
-                return [CallTool("Bash", {"command": command})]
+            case steps.RunCommand(command, background=background):
+                return [CallTool("Bash", {"command": command} | ({"run_in_background": True} if background else {}))]
             case steps.WriteFile(path, content):
                 return [CallTool("Write", {"file_path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__{tool}", input)]
+            case steps.Ask(question, choices):
+                options = [{"label": choice, "description": choice} for choice in choices]
+                asked = {"question": question, "header": "Question", "multiSelect": False, "options": options}
+                return [CallTool("AskUserQuestion", {"questions": [asked]})]
+            case steps.UpdatePlan(tasks):
+                todos = [{"content": task, "activeForm": task, "status": status} for task, status in tasks.items()]
+                return [CallTool("TodoWrite", {"todos": todos})]
+            case steps.ProposePlan(plan) if files := _PLAN_FILE.findall(
+                "\n".join(each.text for each in conversation.entries)
+            ):
+                return [CallTool("Write", {"file_path": files[-1], "content": plan}), CallTool("ExitPlanMode")]
+            case steps.Subagent(prompt, background=background):
+                task = {"description": "Scripted task", "prompt": prompt, "subagent_type": "general-purpose"}
+                return [CallTool("Agent", {**task, "run_in_background": background})]
         return None
 
     def side_answer(self, conversation: Conversation) -> str | None:
         body = conversation.body
         if body.get("max_tokens") == 1:  # Checks that a model exists.
+            if not conversation.model.startswith("claude-"):
+                raise Refusal(404, f"model: {conversation.model}")
             return "ok"
         schema = body.get("output_config", {}).get("format", {}).get("schema", {})
         if not conversation.tools and list(schema.get("properties", ())) == ["title"]:

@@ -1,0 +1,105 @@
+"""Which of our turns a frame belongs to. One turn of ours may be several of Claude Code's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from teamster.model.events import Diagnostic
+from teamster.model.turns import ErrorKind, StopReason, TurnError
+from teamster.wire import signals
+from teamster.wire.signals import Signal, TurnDone
+
+
+@dataclass(slots=True)
+class Prompted:
+    id: str
+    command: str = ""
+    """The slash command that it begins with, if any."""
+    awaited: bool = False
+    """An operation of the adapter waits for its end, and the engine knows of no turn."""
+    started: bool = False
+    steers: list[str] = field(default_factory=list)
+    unread: set[str] = field(default_factory=set)
+    """The steers that still wait in Claude Code's queue."""
+    ending: TurnDone | None = None
+    """Its result, held back while a steer may yet run."""
+
+
+class Turns:
+    def __init__(self) -> None:
+        self.current: Prompted | None = None
+        self.own = False
+        """Claude Code is in a turn that no prompt asked for."""
+        self.last_read: str | None = None
+        """The latest of our messages to enter the conversation."""
+        self.fork_point: str | None = None
+        """The latest entry of the transcript at which a copy can end."""
+        self._has_lifecycle = False
+
+    def steering(self, id: str) -> None:
+        if self.current:
+            self.current.steers.append(id)
+            self.current.unread.add(id)
+
+    def began(self) -> Iterator[Signal]:
+        ours = self.current is not None and (self.current.started or not self._has_lifecycle)
+        if not ours and not self.own:
+            self.own = True
+            yield signals.AgentTurnBegan()
+
+    def lifecycle(self, id: str, state: str) -> Iterator[Signal]:
+        self._has_lifecycle = True
+        turn = self.current
+        if turn is None:
+            return
+        if id in turn.unread and state == "started":
+            yield from self._read(turn, id)
+        elif id in turn.unread and state == "cancelled":
+            turn.unread.remove(id)
+            yield from self._release(turn)
+        elif id != turn.id or turn.ending:
+            return
+        elif state == "started":
+            turn.started, self.last_read = True, id
+            if not turn.command:
+                self.fork_point = id
+            if self.own:  # the prompt has joined that turn, so the rest of it is ours
+                self.own = False
+                yield TurnDone(None, StopReason.COMPLETED)
+        elif state == "cancelled" and not turn.started:  # it will get no result
+            turn.ending = TurnDone(id, StopReason.CANCELLED)
+            yield from self._release(turn)
+        elif state == "completed" and turn.command == "/compact":  # its result, if it had one, came before this
+            turn.ending = TurnDone(id, StopReason.FAILED, TurnError(ErrorKind.PROVIDER, "/compact gave no result"))
+            yield from self._release(turn)
+
+    def result(self, answered: list[str], done: TurnDone) -> Iterator[Signal]:
+        """`answered` are the ids of the messages that this result is for."""
+        turn, was_own, self.own = self.current, self.own, False
+        if was_own:
+            yield TurnDone(None, done.stop, done.error)
+        if turn is None or not (set(answered) & {turn.id, *turn.steers} if answered else not was_own):
+            return
+        for id in answered:
+            if id in turn.unread:
+                yield from self._read(turn, id)
+        turn.started, turn.ending = True, replace(done, prompt_id=turn.id)
+        yield from self._release(turn)
+
+    def _read(self, turn: Prompted, id: str) -> Iterator[Signal]:
+        # A steer that came too late for its turn runs as another, whose result then ends ours.
+        if turn.ending and turn.ending.error:
+            yield Diagnostic("failed_before_steer", turn.ending.error.message)
+        turn.unread.remove(id)
+        turn.ending, self.last_read = None, id
+        yield signals.Steered(id)
+
+    def _release(self, turn: Prompted) -> Iterator[Signal]:
+        if turn.ending is None or turn.unread:
+            return
+        self.current = None
+        if turn.awaited:
+            yield signals.Response(turn.id, {"ending": turn.ending})
+        else:
+            yield replace(turn.ending, fork_point=self.fork_point if turn.started else None)
