@@ -1,11 +1,12 @@
 import contextlib
+import json
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.faults.support import PAIRS, WIRES, living_in
+from tests.faults.support import KNOWN_SESSION, PAIRS, WIRES, living_in
 
 HERE = Path(__file__).parent
 
@@ -55,6 +56,15 @@ def folder(tmp_path):
         with contextlib.suppress(psutil.Error):
             process.kill()
     assert not left
+
+
+@pytest.fixture
+def known_session(wire, folder):
+    """A token that the agent resumes."""
+    if wire != "pi":
+        return KNOWN_SESSION
+    (folder / KNOWN_SESSION).write_text(json.dumps({"type": "session", "cwd": str(folder)}))
+    return str(folder / KNOWN_SESSION)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The further frames that the unruly agent needs, one class for each wire."""
 
+import json
 import os
 import queue
 import sys
@@ -133,5 +134,55 @@ class Acp(synthetic.Acp):
         return [self.update("usage_update", used=used, size=1000) for used in (100, 250)] + ending
 
 
+class Pi(synthetic.Pi):
+    """Its token is a file, which is written only where the session is to be resumable."""
+
+    def __init__(self):
+        super().__init__()
+        self.answers = queue.SimpleQueue()
+        self.resumed = sys.argv[sys.argv.index("--session") + 1] if "--session" in sys.argv else None
+        self.session = self.resumed or os.path.abspath(f"{self.session}.jsonl")
+        if START == "resume-any":
+            with open(self.session, "w") as file:
+                json.dump({"type": "session", "cwd": os.getcwd()}, file)
+
+    def receive(self, frame):
+        if frame["type"] == "extension_ui_response":
+            self.answers.put(frame)
+        return super().receive(frame)
+
+    def strange_request(self):
+        return self.ui("from_the_future") | {"id": "strange"}
+
+    def permission(self, kinds):
+        call = {"id": "tool_1", "name": "bash", "input": {"command": "make"}}
+        return self.ui("input", title="teamster:permission", placeholder=json.dumps(call))
+
+    def meaning(self, answer):
+        if answer.get("cancelled"):  # the only refusal that this wire has
+            return "error" if answer["id"] == "strange" else "cancelled"
+        return "allow_once" if json.loads(answer["value"]).get("allow") else "reject_once"
+
+    def subagent(self):
+        """It has none, but a script's calls are nested in the same way."""
+        script = {"type": "tool_execution_start", "toolCallId": "sub", "toolName": "codemode", "args": {}}
+        return [script, *(frame | {"parentToolCallId": "sub"} for frame in self.tool("child"))]
+
+    def retry(self):
+        retry = {"type": "auto_retry_start", "attempt": 1, "maxAttempts": 3, "delayMs": 1, "errorMessage": "529 busy"}
+        return [*self.failed(self.end({}, "", False)[:2], "529 busy"), retry]
+
+    def failed(self, ending, words):
+        ending[0]["message"] |= {"stopReason": "error", "errorMessage": words}
+        return ending
+
+    def counted(self, ending):
+        message = ending[0]["message"]
+        message["usage"] = {"input": 100, "output": 10}
+        return [ending[0], {"type": "turn_end", "message": message}, ending[1] | {"messages": [message]}, ending[2]]
+
+
 def dialect_for(argv):
+    if "rpc" in argv:
+        return Pi()
     return Claude() if any("stream-json" in arg for arg in argv) else Acp()

@@ -4,13 +4,13 @@ import anyio
 import pytest
 
 from teamster import HandshakeTimeout, ProcessExited, ProtocolFailed, RequestClosed, TextDelta, TurnEnded
-from tests.faults.support import KNOWN_SESSION, PATIENCE, codes, living_in, of, play, read_until, until
+from tests.faults.support import PATIENCE, codes, living_in, of, play, read_until, until
 
 
-@pytest.mark.parametrize("resume", [None, KNOWN_SESSION], ids=["new", "resumed"])
-async def test_an_exit_during_the_handshake(start, resume):
+@pytest.mark.parametrize("resume", [False, True], ids=["new", "resumed"])
+async def test_an_exit_during_the_handshake(start, known_session, resume):
     with pytest.raises(ProcessExited, match="cannot start") as failure:
-        await start(env={"UNRULY_START": "exit"}, resume=resume)
+        await start(env={"UNRULY_START": "exit"}, resume=known_session if resume else None)
     assert failure.value.status == 1
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from teamster import ResumeFailed, TextDelta, ToolUpdated, TurnEnded, TurnFailed, TurnStarted
-from tests.faults.support import KNOWN_SESSION, codes, living_in, of, play, read_until, texts
+from tests.faults.support import codes, living_in, of, play, read_until, texts
 
 
 async def test_a_late_result_ends_its_own_turn_before_the_next_starts(start):
@@ -84,13 +84,13 @@ async def test_a_restart_that_cannot_resume_never_starts_afresh(start, short_gra
         await session.run("hello")
 
 
-async def test_a_refused_resume_raises_and_replay_is_not_new_output(start):
+async def test_a_refused_resume_raises_and_replay_is_not_new_output(start, known_session):
     with pytest.raises(ResumeFailed, match="no such session"):
         await start(resume="22222222-2222-4222-8222-222222222222")
-    session = await start(resume=KNOWN_SESSION)
+    session = await start(resume=known_session)
     await session.prompt("resumed")
     events = await read_until(session.events)
-    assert (texts(events), of(ToolUpdated, events), codes(events)) == ([f"t001 {KNOWN_SESSION}"], [], [])
+    assert (texts(events), of(ToolUpdated, events), codes(events)) == ([f"t001 {known_session}"], [], [])
 
 
 async def test_usage_counts_each_message_once_and_only_this_turn(start):
