@@ -6,8 +6,10 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
+import pytest
 
 from teamster.testing import Pause, WriteFile
 
@@ -32,6 +34,7 @@ def test_the_demo_writes_its_file(agent, tmp_path):
     assert "$" not in err  # the agent prices the scripted tokens, but nothing is charged
 
 
+@pytest.mark.agents("claude")
 def test_run_denies_with_no_terminal_and_resumes_with_edits_allowed(agent, scripted, tmp_path):
     model = scripted({"first": [WriteFile("a.txt", "a\n"), "No."], "second": [WriteFile("b.txt", "b\n"), "Yes."]})
     settings = launch(model.options(agent, cwd=tmp_path))
@@ -45,11 +48,13 @@ def test_run_denies_with_no_terminal_and_resumes_with_edits_allowed(agent, scrip
     assert [path.name for path in tmp_path.glob("*.txt")] == ["b.txt"]
 
 
+@pytest.mark.agents("claude")
 def test_generate_sends_the_piped_input(agent, scripted):
     settings = launch(scripted({"+caf": "Add the café"}).options(agent))
     assert teamster("generate", "commit message", piped=b"+caf\xe9\n", **settings) == (0, "Add the café\n", "")
 
 
+@pytest.mark.agents("claude")
 def test_list_probes_the_version(agent, scripted):
     code, out, err = teamster("list", "--probe", "--json", **launch(scripted("unused").options(agent)))
     assert code == 0, err
@@ -57,6 +62,7 @@ def test_list_probes_the_version(agent, scripted):
     assert found["id"] == agent and found["details"]["version"][0].isdigit()
 
 
+@pytest.mark.agents("claude")
 def test_ctrl_c_leaves_no_process(agent, scripted):
     pause = Pause()
     settings = launch(scripted({"wait": ["One moment.", pause]}).options(agent))
@@ -66,3 +72,14 @@ def test_ctrl_c_leaves_no_process(agent, scripted):
         process.send_signal(signal.SIGINT)
     assert (reached, process.returncode) == (True, 130)
     assert family and psutil.wait_procs(family, timeout=10)[1] == []
+
+
+@pytest.mark.agents("claude")
+def test_doctor_plays_a_scenario_and_leaves_nothing(agent, tmp_path):
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    code, out, err = teamster("doctor", agent, "--only", "text", "--json", env=env)
+    assert code == 0, out + err
+    (report,) = json.loads(out)["agents"]
+    assert report["version"][0].isdigit() and "[1/1] text: works" in err
+    assert [(each["name"], each["verdict"]) for each in report["scenarios"]] == [("text", "works")]
+    assert list(tmp_path.iterdir()) == list(Path(os.environ["HOME"]).iterdir()) == []

@@ -62,10 +62,10 @@ def installed(executable, monkeypatch):
 class Terminal:
     """The command in a process of its own, on a terminal that it controls."""
 
-    def __init__(self, args):
+    def __init__(self, args, program):
         self.fd, child = pty.openpty()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "teamster", *args],
+            [sys.executable, *program, *args],
             stdin=child,
             stdout=child,
             stderr=child,
@@ -108,4 +108,4 @@ class Terminal:
 @pytest.fixture
 def terminal():
     with contextlib.ExitStack() as stack:
-        yield lambda *args: stack.enter_context(contextlib.closing(Terminal(args)))
+        yield lambda *args, program=("-m", "teamster"): stack.enter_context(contextlib.closing(Terminal(args, program)))

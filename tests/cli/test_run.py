@@ -9,7 +9,6 @@ from teamster import (
     Deny,
     Event,
     FileDiff,
-    MessageEnded,
     StopReason,
     TextDelta,
     ToolCall,
@@ -107,6 +106,17 @@ def test_the_printed_command_resumes_with_the_same_agent_and_folder(cli, mock, t
     assert (second.cwd, second.resume) == (folder, words[-2])
 
 
+def test_effort_and_attachments_reach_the_agent(cli, mock, project, tmp_path):
+    script = mock("ok")
+    (project / "a.txt").touch()
+    (project / "b.txt").touch()
+    ran = cli("run", "go", "--effort", "high", "--attach", "a.txt", "--attach", "b.txt", "--cwd", tmp_path, "--json")
+    assert ran.code == 0, ran.err
+    assert received(script, "open")[0].effort == "high"
+    prompt = Event.from_json(ran.out.splitlines()[0]).prompt
+    assert prompt.attachments == (str(project / "a.txt"), str(project / "b.txt"))
+
+
 def test_the_agent_is_the_flag_then_the_variable_then_the_first_found(cli, installed, monkeypatch):
     assert cli("run", "hello").out == "hello\n"
     monkeypatch.setenv("TEAMSTER_AGENT", "opencode")
@@ -131,6 +141,7 @@ def test_a_failed_turn_has_its_exit_code(cli, mock, status, code):
         (["go", "--resume", "stale"], 2, "could not resume 'stale'"),
         (["go", "--permissions", "maybe"], 2, "maybe"),
         (["go", "--frobnicate"], 2, "--frobnicate"),
+        (["go", "--attach", "absent.png"], 2, "absent.png"),
         ([" "], 2, "the prompt is empty"),
         (["refuse"], 6, "refused"),
     ],
@@ -154,7 +165,7 @@ def test_with_no_agent_every_install_command_is_named(cli, command):
     assert all(package in ran.err for package in ("@anthropic-ai/claude-code", "opencode-ai", "@google/gemini-cli"))
 
 
-def test_unknown_events_and_subagent_text_are_left_out(project, capsys):
+def test_unknown_events_and_unfinished_subagent_text_are_left_out(project, capsys):
     @dataclass(frozen=True)
     class Novel(Event):
         type = "novel"
@@ -164,13 +175,6 @@ def test_unknown_events_and_subagent_text_are_left_out(project, capsys):
         renderer.show(event)
     renderer.finish()
     assert capsys.readouterr() == ("ab\n", "")
-
-
-def test_a_voided_message_is_flagged(project, capsys):
-    renderer = Renderer(project)
-    renderer.show(TextDelta("wrong", "m"))
-    renderer.show(MessageEnded("m", discarded=True))
-    assert "disregard" in capsys.readouterr().err
 
 
 def test_every_change_to_one_file_is_shown_once(project, capsys):

@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 import teamster
-from teamster.cli import demo, generate, listing, run
+from teamster.cli import demo, doctor, generate, listing, run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("list")(listing.command)
 app.command("run")(run.command)
 app.command("generate")(generate.command)
+app.command("doctor")(doctor.command)
 app.command("demo")(demo.command)
 
 

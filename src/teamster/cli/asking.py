@@ -1,4 +1,4 @@
-"""Ask the person at the terminal about a permission."""
+"""Ask the person at the terminal about a permission or a question."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from collections.abc import Callable
 import anyio
 from rich.text import Text
 
+from teamster.cli.render import Renderer
 from teamster.cli.terminal import Screen
-from teamster.model.requests import Allow, Answer, Deny, Request, Withdraw
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest, Reply, Withdraw
 
 _POLL_SECONDS = 0.03
 _CHOICES: dict[str, Answer] = {"yes": Allow(), "always": Allow(always=True), "no": Deny("The user did not allow this.")}
@@ -40,29 +41,60 @@ def can_ask() -> bool:
     return os.isatty(0) and sys.stderr.isatty()
 
 
-async def ask(screen: Screen, request: Request, is_open: Callable[[], bool]) -> Answer | None:
+async def ask_permission(screen: Screen, request: PermissionRequest, is_open: Callable[[], bool]) -> Answer | None:
     """The person's answer, or None if the request closed first. Enter alone, or the end of input, denies."""
     choices = {word: answer for word, answer in _CHOICES.items() if answer.kind in request.options}
-    question = Text.assemble(
-        ("  Allow? ", "bold yellow"), " / ".join(f"[{word[0]}]{word[1:]}" for word in choices), ": "
+    question = "Allow?" if request.plan is None else "Carry out this plan?"
+    prompt = Text.assemble(
+        (f"  {question} ", "bold yellow"), " / ".join(f"[{word[0]}]{word[1:]}" for word in choices), ": "
     )
     _forget_typing()  # a key pressed before the question was on screen is no answer to it
-    while True:
-        screen.print(question, end="")
-        line = ""
-        try:
-            # Polled, because a thread that is blocked on the terminal could not be cancelled.
-            while not _has_typed():
-                if not is_open():
-                    return None
-                await anyio.sleep(_POLL_SECONDS)
-            line = os.read(0, 4096).decode(errors="replace")
-        finally:
-            if not line.endswith("\n"):
-                screen.print()
-        typed = line.strip().lower()
+    while (typed := await _read_line(screen, prompt, is_open)) is not None:
         if not typed:
             return choices.get("no", Withdraw())
         for word, answer in choices.items():
-            if typed in (word, word[0]):
+            if typed.lower() in (word, word[0]):
                 return answer
+    return None
+
+
+async def ask_questions(renderer: Renderer, request: QuestionRequest, is_open: Callable[[], bool]) -> Answer | None:
+    """The person's reply, or None if the request closed first. Enter alone, or the end of input, declines it all."""
+    answers = []
+    for question in request.questions:
+        _forget_typing()
+        renderer.show_question(question)
+        numbers = "Numbers with commas, or your own answer" if question.multiple else "A number, or your own answer"
+        prompt = Text(f"  {numbers if question.choices else 'Your answer'}: ", "bold yellow")
+        typed = await _read_line(renderer.screen, prompt, is_open)
+        if typed is None:
+            return None
+        if not typed:
+            return Deny("The user chose not to answer.") if Deny.kind in request.options else Withdraw()
+        answers.append(chosen(question, typed))
+    return Reply(*answers)
+
+
+def chosen(question: Question, typed: str) -> list[str]:
+    """The labels that `typed` picks by number. Anything else is the person's own answer."""
+    labels = {str(number): label for number, label in enumerate(question.choices, 1)}
+    picks = typed.replace(",", " ").split() if question.multiple else [typed]
+    if picks and all(pick in labels for pick in picks):
+        return [labels[pick] for pick in dict.fromkeys(picks)]
+    return [typed]
+
+
+async def _read_line(screen: Screen, prompt: Text, is_open: Callable[[], bool]) -> str | None:
+    screen.print(prompt, end="")
+    line = ""
+    try:
+        # Polled, because a thread that is blocked on the terminal could not be cancelled.
+        while not _has_typed():
+            if not is_open():
+                return None
+            await anyio.sleep(_POLL_SECONDS)
+        line = os.read(0, 4096).decode(errors="replace")
+    finally:
+        if not line.endswith("\n"):
+            screen.print()
+    return line.strip()

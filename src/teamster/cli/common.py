@@ -39,10 +39,11 @@ def execute(work: Callable[[Runtime], Awaitable[None]]) -> None:
         anyio.run(in_runtime)
 
 
-def first_agent(runtime: Runtime) -> Agent:
+def found_agents(runtime: Runtime) -> tuple[Agent, ...]:
+    """At least one, or else `NotInstalled` with every install command."""
     found = runtime.discover()
     if found.agents:
-        return found.agents[0]
+        return found.agents
     first, *others = (NotInstalled(each.id, each.install, each.searched, each.detail) for each in found.missing)
     for other in others:
         first.add_note(f"Also tried: {other}")

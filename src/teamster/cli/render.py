@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rich.text import Text
 
-from teamster.cli import tools
+from teamster.cli import notices, tools
 from teamster.cli.terminal import Screen, literal, plain, write, write_json
 from teamster.model import events
+from teamster.model.requests import Question
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
-from teamster.model.usage import Usage
 
 _DIFF_LINES = 40
 _OUTPUT_LINES = 6
@@ -34,31 +34,68 @@ class Renderer:
         self._hidden_diagnostics = hidden_diagnostics
         self._show_usage = show_usage
         self._shares_terminal = sys.stdout.isatty() and sys.stderr.isatty()
+        # A pipe may lead to the terminal that stderr is on, and gets there in its own time: it is given whole lines.
+        self._whole_lines = not sys.stdout.isatty()
+        self._held: list[str] = []
         self._shown: dict[str, _Shown] = {}
+        self._pending: dict[str, events.ToolUpdated] = {}
         self._block: tuple[str, str] | None = None
         """The message, thought or tool that was written last."""
         self._message: str | None = None
+        self._written: str | None = None
+        """The last message of which something has reached stdout."""
+        self._reports: dict[str, list[str]] = {}
+        """The unfinished messages of subagents, which may speak at the same time."""
+        self._plan: str | None = None
         self._answer_line_open = False
         self._cursor_in_line = False
 
     def show(self, event: events.Event) -> None:
+        # A subagent can be at work while its call still counts as pending, and that call comes first on screen.
+        if parent := self._pending.pop(event.parent_tool_id or "", None):
+            self._tool(parent.tool, nested=parent.parent_tool_id is not None)
         match event:
             case events.TextDelta(text, message_id, parent_tool_id=None):
                 self._say(plain(text), message_id)
             case events.ReasoningDelta(text, message_id, parent_tool_id=None) if self.screen.is_terminal:
                 self._think(plain(text), message_id)
-            case events.MessageEnded(message_id, discarded, parent_tool_id=None):
+            case events.CommandOutput(text, parent_tool_id=None):
+                self._say(plain(text), f"command {event.sequence}")
                 self._end_answer_line()
+            case events.MessageEnded(message_id, discarded, parent_tool_id=None):
                 if discarded and message_id == self._message:
+                    self._held.clear()
+                self._end_answer_line()
+                if discarded and message_id == self._written:
                     self.note("The agent is trying again: disregard its last message.")
-            case events.ToolUpdated(tool) if tool.status != ToolStatus.PENDING:
-                self._tool(tool)
+            case events.TextDelta(text, message_id, parent_tool_id=str()):
+                self._reports.setdefault(message_id, []).append(text)
+            case events.MessageEnded(message_id, discarded, parent_tool_id=str()):
+                if (report := "".join(self._reports.pop(message_id, ())).strip()) and not discarded:
+                    self._enter("report", message_id)
+                    self.lines(notices.nested(tools.shortened(notices.report(report), _OUTPUT_LINES)))
+            case events.ToolUpdated(tool) if tool.status == ToolStatus.PENDING:
+                self._pending[tool.id] = event
+            case events.ToolUpdated(tool):
+                self._pending.pop(tool.id, None)
+                self._tool(tool, nested=event.parent_tool_id is not None)
+            case events.PlanUpdated(steps, parent_tool_id=None) if steps:
+                self._enter("tasks", "")
+                self.lines(notices.tasks(steps))
+            case events.PlanProposed(plan):
+                self.show_plan(plan)
+            case events.Retrying():
+                self.note(notices.retrying(event), "yellow")
+            case events.CompactionStarted():
+                self.note("Compacting the conversation…")
+            case events.ContextCompacted():
+                self.note(notices.compacted(event))
             case events.Diagnostic(code, message, events.DiagnosticLevel.WARNING):
                 if code not in self._hidden_diagnostics:
                     self.note(f"warning: {message}", "yellow")
             case events.TurnEnded(usage=usage):
                 self.finish()
-                if self._show_usage and (spent := _spent(usage)):
+                if self._show_usage and (spent := notices.spent(usage)):
                     self.note(spent)
 
     def show_request(self, tool: ToolCall) -> None:
@@ -70,6 +107,16 @@ class Renderer:
             self.lines(tools.diff(change, self._cwd))
         if not tool.diffs and not tool.command:
             self.lines(tools.arguments(tool))
+
+    def show_plan(self, plan: str) -> None:
+        """The whole plan. One that is proposed and then asked about is shown once."""
+        if self._enter("plan", "") or plan != self._plan:
+            self._plan = plan
+            self.lines(notices.plan(plan))
+
+    def show_question(self, question: Question) -> None:
+        self._enter("question", question.text)
+        self.lines(notices.question(question))
 
     def note(self, text: str, style: str = "dim") -> None:
         self._enter("note", "")
@@ -86,16 +133,31 @@ class Renderer:
         self._end_answer_line()
         self._break_line()
         self._shown.clear()
+        self._pending.clear()
+        self._reports.clear()
 
     def _say(self, text: str, message_id: str) -> None:
         if not text:
             return
-        if self._message not in (None, message_id):
+        if self._message != message_id:
             self._end_answer_line()
-            if not self._shares_terminal:  # there, `_enter` leaves the blank line
-                write("\n")
         self._enter("message", message_id)
         self._message = message_id
+        if self._whole_lines:
+            lines, newline, rest = text.rpartition("\n")
+            if newline:
+                self._write_answer(lines + newline)
+            if rest:
+                self._held.append(rest)
+        else:
+            self._write_answer(text)
+
+    def _write_answer(self, text: str) -> None:
+        # On a shared terminal, `_enter` leaves the blank line between two messages.
+        gap = "" if self._written in (None, self._message) or self._shares_terminal else "\n"
+        self._written = self._message
+        text = "".join([gap, *self._held, text])
+        self._held.clear()
         write(text)
         self._answer_line_open = not text.endswith("\n")
         self._cursor_in_line = self._answer_line_open and self._shares_terminal
@@ -105,7 +167,7 @@ class Renderer:
         self.screen.print(text, style="dim italic", end="")
         self._cursor_in_line = not text.endswith("\n")
 
-    def _tool(self, tool: ToolCall) -> None:
+    def _tool(self, tool: ToolCall, nested: bool) -> None:
         known = tool.id in self._shown
         shown = self._shown.setdefault(tool.id, _Shown())
         if shown.ended:
@@ -124,8 +186,8 @@ class Renderer:
         if known and not body:
             return
         if self._enter("tool", tool.id):
-            self.lines(tools.shortened(tools.heading(tool, self._cwd), _OUTPUT_LINES))
-        self.lines(body)
+            body[:0] = tools.shortened(tools.heading(tool, self._cwd), _OUTPUT_LINES)
+        self.lines(notices.nested(body) if nested else body)
 
     def _enter(self, kind: str, id: str) -> bool:
         """Start a block, unless it is the one being written."""
@@ -138,6 +200,8 @@ class Renderer:
         return True
 
     def _end_answer_line(self) -> None:
+        if self._held:
+            self._write_answer("\n")
         if not self._answer_line_open:
             return
         self._answer_line_open = False
@@ -157,15 +221,3 @@ class JsonRenderer(Renderer):
 
     def show(self, event: events.Event) -> None:
         write_json(event.to_dict())
-
-
-def _spent(usage: Usage) -> str:
-    parts = []
-    if usage.input_tokens is not None:
-        cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
-        parts.append(f"{usage.input_tokens + cached:,} tokens in")
-    if usage.output_tokens is not None:
-        parts.append(f"{usage.output_tokens:,} tokens out")
-    if usage.cost_usd:
-        parts.append(f"{'about ' if usage.cost_estimated else ''}${usage.cost_usd:.4f}")
-    return " · ".join(parts)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from teamster.cli.common import AgentOption, ModelOption, execute, first_agent
+from teamster.cli.common import AgentOption, ModelOption, execute, found_agents
 from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
@@ -27,6 +27,18 @@ def command(
     ] = Permissions.ASK,
     cwd: Annotated[str, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works.")] = ".",
     model: ModelOption = None,
+    effort: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="How hard the model thinks, by the agent's name for the level.")
+    ] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Send this file or image with the prompt. May be repeated.",
+        ),
+    ] = None,
     resume: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="Go on with the conversation of an earlier run.")
     ] = None,
@@ -36,12 +48,13 @@ def command(
 
     async def work(runtime: Runtime) -> None:
         check_prompt(prompt)  # before the agent starts, which can take seconds
-        chosen = agent or first_agent(runtime)
+        chosen = agent or found_agents(runtime)[0]
         async with runtime.open(
-            chosen, cwd=cwd, permissions=permissions, model=model, resume=resume, on_request="manual"
+            chosen, cwd=cwd, permissions=permissions, model=model, effort=effort, resume=resume, on_request="manual"
         ) as session:
             renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
-            result = await play_turn(session, prompt, renderer, _UNASKED, _WHY)
+            files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
+            result = await play_turn(session, prompt, renderer, _UNASKED, _WHY, files)
             if again := _resume_command(session.info):
                 renderer.note(f"Continue with: {again} PROMPT")
             result.raise_for_stop()

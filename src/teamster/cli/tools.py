@@ -32,7 +32,7 @@ def heading(tool: ToolCall, cwd: Path) -> list[Text]:
         verb, subject = "", tool.title or tool.name or tool.kind
     first, *rest = subject.split("\n")
     head = Text.assemble(("● ", "cyan"), (verb and f"{verb} ", "bold"), literal(first))
-    return [head, *(_inside(line) for line in rest)]
+    return [head, *(inside(line) for line in rest)]
 
 
 def outcome(tool: ToolCall) -> Text:
@@ -42,27 +42,27 @@ def outcome(tool: ToolCall) -> Text:
 
 def output(tool: ToolCall) -> list[Text]:
     text = (tool.output or "").replace("\r\n", "\n").strip("\n")
-    return [_inside(line, "dim") for line in text.split("\n")] if text else []
+    return [inside(line, "dim") for line in text.split("\n")] if text else []
 
 
 def arguments(tool: ToolCall) -> list[Text]:
     text = json.dumps(tool.input, indent=2, ensure_ascii=False, default=str)
-    return [_inside(line) for line in text.split("\n")] if tool.input else []
+    return [inside(line) for line in text.split("\n")] if tool.input else []
 
 
 def diff(change: FileDiff, cwd: Path) -> list[Text]:
     unified = replace(change, path=_near(change.path, cwd)).unified()
     lines = unified.replace("\r\n", "\n").split("\n")[:-1]
-    return [_inside(line, "dim" if row < 2 else _DIFF_STYLES.get(line[:1], "")) for row, line in enumerate(lines)]
+    return [inside(line, "dim" if row < 2 else _DIFF_STYLES.get(line[:1], "")) for row, line in enumerate(lines)]
 
 
 def shortened(lines: list[Text], limit: int) -> list[Text]:
     if len(lines) <= limit + 1:
         return lines
-    return [*lines[:limit], _inside(f"… {len(lines) - limit} more lines", "dim")]
+    return [*lines[:limit], inside(f"… {len(lines) - limit} more lines", "dim")]
 
 
-def _inside(line: str, style: str = "") -> Text:
+def inside(line: str, style: str = "") -> Text:
     return Text.assemble(("  │ ", "dim"), literal(line, style))
 
 

@@ -2,40 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import anyio
 
-from teamster.cli.asking import ask, can_ask
+from teamster.cli.asking import ask_permission, ask_questions, can_ask
 from teamster.cli.render import Renderer
 from teamster.cli.terminal import literal
 from teamster.engine.session import Session
 from teamster.model.events import RequestOpened
-from teamster.model.requests import Answer, Request, Withdraw
+from teamster.model.requests import Answer, Deny, QuestionRequest, Request, Withdraw
 from teamster.model.turns import TurnResult
 
 _CANCEL_SECONDS = 3
+_NO_REPLY = Deny("There is nobody to answer this.")
 
 
-async def play_turn(session: Session, prompt: str, renderer: Renderer, unasked: Answer, why: str) -> TurnResult:
+async def play_turn(
+    session: Session, prompt: str, renderer: Renderer, unasked: Answer, why: str, attachments: Sequence[Path] = ()
+) -> TurnResult:
     """Show a turn of a session opened with `on_request="manual"`, and ask about its requests.
 
-    With no terminal, each request gets `unasked`, and `why` is shown.
+    With no terminal, a question is declined, and a permission gets `unasked`, with `why` shown.
     """
 
-    async def settle(request: Request) -> None:
-        if request not in session.requests:
-            return
-        renderer.show_request(request.tool)
-        answer: Answer | None
-        if can_ask():
-            answer = await ask(renderer.screen, request, lambda: request in session.requests)
+    def alone(request: Request, answer: Answer, note: str) -> Answer:
+        renderer.lines([literal(f"  {note}", "yellow")])
+        return answer if answer.kind in request.options else Withdraw()
+
+    async def decide(request: Request) -> Answer | None:
+        if isinstance(request, QuestionRequest):
+            if can_ask():
+                return await ask_questions(renderer, request, lambda: request in session.requests)
+            for question in request.questions:
+                renderer.show_question(question)
+            return alone(request, _NO_REPLY, "No terminal to ask at, so the question is declined.")
+        if request.plan is None:
+            renderer.show_request(request.tool)
         else:
-            renderer.lines([literal(f"  {why}", "yellow")])
-            answer = unasked if unasked.kind in request.options else Withdraw()
-        if answer and request in session.requests:
+            renderer.show_plan(request.plan)
+        if can_ask():
+            return await ask_permission(renderer.screen, request, lambda: request in session.requests)
+        return alone(request, unasked, why)
+
+    async def settle(request: Request) -> None:
+        if request in session.requests and (answer := await decide(request)):
             await session.answer(request.id, answer)
 
     try:
-        async with session.stream(prompt) as turn:
+        async with session.stream(prompt, attachments) as turn:
             try:
                 async for event in turn:
                     renderer.show(event)

@@ -1,0 +1,82 @@
+"""How the things that are neither answer nor tool call look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from teamster.cli.terminal import literal
+from teamster.cli.tools import inside
+from teamster.model.events import ContextCompacted, Retrying
+from teamster.model.requests import Question
+from teamster.model.tools import PlanStep, StepStatus
+from teamster.model.usage import Usage
+
+_STEPS = {StepStatus.COMPLETED: ("[x]", "dim"), StepStatus.IN_PROGRESS: ("[>]", "bold")}
+
+
+def question(asked: Question) -> list[Text]:
+    first, *rest = _lines(f"{asked.header}: {asked.text}" if asked.header else asked.text)
+    lines = [Text.assemble(("? ", "yellow"), literal(first, "bold")), *map(inside, rest)]
+    for number, (label, about) in enumerate(asked.choices.items(), 1):
+        detail = literal(f" ({_one_line(about)})", "dim") if about and about != label else ""
+        lines.append(Text.assemble(f"  {number}. ", literal(_one_line(label)), detail))
+    return lines
+
+
+def plan(text: str) -> list[Text]:
+    return [_heading("Plan"), *map(inside, _lines(text))]
+
+
+def tasks(steps: Iterable[PlanStep]) -> list[Text]:
+    lines = [_heading("Tasks")]
+    for step in steps:
+        mark, style = _STEPS.get(step.status, ("[ ]", ""))
+        lines.append(literal(f"  {mark} {_one_line(step.text)}", style))
+    return lines
+
+
+def report(text: str) -> list[Text]:
+    return [_heading("Subagent"), *(inside(line, "dim") for line in _lines(text))]
+
+
+def nested(lines: Iterable[Text]) -> list[Text]:
+    return [Text.assemble("    ", line) for line in lines]
+
+
+def retrying(event: Retrying) -> str:
+    wait = f" in {event.delay_seconds:.1f} s" if event.delay_seconds else ""
+    limit = f" of {event.max_attempts}" if event.max_attempts else ""
+    attempt = f" (attempt {event.attempt}{limit})" if event.attempt else ""
+    return f"Retrying{wait}{attempt}: {_one_line(event.error.message)}"
+
+
+def compacted(event: ContextCompacted) -> str:
+    ends = {"from": event.tokens_before, "to": event.tokens_after}
+    sizes = "".join(f" {word} {count:,}" for word, count in ends.items() if count is not None)
+    return f"Compacted the conversation{sizes}{sizes and ' tokens'}."
+
+
+def spent(usage: Usage) -> str:
+    parts = []
+    if usage.input_tokens is not None:
+        cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+        parts.append(f"{usage.input_tokens + cached:,} tokens in")
+    if usage.output_tokens is not None:
+        parts.append(f"{usage.output_tokens:,} tokens out")
+    if usage.cost_usd:
+        parts.append(f"{'about ' if usage.cost_estimated else ''}${usage.cost_usd:.4f}")
+    return " · ".join(parts)
+
+
+def _heading(word: str) -> Text:
+    return Text.assemble(("● ", "cyan"), (word, "bold"))
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").strip("\n").split("\n")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
