@@ -152,6 +152,9 @@ class ProcessLink:
         if waiting := self._calls.get(response.key):
             waiting.succeed(response.frame)
 
+    def overhear(self, frame: Frame) -> None:
+        self._on_lines([encode(frame)])
+
     def emit(self, *batch: signals.Signal) -> None:
         self._owner.receive(batch)
 

@@ -10,6 +10,7 @@ from teamster.model.errors import InvalidConfiguration
 from teamster.wire.framing import encode, parse
 
 _HIDDEN = "[redacted]"
+_SECRET_KEYS = ("headers", "http_headers", "env", "experimental_bearer_token")
 _MAX_DEPTH = 200  # orjson reads deeper values than it writes
 
 
@@ -42,12 +43,12 @@ def _redact(value: Any, depth: int = 0) -> Any:
         return [_redact(entry, depth + 1) for entry in value]
     if not isinstance(value, dict):
         return value
-    return {
-        key: _redact(_hide(entry) if key in ("headers", "env") else entry, depth + 1) for key, entry in value.items()
-    }
+    return {key: _redact(_hide(entry) if key in _SECRET_KEYS else entry, depth + 1) for key, entry in value.items()}
 
 
 def _hide(value: Any) -> Any:
     if isinstance(value, list):
         return [entry | {"value": _HIDDEN} if isinstance(entry, dict) else _HIDDEN for entry in value]
+    if isinstance(value, str):
+        return _HIDDEN
     return dict.fromkeys(value, _HIDDEN) if isinstance(value, dict) else value

@@ -95,6 +95,9 @@ class Link(Protocol):
     async def expect(self, key: int | str) -> Frame:
         """The same wait, with nothing sent."""
 
+    def overhear(self, frame: Frame) -> None:
+        """Record and decode a frame that the agent sent by another way than its stdout."""
+
     def emit(self, *signals: Signal) -> None:
         """Report what did not come from a frame."""
 

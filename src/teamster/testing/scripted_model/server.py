@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
             session = self.headers.get(caller.client.session_header, "")
             reply = self.server.player.answer(caller, session, conversation)
             if conversation.streamed:
-                self._send_stream(api, conversation.model, reply)
+                self._send_stream(api, conversation.model, reply, caller.client.response_headers)
             else:
                 self._send_json(200, conversation.token_count or api.whole(conversation.model, reply))
         except Refusal as refusal:
@@ -116,13 +116,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def _send_stream(self, api: Api, model: str, reply: Reply) -> None:
+    def _send_stream(self, api: Api, model: str, reply: Reply, headers: tuple[tuple[str, str], ...]) -> None:
         # The status line waits for the first piece, so that a failure before it is a plain HTTP error.
         pieces = iter(reply.pieces)
         first = list(islice(pieces, 1))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
+        for name, value in headers:
+            self.send_header(name, value)
         self.end_headers()
         try:
             for event in api.stream(model, replace(reply, pieces=chain(first, pieces))):

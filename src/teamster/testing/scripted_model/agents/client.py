@@ -37,6 +37,8 @@ class Client(ABC):
     """A harmless one that it always has."""
     has_subscriptions = False
     """Whether it reports quotas when it is logged in to an account."""
+    response_headers: tuple[tuple[str, str], ...] = ()
+    """Sent with each streamed reply."""
     session_header = ""
     """The header that names the session, for an agent that keeps a failed prompt in its history."""
 
