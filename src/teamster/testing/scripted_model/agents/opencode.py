@@ -15,6 +15,7 @@ _MODEL = {
     "attachment": True,
     "modalities": {"input": ["text", "image"], "output": ["text"]},
     "limit": {"context": 128_000, "output": 4096},
+    "variants": {effort: {"reasoningEffort": effort} for effort in ("medium", "low", "high")},
 }
 _SETTINGS = {
     "$schema": "https://opencode.ai/config.json",
@@ -42,8 +43,14 @@ class OpenCode(Client):
     injected = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
-        write_settings(setup.home / ".config" / "opencode" / "opencode.json", _SETTINGS)
+        folder = setup.home / ".config" / "opencode"
+        write_settings(folder / "opencode.json", _SETTINGS)
+        # Trying to install its plugin package, and reading its list of all models, would be most of each start.
+        (folder / "node_modules").mkdir(exist_ok=True)
+        write_settings(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
+        write_settings(setup.home / "models.json", {})
         return {
+            "OPENCODE_MODELS_PATH": str(setup.home / "models.json"),
             "SCRIPTED_MODEL_URL": setup.url,
             "SCRIPTED_MODEL_KEY": setup.key,
             "npm_config_offline": "true",
@@ -56,6 +63,20 @@ class OpenCode(Client):
                 return [CallTool("bash", {"command": command})]
             case steps.WriteFile(path, content):
                 return [CallTool("write", {"filePath": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"{server}_{tool}", input)]
+            case steps.Ask(question, choices):
+                options = [{"label": choice, "description": choice} for choice in choices]
+                return [
+                    CallTool("question", {"questions": [{"question": question, "header": "Q", "options": options}]})
+                ]
+            case steps.UpdatePlan(tasks):
+                todos = [{"content": task, "status": str(status), "priority": "high"} for task, status in tasks.items()]
+                return [CallTool("todowrite", {"todos": todos})]
+            case steps.ProposePlan(plan):
+                return [Say(plan)]
+            case steps.Subagent(prompt, background=False):
+                return [CallTool("task", {"description": "A task", "prompt": prompt, "subagent_type": "general"})]
         return None
 
     def side_answer(self, conversation: Conversation) -> str | None:

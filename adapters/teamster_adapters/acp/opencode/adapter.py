@@ -1,0 +1,217 @@
+"""An opencode session. Prompts, text and tools go over ACP, and what that lacks over the HTTP API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import anyio
+
+from teamster.model.agents import Capability, SessionInfo
+from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster.model.events import Diagnostic
+from teamster.model.options import Purpose
+from teamster.model.requests import Answer, Deny
+from teamster.model.tools import ToolKind
+from teamster.wire import signals
+from teamster.wire.adapter import Message, PastTurn, Setup
+from teamster.wire.fields import get, mapping, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal
+from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.opencode import history
+from teamster_adapters.acp.opencode.api import Api, ApiError
+from teamster_adapters.acp.opencode.channel import Channel
+from teamster_adapters.acp.opencode.decode import OpencodeDecoder
+from teamster_adapters.acp.opencode.launch import Launch
+from teamster_adapters.acp.prompts import Captured
+from teamster_adapters.acp.updates import COMMANDS_LISTED
+
+_OVER_ACP = {
+    Capability.PERMISSIONS,
+    Capability.RESUME,
+    Capability.FORK,
+    Capability.IMAGES,
+    Capability.MCP,
+    Capability.SLASH_COMMANDS,
+    Capability.CONTEXT_USAGE,
+}
+_OVER_HTTP = {
+    Capability.STEER,
+    Capability.QUESTIONS,
+    Capability.SUBAGENTS,
+    Capability.PLAN,
+    Capability.COMPACT,
+    Capability.ROLLBACK,
+    Capability.ROLLBACK_FILES,
+}
+_COMMAND_LIST_SECONDS = 1.0
+
+
+class OpencodeAdapter(AcpAdapter):
+    decoder: OpencodeDecoder
+    decoder_class = OpencodeDecoder
+    gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "instructions", "system_prompt", "builtin_tools", "fork_at"}
+    )
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        for argument in (*self.agent.args, *self.options.args):
+            if argument.partition("=")[0] in ("--port", "--hostname"):
+                raise InvalidConfiguration(f"args: teamster sets opencode's address, so not {argument}", option="args")
+        self._launch = Launch(self.options, self.link)
+        self._api: Api
+        self._channel: Channel | None = None
+        self._asks = False
+        self._fork_point: str | None = None
+        self._ran = False
+        self._first_messages: dict[str, dict[str, str]] = {}
+        """For each turn, the messages that its prompts became. They outlast a restart."""
+
+    def arguments(self) -> list[str]:
+        self._api = Api(self.options.cwd)
+        return [*super().arguments(), *self._api.arguments]
+
+    def environment(self) -> dict[str, str | None]:
+        return super().environment() | self._launch.environment() | self._api.environment
+
+    async def open(self, resume: str | None) -> SessionInfo:
+        return self._as_gated(await super().open(resume))
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        self._fork_point = at
+        return self._as_gated(await super().fork(token, at))
+
+    def _as_gated(self, info: SessionInfo) -> SessionInfo:
+        return info if self._asks else replace(info, details=replace(info.details, gated=frozenset()))
+
+    async def initialize(self) -> Frame:
+        """Only opencode knows what its many settings files add up to. It starts no server before a session opens."""
+        self._close_channel()
+        hello = await super().initialize()
+        config = await self._config()
+        if config is not None and self._launch.correct(config):
+            await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
+            hello = await super().initialize()
+            config = await self._config()
+        left = {} if config is None else self._launch.corrections(config)  # an administrator's settings beat ours
+        self._asks = config is not None and not left.keys() - {"mcp"}
+        unseen = config is None and self.options.purpose == Purpose.SESSION and not self.options.inherit_mcp
+        if unseen or "mcp" in left:
+            raise UnsupportedFeature(self.agent.id, "inherit_mcp", "its own servers could not be turned off")
+        self.decoder.servers = {*self.options.mcp_servers, *mapping(config, "mcp")}
+        if config is not None:
+            self._channel = Channel(self._api, self.decoder, self.link)
+            await self._channel.open()
+        return hello
+
+    async def _config(self) -> Frame | None:
+        """None if there is no HTTP side."""
+        try:
+            return mapping(await self._api.call("GET", "config"))
+        except ApiError as error:
+            if error.status is None:
+                return None
+            raise
+
+    @property
+    def _live(self) -> Channel | None:
+        return self._channel if self.decoder.listening else None
+
+    def capabilities(self) -> set[Capability]:
+        return _OVER_ACP | (_OVER_HTTP if self._live else set())
+
+    async def fork_session(self, token: str) -> Frame:
+        if self._fork_point is None:
+            return await super().fork_session(token)
+        return await self.resume_session(await history.fork(self._api, token, self._fork_point))
+
+    async def session_opened(self) -> None:
+        if self.decoder.settings.commands is None:  # `prompt_params` needs them
+            with anyio.move_on_after(_COMMAND_LIST_SECONDS):
+                await self.link.expect(COMMANDS_LISTED)
+        if self._live and self.decoder.servers:
+            for name, server in mapping(await self._api.call("GET", "mcp")).items():
+                if (status := text(server, "status")) not in ("connected", "disabled"):
+                    reason = text(server, "error") or status
+                    self.link.emit(Diagnostic("mcp_failed", f"the MCP server {name!r} did not start: {reason}"))
+
+    def prompt_params(self, message: Message) -> Frame:
+        # It drops, in silence, a prompt that starts with a slash and names no command.
+        name = "".join(message.text.split(maxsplit=1)[:1])
+        commands = self.decoder.settings.commands
+        if commands is not None and name not in (self.compact_command, *(f"/{each.name}" for each in commands)):
+            message = replace(message, literal=message.literal or name.startswith("/"))
+        return super().prompt_params(message)
+
+    def prompt(self, message: Message) -> None:
+        self._ran = False
+        if self._channel:
+            run = self._channel.events.begin()
+            run.unsaved.append(message.id)
+            self._first_messages[message.id] = run.saved
+        super().prompt(message)
+
+    def steer(self, message: Message) -> None:
+        """A second prompt joins the first. Without `Steered` the engine queues it, as it must once the first ends."""
+        if (channel := self._live) is None or not self.decoder.prompts or message.text.lstrip().startswith("/"):
+            return
+        channel.events.run.steers.append(message.id)
+        channel.events.run.unsaved.append(message.id)
+        # Its result holds the turn's end back, but only the events tell whether a model read it.
+        self.send_steer(message, "session/prompt", self.prompt_params(message), lambda frame: False)
+
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        decoded = self.decoder.decode(frame)
+        return decoded if "method" in frame else self._holding_the_end(decoded, frame)
+
+    def _holding_the_end(self, decoded: Iterable[Signal], frame: Frame) -> Iterator[Signal]:
+        self._ran |= bool(get(frame, "result", "usage") or get(frame, "error", "data", "errorName"))
+        for signal in decoded:
+            if isinstance(signal, signals.TurnDone) and self._channel:
+                self._channel.end_turn(signal, self._ran)
+            else:
+                yield signal
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        call = self.decoder.calls_asking.get(request_id, "")
+        if (pending := self.decoder.take_request(request_id)) is None:
+            if self._channel:
+                self._channel.answer(request_id, answer)
+        elif isinstance(answer, Deny) and (channel := self._live):
+            channel.deny(call, answer, pending.response(answer))
+        else:
+            self.link.send(pending.response(answer))
+
+    async def compact(self) -> None:
+        self.decoder.context_tokens = await history.context_tokens(self._api, self.decoder.session_id)
+        await super().compact()
+
+    async def hidden_prompt(self, words: str) -> Captured:
+        if (channel := self._live) is None:
+            return await super().hidden_prompt(words)
+        run = channel.events.begin()
+        captured = await super().hidden_prompt(words)
+        await channel.catch_up()
+        captured.failure = run.error and run.error.message  # ACP calls a failed compaction `end_turn`
+        return captured
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        if (channel := self._live) is None:
+            raise UnsupportedFeature(self.agent.id, "rollback", "its HTTP events have stopped")
+        messages = {id for turn in dropped for id in self._first_messages.get(turn.id, {}).values()}
+        await history.roll_back(self._api, self.decoder.session_id, messages, files)
+        channel.events.last_message = last_kept and last_kept.fork_point
+
+    def _close_channel(self) -> None:
+        if self._channel:
+            self._channel.close()
+            self._channel = None
+
+    async def farewell(self) -> None:
+        try:
+            await super().farewell()
+        finally:
+            self._close_channel()

@@ -1,0 +1,90 @@
+"""The HTTP API that `opencode acp` serves on loopback."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from teamster.model.errors import ProtocolFailed
+from teamster.wire.framing import Frame, parse
+
+if TYPE_CHECKING:
+    import httpx
+
+_HOST = "127.0.0.1"
+_USER = "opencode"
+
+
+class ApiError(ProtocolFailed):
+    """`status` is None if no answer came."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__("opencode", f"its HTTP API {reason}")
+        self.status = status
+
+
+class Api:
+    """One process's address and password. Each call has its own connection, so there is nothing to close."""
+
+    def __init__(self, cwd: Path) -> None:
+        with socket.socket() as free:  # given port 0 it takes 4096 if it can, and never says which it took
+            free.bind((_HOST, 0))
+            self.port: int = free.getsockname()[1]
+        self._password = os.urandom(24).hex()  # by default it has none
+        self._cwd = cwd
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["--hostname", _HOST, "--port", str(self.port)]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"OPENCODE_SERVER_USERNAME": _USER, "OPENCODE_SERVER_PASSWORD": self._password}
+
+    def _client(self) -> httpx.AsyncClient:
+        import httpx
+
+        return httpx.AsyncClient(
+            base_url=f"http://{_HOST}:{self.port}",
+            auth=(_USER, self._password),
+            headers={"x-opencode-directory": quote(str(self._cwd))},
+            timeout=None,  # the engine bounds each operation
+            trust_env=False,
+            verify=False,  # there is no TLS, and loading the certificates would block the event loop
+        )
+
+    async def call(self, method: str, *path: str, body: Frame | None = None) -> Any:
+        import httpx
+
+        where = "".join("/" + quote(part, safe="") for part in path)
+        try:
+            async with self._client() as client:
+                response = await client.request(method, where, json=body)
+            if not response.is_success:
+                status = response.status_code
+                raise ApiError(f"answered {method} {where} with {status}: {response.text[:500]}", status)
+            return response.json()
+        except (httpx.HTTPError, ValueError) as error:
+            raise ApiError(f"did not answer {method} {where}: {error!r}") from error
+
+    async def listen(self, on_event: Callable[[Frame], None]) -> None:
+        """Pass on each event until the stream ends."""
+        import httpx
+
+        try:
+            async with self._client() as client, client.stream("GET", "/event") as response:
+                response.raise_for_status()
+                pending = bytearray()
+                async for chunk in response.aiter_bytes():  # `aiter_lines` also splits at U+2028, inside the JSON
+                    pending += chunk
+                    if b"\n" in chunk:
+                        *lines, pending = pending.split(b"\n")
+                        for line in lines:
+                            if line.startswith(b"data:") and (event := parse(bytes(line[5:]))):
+                                on_event(event)
+        except httpx.HTTPError as error:
+            raise ApiError(f"broke off its events: {error!r}") from error

@@ -1,0 +1,73 @@
+"""opencode's tools as `ToolCall`s."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
+from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
+from teamster.wire.framing import Frame
+
+_KINDS = {
+    "read": ToolKind.READ,
+    "glob": ToolKind.SEARCH,
+    "grep": ToolKind.SEARCH,
+    "lsp": ToolKind.SEARCH,
+    "edit": ToolKind.EDIT,
+    "write": ToolKind.EDIT,
+    "apply_patch": ToolKind.EDIT,
+    "bash": ToolKind.EXECUTE,
+    "webfetch": ToolKind.FETCH,
+    "websearch": ToolKind.FETCH,
+    "task": ToolKind.SUBAGENT,
+}
+_STATUSES = {"running": ToolStatus.RUNNING, "completed": ToolStatus.COMPLETED, "error": ToolStatus.FAILED}
+
+
+def named(tool: ToolCall, name: str, servers: Iterable[str]) -> ToolCall:
+    """An MCP tool is called `server_tool`, and both halves may hold underscores."""
+    if name not in _KINDS:
+        for server in sorted(servers, key=len, reverse=True):
+            if name.startswith(prefix := re.sub(r"[^a-zA-Z0-9_-]", "_", server) + "_"):
+                return replace(tool, kind=ToolKind.MCP, name=f"{server}/{name.removeprefix(prefix)}")
+    return replace(tool, kind=_KINDS.get(name, ToolKind.OTHER), name=name)
+
+
+def from_part(tool: ToolCall, part: Frame) -> ToolCall:
+    """A subagent's call, which ACP does not show."""
+    state = mapping(part, "state")
+    input = mapping(state, "input") or tool.input
+    path, new_text = text(input, "filePath"), maybe_text(input, "newString" if "newString" in input else "content")
+    stated = (FileDiff(path, maybe_text(input, "oldString"), new_text),) if path and new_text is not None else ()
+    return replace(
+        tool,
+        title=text(state, "title") or tool.title or text(part, "tool"),
+        status=_STATUSES.get(text(state, "status"), ToolStatus.PENDING),
+        input=input,
+        command=maybe_text(input, "command") if tool.kind == ToolKind.EXECUTE else None,
+        paths=tool.paths or ((path,) if path else ()),
+        output=maybe_text(state, "output") or maybe_text(state, "error") or maybe_text(state, "metadata", "output"),
+        diffs=tool.diffs or stated,
+    )
+
+
+def from_request(tool: ToolCall, request: Frame) -> ToolCall:
+    """A subagent's permission request may come before its call's input does."""
+    about = mapping(request, "metadata")
+    tool = replace(tool, status=ToolStatus.PENDING)
+    if tool.kind == ToolKind.EXECUTE:
+        return replace(tool, command=tool.command or text(about, "command") or "\n".join(texts(request, "patterns")))
+    if request.get("permission") != "edit":
+        return tool
+    files = mappings(about, "files") or [{"filePath": about.get("filepath"), "patch": about.get("diff")}]
+    paths = (text(file, key) for file in files for key in ("filePath", "movePath"))
+    diffs = tool.diffs or tuple(_changed_part(text(file, "filePath"), text(file, "patch")) for file in files)
+    return replace(tool, paths=tuple(dict.fromkeys(filter(None, paths))), diffs=diffs)
+
+
+def _changed_part(path: str, patch: str) -> FileDiff:
+    lines = patch.partition("\n@@")[2].split("\n")[1:]
+    old, new = ("".join(f"{line[1:]}\n" for line in lines if line.startswith((" ", sign))) for sign in "-+")
+    return FileDiff(path, old or None, new)

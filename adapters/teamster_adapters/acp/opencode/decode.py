@@ -1,0 +1,111 @@
+"""Where opencode's ACP frames depart from the spec, and where its HTTP events join them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from teamster.model.requests import Withdraw
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.wire import jsonrpc, signals
+from teamster.wire.fields import count, mapping, mappings, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.acp.decode import Decoder, usage_from
+from teamster_adapters.acp.opencode import calls
+from teamster_adapters.acp.permissions import Asking, Pending
+from teamster_adapters.acp.prompts import Author
+from teamster_adapters.acp.settings import Settings
+
+
+class _Settings(Settings):
+    def read(self, result: Frame) -> None:
+        if mappings(result, "configOptions"):
+            self.options.pop("effort", None)  # only a model with variants has one
+        super().read(result)
+
+
+class OpencodeDecoder(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.settings = _Settings()
+        self.servers: set[str] = set()
+        self.listening = False
+        """Whether the HTTP events are coming."""
+        self.summaries: set[str] = set()
+        """The messages and parts that a compaction wrote. ACP shows them as an answer."""
+        self.summary_is_last = False
+        self.chunks = 0
+        """The turn's chunks so far. Each repeats one delta of the HTTP events, a little later."""
+        self.behind_text: deque[tuple[int, Signal]] = deque()
+        """What the HTTP events said, and after which chunk it belongs."""
+        self.calls_asking: dict[str, str] = {}
+        """The call of each open permission request."""
+        self.refused_calls: set[str] = set()
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        self.chunks += 1
+        id = update.get("messageId") or ""
+        shown = (Text(words, id),) if words and id not in self.summaries else ()
+        return (*shown, *self.due()) if self.behind_text else shown
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        self.chunks += 1
+        return (*(() if text(update, "messageId") in self.summaries else super().thought(words, update)), *self.due())
+
+    def due(self, everything: bool = False) -> Iterator[Signal]:
+        while self.behind_text and (everything or self.behind_text[0][0] <= self.chunks):
+            yield self.behind_text.popleft()[1]
+
+    def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        if method == "fs/write_text_file":  # sent after each approved write, which it then does itself
+            yield signals.Send(jsonrpc.refusal(frame["id"], method))
+        else:
+            yield from super().request(method, params, frame)
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        update = mapping(params, "toolCall")
+        call = text(update, "toolCallId")
+        if call in self.refused_calls:  # one denial refuses every call that waits, and ACP still asks about each
+            yield signals.Send(Asking(frame["id"], []).response(Withdraw()))
+            return
+        if (known := self.tools.get(call)) and known.input:  # here `rawInput` describes the request, not the call
+            params = params | {"toolCall": update | {"rawInput": known.input}}
+        for signal in super().permission(params, frame):
+            if isinstance(signal, signals.Asked):
+                self.calls_asking[signal.request.id] = call
+            yield signal
+
+    def refused(self, call: str) -> Iterator[Signal]:
+        self.refused_calls.add(call)
+        for id in [id for id, asking in self.calls_asking.items() if asking == call]:
+            if pending := self.take_request(id):
+                yield signals.Retracted(id)
+                yield signals.Send(pending.response(Withdraw()))
+
+    def take_request(self, id: str) -> Pending | None:
+        self.calls_asking.pop(id, None)
+        return self.asked.pop(id, None)
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        name = tool.name
+        if update.get("sessionUpdate") == "tool_call" and name is None:  # only the first title is the tool's name
+            name = "bash" if tool.kind == ToolKind.EXECUTE else tool.title
+        if name is None or tool.kind == ToolKind.MCP:
+            return tool
+        tool = calls.named(tool, name, self.servers)
+        return replace(tool, command=text(tool.input, "command") or None) if tool.kind == ToolKind.EXECUTE else tool
+
+    def command_author(self, name: str) -> Author:
+        return Author.MODEL  # each listed command is a prompt's template
+
+    def usage_update(self, update: Frame) -> Iterator[Signal]:
+        if not self.summary_is_last and not self.compacting_on_request and count(update, "used"):
+            yield from super().usage_update(update)  # after a summary or a failure it is not the context's size
+
+    def used(self, result: Frame) -> Iterator[Signal]:
+        reported = mapping(result, "usage")  # only the last model call
+        if not self.listening and count(reported, "totalTokens"):
+            usage = replace(usage_from(reported), input_tokens=count(reported, "inputTokens"))  # without the cached
+            yield signals.Used(usage, self.settings.value("model"))

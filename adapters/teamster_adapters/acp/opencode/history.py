@@ -1,0 +1,67 @@
+"""Forking at a turn, and rolling back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from teamster.model.errors import ResumeFailed, UnsupportedFeature
+from teamster.wire.fields import mapping, mappings, text
+from teamster.wire.framing import Frame
+from teamster_adapters.acp.opencode.api import Api, ApiError
+from teamster_adapters.acp.opencode.figures import usage_of
+
+
+async def _messages(api: Api, session: str) -> list[Frame]:
+    return [mapping(message, "info") for message in mappings(await api.call("GET", "session", session, "message"))]
+
+
+async def fork(api: Api, session: str, last_message: str | None) -> str:
+    """The id of a copy that ends with that message."""
+    try:
+        body = {}
+        if last_message is not None:
+            ids = [text(message, "id") for message in await _messages(api, session)]
+            if last_message not in ids:  # opencode would copy everything
+                raise ResumeFailed("opencode", session, f"it has no fork point {last_message!r}")
+            if later := ids[ids.index(last_message) + 1 :]:
+                body["messageID"] = later[0]  # the first to be left out
+        return text(await api.call("POST", "session", session, "fork", body=body), "id")
+    except ApiError as error:
+        raise ResumeFailed("opencode", session, str(error)) from error
+
+
+async def roll_back(api: Api, session: str, first_messages: Collection[str], files: bool) -> None:
+    """Remove everything from the earliest of those messages on."""
+    messages = await _messages(api, session)
+    start = next((place for place, message in enumerate(messages) if message.get("id") in first_messages), None)
+    if start is None:
+        return
+    doomed = messages[start:]
+    if files:
+        doomed = [await _revert(api, session, doomed[0])]
+    for message in reversed(doomed):
+        await remove(api, session, text(message, "id"))
+
+
+async def _revert(api: Api, session: str, first: Frame) -> Frame:
+    """Restore the files and remove the messages. Gives one new message, which is to be removed too."""
+    reverted = await api.call("POST", "session", session, "revert", body={"messageID": first["id"]})
+    if not text(reverted, "revert", "snapshot"):
+        await api.call("POST", "session", session, "unrevert")
+        raise UnsupportedFeature("opencode", "rollback_files", "it keeps snapshots only in a git repository")
+    # Only a new message makes a revert final. Until then the next revert would bring these files back.
+    model = {key: text(first, "model", key) for key in ("providerID", "modelID")}
+    body = {"noReply": True, "agent": first.get("agent"), "model": model, "parts": []}
+    return mapping(await api.call("POST", "session", session, "message", body=body), "info")
+
+
+async def remove(api: Api, session: str, message: str) -> None:
+    await api.call("DELETE", "session", session, "message", message)
+
+
+async def context_tokens(api: Api, session: str) -> int | None:
+    """What the latest model call held, unless that was a compaction."""
+    for message in reversed(await _messages(api, session)):
+        if tokens := usage_of(message).total_tokens:
+            return None if message.get("summary") is True else tokens
+    return None

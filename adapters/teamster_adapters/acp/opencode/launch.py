@@ -1,0 +1,154 @@
+"""The settings that opencode is launched with. All go in its environment.
+
+Of its permission rules the last match wins: its defaults, then the `permission` table, then the agent's own table.
+Tables from all sources are merged by key, and a key keeps the place where it first appeared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.options import Options, Purpose
+from teamster.model.tools import ToolKind
+from teamster.wire.adapter import Link
+from teamster.wire.fields import get, mapping, text, texts
+from teamster.wire.framing import Frame, encode, parse
+
+# As installed it asks nothing. These are spelt so as to replace no key of the user's. The last is for MCP tools.
+_ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
+_HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "todowrite", "question", "task")
+_NO_TOOLS = ("external_directory", "doom_loop", "plan_enter", "plan_exit")
+_PERMISSIONS = {
+    ToolKind.READ: ("read",),
+    ToolKind.SEARCH: ("glob", "grep", "list", "lsp"),
+    ToolKind.EDIT: ("edit",),
+    ToolKind.EXECUTE: ("bash",),
+    ToolKind.FETCH: ("webfetch", "websearch"),
+    ToolKind.SUBAGENT: ("task",),
+    ToolKind.OTHER: ("todowrite", "skill", "question"),
+}
+
+
+class Launch:
+    def __init__(self, options: Options, link: Link) -> None:
+        self._options = options
+        self._link = link
+        self._corrections: Frame = {}
+        self._prompt: Frame = {}
+        if options.purpose != Purpose.SESSION:
+            self._denials = _last(["*"], "deny")
+        else:
+            kept = _PERMISSIONS if options.builtin_tools is None else options.builtin_tools
+            self._denials = _last(
+                (n for kind, names in _PERMISSIONS.items() if kind not in kept for n in names), "deny"
+            )
+
+    def environment(self) -> dict[str, str | None]:
+        options = self._options
+        config = merged(self._given("OPENCODE_CONFIG_CONTENT"), self._config(), self._corrections)
+        if options.instructions:
+            file = self._link.private_file("instructions.md", options.instructions)
+            config["instructions"] = [*texts(config, "instructions"), str(file)]
+        asking = dict.fromkeys(_ASKING, "ask")
+        rules = merged(self._given("OPENCODE_PERMISSION"), asking, self._denials)
+        env: dict[str, str | None] = {
+            "OPENCODE_CONFIG_CONTENT": encode(config).decode(),
+            "OPENCODE_PERMISSION": encode(merged(rules, mapping(self._corrections, "permission"))).decode(),
+            "OPENCODE_ENABLE_QUESTION_TOOL": "1",
+            "OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS": "0",  # ACP does not mark the turns that they begin
+        }
+        if not options.project_settings:
+            env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        if options.purpose != Purpose.SESSION:
+            env |= {"OPENCODE_DB": ":memory:", "OPENCODE_PURE": "1"}
+        return env
+
+    def _config(self) -> Frame:
+        if self._options.system_prompt is not None:
+            # Read from a file, the text has no size limit and no `{env:...}` in it is expanded.
+            file = self._link.private_file("system.md", self._options.system_prompt)
+            self._prompt = {"prompt": f"{{file:{file.as_posix()}}}"}
+        read_only = _last(["edit"], "deny") | self._denials  # or `_ASKING` would loosen these agents' own refusal
+        return {
+            # The keys of `tools` lead the permission table, so the user's own `deny` rules still beat `_ASKING`.
+            "tools": dict.fromkeys(_ASKING, True),
+            "agent": {
+                "build": self._prompt,
+                "plan": {"permission": read_only, **self._prompt},
+                "explore": {"permission": read_only},
+            },
+        }
+
+    def _given(self, name: str) -> Frame:
+        given = parse((self._link.env.get(name) or "{}").encode())
+        if given is None:
+            raise InvalidConfiguration(f"{name} is not a plain JSON object", option="env")
+        return given
+
+    def correct(self, config: Frame) -> bool:
+        """Whether the settings that it ended up with need overriding, as the next `environment` then does."""
+        needed = self.corrections(config)
+        self._corrections = merged(self._corrections, needed)
+        return bool(needed)
+
+    def corrections(self, config: Frame) -> Frame:
+        needed: Frame = {}
+        if not self._options.inherit_mcp:
+            running = (name for name, server in mapping(config, "mcp").items() if get(server, "enabled") is not False)
+            needed["mcp"] = {name: {"enabled": False} for name in running}
+        if self._options.purpose != Purpose.PROBE:
+            table = mapping(config, "permission")
+            # What the user turned off in `tools` is ahead of `_ASKING`, so it is said again.
+            ahead = list(table)[: list(table).index(_ASKING[0])] if _ASKING[0] in table else []
+            again = _last((name for name in ahead if table[name] == "deny"), "deny")
+            needed["permission"] = self._tightened(table) | {key: "deny" for key in again if key not in table}
+            for section in ("agent", "mode"):
+                agents = {name: self._agent(name, config) for name in mapping(config, section)}
+                needed[section] = {name: change for name, change in agents.items() if change}
+        return {section: change for section, change in needed.items() if change}
+
+    def _agent(self, name: str, config: Frame) -> Frame:
+        agent = mapping(config, "agent", name)
+        change: Frame = {}
+        if (table := mapping(agent, "permission")) and (rules := self._tightened(table)):
+            change["permission"] = rules
+        leads = agent.get("mode") == "primary" or name == config.get("default_agent")
+        wanted = self._options.system_prompt
+        if leads and wanted is not None and text(agent, "prompt").split() != wanted.split():
+            change |= self._prompt
+        return change
+
+    def _tightened(self, table: Frame) -> Frame:
+        """Each `allow` turned into `ask` where it stands, and our denials at the end."""
+        change: Frame = {}
+        for name, rule in table.items() if self._options.purpose == Purpose.SESSION else ():
+            if name in _HARMLESS or name in _NO_TOOLS or name.removesuffix(" *") in _HARMLESS:
+                continue
+            if rule == "allow":
+                change[name] = "ask"
+                if name == "*":
+                    named = [other for other in table if other != "*"]
+                    free = (each for each in _HARMLESS if not any(_covers(other, each) for other in named))
+                    change |= _last(free, "allow")
+            elif allowed := [pattern for pattern, action in mapping(rule).items() if action == "allow"]:
+                change[name] = dict.fromkeys(allowed, "ask")
+        return change | {key: "deny" for key in self._denials if table.get(key) != "deny"}
+
+
+def _covers(key: str, permission: str) -> bool:
+    return fnmatchcase(permission, key.removesuffix(" *"))
+
+
+def _last(names: Iterable[str], action: str) -> Frame:
+    """Rules that go to the end of a table: opencode takes a final ` *` as optional, so these are new keys."""
+    return {f"{name} *": action for name in names}
+
+
+def merged(*tables: Frame) -> Frame:
+    whole: Frame = {}
+    for table in tables:
+        for key, value in table.items():
+            whole[key] = merged(mapping(whole, key), value) if isinstance(value, dict) else value
+    return whole
