@@ -76,9 +76,8 @@ class PiAdapter(Adapter):
 
     def interrupt(self) -> None:
         if turn := self._decoder.turn:
-            turn.cancelling = True
-        self.link.send({"type": "clear_queue"})  # queued messages outlive an abort
-        self.link.send({"type": "abort"})
+            for frame in turn.cancel():
+                self.link.send(frame)
 
     def answer(self, request_id: str, answer: Answer) -> None:
         self.link.send(dialogs.response(request_id, self._decoder.asked.pop(request_id, ""), answer))

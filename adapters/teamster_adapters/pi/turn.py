@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from teamster.model.turns import StopReason, TurnError
-from teamster.wire.fields import text
+from teamster.wire.fields import get, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Send, Signal, Steered, TurnDone
 from teamster_adapters.pi import results
 
 _CHECK, _CLEAR = "check", "clear"
+_ABORT: tuple[Frame, ...] = ({"type": "clear_queue"}, {"type": "abort"})  # queued messages outlive an abort
 
 
 @dataclass(slots=True)
@@ -30,12 +31,22 @@ class Turn:
     running: bool = False
     answered: bool = False
     """pi has said what it did with the prompt."""
-    cancelling: bool = False
     stop: StopReason = StopReason.COMPLETED
     error: TurnError | None = None
     fork_point: str | None = None
     _steers: dict[str, _Steer] = field(default_factory=dict)
     _clearing: bool = False
+    _cancelling: bool = False
+
+    @property
+    def _steer_in_flight(self) -> bool:
+        return not all(each.acknowledged for each in self._steers.values())
+
+    def cancel(self) -> tuple[Frame, ...]:
+        """The frames to send now. They would overtake a steer that pi has yet to queue, so they wait for that, once."""
+        wait = self._steer_in_flight and not self._cancelling
+        self._cancelling = True
+        return () if wait else _ABORT
 
     def takes_steer(self, id: str) -> bool:
         if not self._clearing:
@@ -60,7 +71,7 @@ class Turn:
             yield from self._prompt_response(frame, disposition)
         elif id == _CHECK:
             self.answered = True
-            self.running |= frame.get("data", {}).get("isStreaming") is True
+            self.running |= get(frame, "data", "isStreaming") is True
         elif id == _CLEAR:
             self._steers.clear()
         elif id in self._steers:
@@ -69,6 +80,8 @@ class Turn:
                 del self._steers[id]
             if disposition == "handled":  # an extension consumed it
                 yield Steered(id)
+            if self._cancelling and not self._steer_in_flight:
+                yield from map(Send, _ABORT)
 
     def _prompt_response(self, frame: Frame, disposition: str) -> Iterator[Signal]:
         if disposition == "handled":
@@ -80,11 +93,11 @@ class Turn:
             self.stop, self.error = StopReason.FAILED, results.turn_error(text(frame, "error") or "prompt refused")
             return
         self.running = True
-        if self.cancelling:  # an abort that came before the run did nothing
+        if self._cancelling:  # an abort that came before the run did nothing
             yield Send({"type": "abort"})
 
     def next_step(self) -> Send | TurnDone | None:
-        if self.running or not self.answered or not all(each.acknowledged for each in self._steers.values()):
+        if self.running or not self.answered or self._steer_in_flight:
             return None
         if not self._steers:
             return TurnDone(self.id, self.stop, self.error, fork_point=self.fork_point)
