@@ -16,17 +16,18 @@ from teamster.model.errors import (
     TurnFailed,
     UnsupportedFeature,
 )
+from teamster.model.events import HistoryChange, HistoryChanged
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
 from teamster.model.turns import StopReason
 from teamster.model.usage import PlanUsage
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
-from teamster.wire.fields import mapping, maybe_text, text
+from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, TurnDone
 from teamster_adapters.claude import control, details, launch
 from teamster_adapters.claude.decode import Decoder
-from teamster_adapters.claude.turns import Prompted
+from teamster_adapters.claude.turns import Prompted, Transcript
 
 
 class ClaudeAdapter(Adapter):
@@ -37,12 +38,10 @@ class ClaudeAdapter(Adapter):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._decoder = Decoder(self.options)
+        self._decoder = Decoder(self.options, Transcript())
         self._request_ids = map("r{}".format, itertools.count(1))
         self._forks: dict[str, tuple[str, list[str]]] = {}
         """For the token of a fork, its origin and the arguments that made it."""
-        self._last_read: str | None = None
-        """`Turns.last_read` of the earlier processes."""
 
     async def open(self, resume: str | None) -> SessionInfo:
         if resume is None:
@@ -66,8 +65,8 @@ class ClaudeAdapter(Adapter):
         options = self.options
         args = [*self.profile.args, *history, *launch.arguments(options, self.link), *self.agent.args, *options.args]
         await self.link.launch(args, self.environment() | launch.environment(options, self.link.env))
-        self._last_read = self._decoder.turns.last_read or self._last_read
-        decoder = self._decoder = Decoder(options, resumed=origin is not None)
+        transcript = self._decoder.turns.transcript if origin else Transcript()
+        decoder = self._decoder = Decoder(options, transcript, resumed=origin is not None)
         try:
             hello = await self._control("initialize")
         except ProcessExited as error:
@@ -75,10 +74,19 @@ class ClaudeAdapter(Adapter):
                 raise ResumeFailed(self.agent.id, origin, decoder.startup_error) from error
             raise
         await self._learn_settings(details.details_from(hello, self.profile.login, ()).auth)
+        if options.mcp_servers:
+            await self._add_servers()
         if origin:
             self.link.send(control.ask_for_usage())  # for the cost so far
         about = details.details_from(hello, self.profile.login, decoder.settings.options())
         return SessionInfo(self.agent, options.cwd, about, token, decoder.settings.resolved or options.model)
+
+    async def _add_servers(self) -> None:
+        # Not `--mcp-config`, which expands `${NAME}` in a secret and does not say why a server failed.
+        servers = {name: launch.server_config(server) for name, server in self.options.mcp_servers.items()}
+        errors = mapping(await self._control("mcp_set_servers", servers=servers), "errors")
+        for name in errors:
+            self.link.emit(*self._decoder.work.server_failed(name, text(errors, name)))
 
     async def _learn_settings(self, auth: AuthStatus) -> None:
         model, purpose = self.options.model, self.options.purpose
@@ -91,9 +99,9 @@ class ClaudeAdapter(Adapter):
         elif purpose == Purpose.SESSION:
             self.link.send(control.ask_for_settings())
 
-    async def _read_settings(self) -> None:
+    async def _read_settings(self) -> Frame:
         request = control.ask_for_settings()
-        await self.link.call(request["request_id"], request)
+        return mapping(await self.link.call(request["request_id"], request), "response")
 
     async def auth(self) -> AuthStatus:
         if self.options.args or self.options.record_wire:  # these are for the wire, which the short cut skips
@@ -136,7 +144,11 @@ class ClaudeAdapter(Adapter):
         if id == "mode":
             settings.mode = value
         else:
-            await self._read_settings()  # it acknowledges an effort that it ignores, and each model has its own
+            # It acknowledges an effort that it ignores, and each model has its own.
+            pinned = launch.EFFORT_VARIABLE in mapping(await self._read_settings(), "effective", "env")
+            if id == "effort" and pinned:  # by the `env` of a settings file
+                await self._control("apply_flag_settings", settings={"env": {launch.EFFORT_VARIABLE: value}})
+                await self._read_settings()
         self.link.emit(settings.changed())
         if id == "effort" and settings.effort != value:
             raise self._refused(id, value, f"it uses {settings.effort or 'no'} effort with {settings.resolved}")
@@ -152,20 +164,34 @@ class ClaudeAdapter(Adapter):
             raise TurnFailed(f"{self.agent.id}: {ending.error.message if ending.error else 'it did not compact'}")
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
-        turns = self._decoder.turns
-        kept_point = last_kept.fork_point if last_kept else None
-        # A prompt that was cancelled before it began is not in the transcript, and has no fork point.
-        target = next((turn.id for turn in dropped if turn.fork_point), None)
-        if target is None:
+        transcript = self._decoder.turns.transcript
+        prompts = [turn.id for turn in dropped if turn.id in transcript.messages]
+        if not prompts:
             return
+        checkpoint = await self._first_checkpoint(prompts) if files else None
         # It refuses to drop a later message that the caller may not have seen.
-        seen = turns.last_read or self._last_read
-        reply = await self._control("rewind_conversation", target_message_uuid=target, last_seen_user_message_uuid=seen)
+        reply = await self._control(
+            "rewind_conversation", target_message_uuid=prompts[0], last_seen_user_message_uuid=transcript.messages[-1]
+        )
         if not reply.get("rewound"):
             raise TurnFailed(f"{self.agent.id} could not roll back: {text(reply, 'error') or text(reply, 'reason')}")
-        turns.fork_point = kept_point
-        if files:
-            reply = await self._call("rewind_files", user_message_id=target, dry_run=False)
+        transcript.cut(transcript.messages.index(prompts[0]), last_kept.fork_point if last_kept else None)
+        if checkpoint and (refusal := await self._rewind_files(checkpoint, dry_run=False)):
+            self.link.emit(HistoryChanged(HistoryChange.ROLLBACK, tuple(turn.id for turn in dropped)))
+            raise TurnFailed(f"{self.agent.id} rolled the turns back, but not their files: {refusal}")
+
+    async def _first_checkpoint(self, prompts: list[str]) -> str:
+        for prompt in prompts:  # a slash command may have none
+            if not (refusal := await self._rewind_files(prompt, dry_run=True)):
+                return prompt
+        raise TurnFailed(f"{self.agent.id} could not roll back the files: {refusal}")
+
+    async def _rewind_files(self, prompt: str, dry_run: bool) -> str | None:
+        """Returns the reason if it cannot."""
+        reply = await self._call("rewind_files", user_message_id=prompt, dry_run=dry_run)
+        if get(reply, "response", "canRewind"):
+            return None
+        return text(reply, "error") or text(reply, "response", "error") or "it gave no reason"
 
     async def plan_usage(self) -> PlanUsage:
         usage = self._decoder.quotas.from_report(await self._control("get_usage", skip_behaviors=True))

@@ -14,7 +14,7 @@ from teamster.wire.signals import Signal, Text
 from teamster_adapters.claude import control, details, quotas, results
 from teamster_adapters.claude.meter import Meter
 from teamster_adapters.claude.settings import Settings
-from teamster_adapters.claude.turns import Turns
+from teamster_adapters.claude.turns import Transcript, Turns
 from teamster_adapters.claude.work import Work
 
 _SILENT_FRAMES = frozenset({"keep_alive", "tool_progress", "tool_use_summary", "auth_status"})
@@ -24,8 +24,8 @@ _SILENT_STREAM_EVENTS = frozenset({"content_block_start", "content_block_stop", 
 class Decoder:
     """For one process."""
 
-    def __init__(self, options: Options, resumed: bool = False) -> None:
-        self.turns = Turns()
+    def __init__(self, options: Options, transcript: Transcript, resumed: bool = False) -> None:
+        self.turns = Turns(transcript)
         self.work = Work(options.mcp_servers)
         self.settings = Settings(options.model)
         self.quotas = quotas.Quotas()
@@ -115,7 +115,7 @@ class Decoder:
             yield from self._command_output(frame)
             return
         if parent is None:
-            self.turns.fork_point = maybe_text(frame, "uuid")
+            self.turns.transcript.fork_point = maybe_text(frame, "uuid")
             self._meter.model_call(mapping(frame, "message", "usage"), new=True)
         repeated = parent is None and message_id == self._message_id and self._streamed
         if repeated:
@@ -137,7 +137,7 @@ class Decoder:
 
     def _user(self, frame: Frame) -> Iterator[Signal]:
         if frame.get("parent_tool_use_id") is None and not frame.get("isReplay"):
-            self.turns.fork_point = maybe_text(frame, "uuid")
+            self.turns.transcript.fork_point = maybe_text(frame, "uuid")
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_result":
                 yield from self.work.returned(block, frame)
@@ -182,7 +182,7 @@ class Decoder:
         # Reported with the next frame that has the new session's id; `new_conversation_id` is something else.
         self._cleared = True
         self._meter = Meter(0.0)
-        self.turns.fork_point = self.turns.last_read = None
+        self.turns.transcript.cut(0, None)
         had_steps, self.work.steps = bool(self.work.steps), {}
         return [events.PlanUpdated(())] if had_steps else []
 
@@ -252,7 +252,9 @@ class Decoder:
                 self._meter.spent = number(body, "session", "total_cost_usd")
             if usage := self.quotas.from_report(body):
                 yield events.PlanUsageUpdated(usage)
-        elif "models" in body:  # read here, since the next frame may be decoded before `open` wakes
+        elif (
+            "commands" in body and "models" in body
+        ):  # read here, since the next frame may be decoded before `open` wakes
             self.settings.introduced(body)
         yield signals.Response(id, mapping(frame, "response"))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 
 from teamster.model.mcp import McpServer, McpStdio
@@ -40,25 +39,22 @@ def arguments(options: Options, link: Link) -> list[str]:
     if not options.project_settings:
         args.append("--setting-sources=user")  # the user's own settings may hold the login
     if options.purpose == Purpose.SESSION:
-        return args + _session_arguments(options, link)
+        return args + _session_arguments(options)
     args += ["--strict-mcp-config", "--no-session-persistence", '--settings={"disableAllHooks":true}']
     return [*args, "--tools=", "--disable-slash-commands"] if options.purpose == Purpose.GENERATE else args
 
 
-def _session_arguments(options: Options, link: Link) -> list[str]:
+def _session_arguments(options: Options) -> list[str]:
     # In plan mode it would otherwise have a model judge commands instead of asking.
     args = ["--forward-subagent-text", '--settings={"useAutoModeDuringPlan":false}']
     if options.builtin_tools is not None:
         args.append(f"--tools={','.join(tools.names_of(options.builtin_tools))}")
-    if options.mcp_servers:
-        servers = {name: _server(server) for name, server in options.mcp_servers.items()}
-        args.append(f"--mcp-config={link.private_file('mcp.json', json.dumps({'mcpServers': servers}))}")
     if not options.inherit_mcp:
         args.append("--strict-mcp-config")
     return args
 
 
-def _server(server: McpServer) -> Frame:
+def server_config(server: McpServer) -> Frame:
     if isinstance(server, McpStdio):
         return {"type": "stdio", "command": server.command, "args": list(server.args), "env": dict(server.env)}
     return {"type": server.transport, "url": server.url, "headers": dict(server.headers)}

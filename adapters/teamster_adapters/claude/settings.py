@@ -30,7 +30,9 @@ class Settings:
             self.resolved = maybe_text(default, "resolvedModel")
 
     def lists(self, model: str) -> bool:
-        return any(model in (entry.get("value"), entry.get("resolvedModel")) for entry in self._models)
+        """Whether it is an alias, or an alias's model. The list also echoes any name that was given at launch."""
+        names = [{text(entry, "value"), text(entry, "resolvedModel")} for entry in self._models]
+        return any(model in pair and len(pair) == 2 for pair in names)
 
     def running(self, model: str) -> None:
         """Claude Code names its model by the full id. A new one means that something else changed it."""

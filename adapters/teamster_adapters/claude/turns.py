@@ -26,15 +26,26 @@ class Prompted:
     """Its result, held back while a steer may yet run."""
 
 
+@dataclass(slots=True)
+class Transcript:
+    """What we know of the saved conversation. It outlasts a restart."""
+
+    messages: list[str] = field(default_factory=list)
+    """The ids of our prompts and steers in it. One that was cancelled early enough never enters."""
+    fork_point: str | None = None
+    """The latest entry at which a copy can end."""
+
+    def cut(self, length: int, fork_point: str | None) -> None:
+        del self.messages[length:]
+        self.fork_point = fork_point
+
+
 class Turns:
-    def __init__(self) -> None:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
         self.current: Prompted | None = None
         self.own = False
         """Claude Code is in a turn that no prompt asked for."""
-        self.last_read: str | None = None
-        """The latest of our messages to enter the conversation."""
-        self.fork_point: str | None = None
-        """The latest entry of the transcript at which a copy can end."""
         self._has_lifecycle = False
 
     def steering(self, id: str) -> None:
@@ -61,9 +72,10 @@ class Turns:
         elif id != turn.id or turn.ending:
             return
         elif state == "started":
-            turn.started, self.last_read = True, id
+            turn.started = True
+            self.transcript.messages.append(id)
             if not turn.command:
-                self.fork_point = id
+                self.transcript.fork_point = id
             if self.own:  # the prompt has joined that turn, so the rest of it is ours
                 self.own = False
                 yield TurnDone(None, StopReason.COMPLETED)
@@ -84,6 +96,8 @@ class Turns:
         for id in answered:
             if id in turn.unread:
                 yield from self._read(turn, id)
+        if not turn.started:
+            self.transcript.messages.append(turn.id)
         turn.started, turn.ending = True, replace(done, prompt_id=turn.id)
         yield from self._release(turn)
 
@@ -92,7 +106,8 @@ class Turns:
         if turn.ending and turn.ending.error:
             yield Diagnostic("failed_before_steer", turn.ending.error.message)
         turn.unread.remove(id)
-        turn.ending, self.last_read = None, id
+        turn.ending = None
+        self.transcript.messages.append(id)
         yield signals.Steered(id)
 
     def _release(self, turn: Prompted) -> Iterator[Signal]:
@@ -102,4 +117,4 @@ class Turns:
         if turn.awaited:
             yield signals.Response(turn.id, {"ending": turn.ending})
         else:
-            yield replace(turn.ending, fork_point=self.fork_point if turn.started else None)
+            yield replace(turn.ending, fork_point=self.transcript.fork_point)

@@ -40,10 +40,13 @@ class Work:
         for server in servers:
             name, status = text(server, "name"), text(server, "status")
             self._servers.add(name)
-            if status in ("failed", "needs-auth") and name not in self._failed_servers:
-                self._failed_servers.add(name)
-                why = "failed to start" if status == "failed" else "needs a login"
-                yield Diagnostic("mcp_failed", f"the MCP server {name!r} {why}")
+            if status in ("failed", "needs-auth"):
+                yield from self.server_failed(name, "it needs a login" if status == "needs-auth" else "")
+
+    def server_failed(self, name: str, reason: str) -> Iterator[Signal]:
+        if name not in self._failed_servers:
+            self._failed_servers.add(name)
+            yield Diagnostic("mcp_failed", f"the MCP server {name!r} failed to start" + (reason and f": {reason}"))
 
     def called(self, id: str, name: str, input: Frame) -> ToolCall:
         tool = self._calls[id] = tools.called(id, name, input, self._servers)
