@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import ClassVar
 
 from teamster.model.agents import AuthKind, AuthStatus, Capability
@@ -76,6 +77,10 @@ class GeminiAdapter(AcpAdapter):
         return params
 
     async def session_opened(self) -> None:
+        settings = self.decoder.settings.options
+        if (model := settings.get("model")) and model.value and model.value not in model.choices:
+            # The model of the user's settings may be unlisted, and there must be a way back to it.
+            settings["model"] = replace(model, choices={**model.choices, model.value: model.value})
         if self.options.mcp_servers:
             await self._require_trust()
         await super().session_opened()

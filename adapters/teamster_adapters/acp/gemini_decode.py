@@ -51,10 +51,10 @@ class GeminiDecoder(Decoder):
         return (Text(words.removeprefix("****\n") + "\n\n", reasoning=True),)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
-        if mcp := mapping(update, "_meta", "gemini-cli", "mcp"):  # only the permission request has this
+        if mcp := mapping(update, "_meta", "gemini-cli", "mcp"):
             return replace(tool, kind=ToolKind.MCP, name=f"{text(mcp, 'server_name')}/{text(mcp, 'tool_name')}")
-        if update.get("kind") == "think":
-            return replace(tool, kind=ToolKind.SUBAGENT) if tool.title.startswith("Delegating to") else tool
+        if tool.name is None and "__" in tool.id:
+            tool = _named(tool, tool.id.partition("__")[0])
         if tool.status == ToolStatus.COMPLETED and self.settings.value("mode") == "plan":
             # The request to approve a plan names only its file, which was written earlier.
             self._plans |= {PurePath(diff.path).name: diff.new_text for diff in tool.diffs}
@@ -62,7 +62,7 @@ class GeminiDecoder(Decoder):
         return replace(tool, command=tool.title) if tool.kind == ToolKind.EXECUTE else tool
 
     def proposed_plan(self, tool: ToolCall, update: Frame) -> str | None:
-        if update.get("kind") != "other" or tool.kind == ToolKind.MCP or not tool.title.startswith(_PLAN_APPROVAL):
+        if tool.name != "exit_plan_mode":
             return None
         path = tool.title.removeprefix(_PLAN_APPROVAL)
         return self._plans.get(PurePath(path).name, f"The plan is in {path}")
@@ -87,6 +87,13 @@ class GeminiDecoder(Decoder):
             yield signals.Used(Usage(max(0, input - read), output + thought, read), text(each, "model") or None)
         if not models and self.used_model(result):
             yield signals.Used(usage_from(total))
+
+
+def _named(tool: ToolCall, name: str) -> ToolCall:
+    """A call's id begins with its tool's name."""
+    if name.startswith("mcp_"):  # a guess if the server's name has a `_`, until a permission request tells
+        return replace(tool, kind=ToolKind.MCP, name=name.removeprefix("mcp_").replace("_", "/", 1))
+    return replace(tool, kind=ToolKind.SUBAGENT if name == "invoke_agent" else tool.kind, name=name)
 
 
 def _shares(amount: int, weights: list[int]) -> list[int]:

@@ -13,5 +13,5 @@ def plant_in_project(folder, command):
 
 
 def plant_user_server(env, command):
-    servers = {"planted": {"command": command[0], "args": command[1:]}}
+    servers = {"users": {"command": command[0], "args": command[1:]}}
     merge_json(Path(env["HOME"], ".gemini", "settings.json"), {"mcpServers": servers})

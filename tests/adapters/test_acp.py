@@ -1,0 +1,66 @@
+"""The parts of the generic ACP adapter that known agents build on."""
+
+import pytest
+
+from teamster import CommandOutput, StopReason
+from teamster.wire.signals import Steered, Text, TurnDone
+from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.prompts import Author, Captured
+from teamster_adapters.acp.settings import Settings
+
+
+@pytest.fixture
+def decoder():
+    decoder = Decoder()
+    decoder.session_id, decoder.prompts[1] = "s", "p"
+    return decoder
+
+
+def chunk(decoder, kind, words):
+    update = {"sessionUpdate": f"agent_{kind}_chunk", "content": {"type": "text", "text": words}}
+    return list(decoder.decode({"method": "session/update", "params": {"sessionId": "s", "update": update}}))
+
+
+def finish(decoder, **result):
+    decoded = decoder.decode({"id": 1, "result": {"stopReason": "end_turn", **result}})
+    return [each for each in decoded if isinstance(each, Text | CommandOutput | TurnDone)]
+
+
+def test_a_turns_end_waits_for_each_of_its_steers(decoder):
+    decoder.steers.sent("a")
+    decoder.steers.sent("b")
+    assert finish(decoder) == []
+    assert decoder.steers.settle("a", taken=True) == [Steered("a")]
+    [done] = decoder.steers.settle("b", taken=False)
+    assert (done.prompt_id, done.stop, decoder.steers.holding) == ("p", StopReason.COMPLETED, False)
+
+
+@pytest.mark.parametrize(("tokens", "shown"), [(0, CommandOutput("Hi")), (5, Text("Hi"))])
+def test_the_result_tells_who_answered_a_command(decoder, tokens, shown):
+    decoder.captured = Captured(Author.EITHER)
+    assert chunk(decoder, "message", "Hi") == []
+    assert finish(decoder, usage={"totalTokens": tokens})[:-1] == [shown]
+
+
+def test_a_command_streams_once_a_model_shows_itself(decoder):
+    decoder.captured = Captured(Author.EITHER)
+    chunk(decoder, "message", "a")
+    assert chunk(decoder, "thought", "b") == [Text("a"), Text("b", reasoning=True)]
+    assert chunk(decoder, "message", "c") == [Text("c")]
+
+
+def test_a_hidden_prompt_shows_neither_text_nor_reasoning(decoder):
+    decoder.captured = Captured()
+    assert chunk(decoder, "thought", "a") + chunk(decoder, "message", "b") == []
+    assert decoder.captured.text == "b"
+
+
+def test_only_asking_modes_are_offered_and_under_their_neutral_names():
+    settings = Settings()
+    settings.asking_modes = {"default": "#agent", "plan": "#plan"}
+    modes = [{"id": id, "name": id} for id in ("#agent", "#plan", "#autopilot")]
+    settings.read({"modes": {"currentModeId": "#agent", "availableModes": modes}})
+    assert (settings.value("mode"), list(settings.options["mode"].choices)) == ("default", ["default", "plan"])
+    assert settings.change("mode", "plan") == ("session/set_mode", {"modeId": "#plan"})
+    settings.note_mode("#plan")
+    assert settings.value("mode") == "plan"
