@@ -77,7 +77,7 @@ async def test_a_cancel_leaks_no_steer_and_output_streams(agent, runtime, script
                 if isinstance(event, ToolOutputDelta):
                     assert event.text == "go\n"
                     assert (await session.prompt("use blue")).kind == "steered"
-                    await session.cancel()
+                    await session.cancel(clear_queue=True)
         await session.run("and now?")
     assert (turn.result.stop, "use blue" in model.requests[-1].text) == ("cancelled", False)
 
