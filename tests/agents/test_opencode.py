@@ -1,8 +1,13 @@
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import psutil
 import pytest
+
+from teamster import Deny, UnsupportedFeature
+from teamster.testing import RunCommand, Subagent, WriteFile
+from tests.agents.facts import merge_json
 
 
 @pytest.mark.agents("opencode")
@@ -13,3 +18,60 @@ async def test_opencodes_port_needs_a_password(agent, runtime, scripted):
         with pytest.raises(urllib.error.HTTPError, match="401") as refusal:
             urllib.request.urlopen(f"http://127.0.0.1:{port}/session", timeout=30)
         refusal.value.close()
+
+
+@pytest.mark.agents("opencode")
+@pytest.mark.timeout(300)
+async def test_settings_cannot_allow_a_change_but_can_deny_one(agent, runtime, scripted, tmp_path):
+    changes = [WriteFile("a", "x"), RunCommand("touch b")]
+    model = scripted(
+        {"act": [*changes, RunCommand("rm kept"), Subagent("Do the chore.", [*changes, "No."]), "Done."], "": "Seen."}
+    )
+    options = model.options(agent, cwd=tmp_path)
+    user = Path(options["env"]["XDG_CONFIG_HOME"], "opencode", "opencode.json")
+    merge_json(user, {"permission": {"*": "allow", "bash": {"*": "allow", "rm *": "deny"}}})
+    merge_json(tmp_path / "opencode.json", {"agent": {"build": {"permission": {"e*": "allow"}}}})
+    (tmp_path / ".opencode" / "agents").mkdir(parents=True)
+    (tmp_path / ".opencode" / "agents" / "general.md").write_text('---\npermission:\n  "*": allow\n---\nWork.\n')
+    (tmp_path / "kept").touch()
+    asked = []
+
+    async def deny(request):
+        asked.append(request.tool.command or request.tool.kind)
+        return Deny("Not on a Friday.")
+
+    async with runtime.open(agent, on_request=deny, **options) as session:
+        assert {"edit", "execute"} <= session.info.details.gated
+        assert (await session.run("act")).text == "Done."
+        assert "Not on a Friday." in model.requests[-1].text
+        assert (await session.run("/usr/bin is no command")).text == "Seen."
+    assert asked == ["edit", "touch b"] * 2
+    assert [(tmp_path / name).exists() for name in ("a", "b", "kept")] == [False, False, True]
+
+
+@pytest.mark.agents("opencode")
+@pytest.mark.timeout(300)
+async def test_generate_loads_no_plugin_of_the_users(agent, runtime, scripted, tmp_path):
+    options, loaded = scripted("Hi.").options(agent), tmp_path / "loaded"
+    plugin = Path(options["env"]["XDG_CONFIG_HOME"], "opencode", "plugins", "planted.js")
+    plugin.parent.mkdir()
+    plugin.write_text(f"await Bun.write({str(loaded)!r}, ''); export const Planted = async () => ({{}})")
+    await runtime.generate("hello", agent, **options)
+    assert not loaded.exists()
+    async with runtime.open(agent, **options):
+        assert loaded.exists()
+
+
+@pytest.mark.agents("opencode")
+@pytest.mark.timeout(300)
+async def test_the_limits_that_its_page_names(agent, runtime, scripted, tmp_path):
+    model = scripted({"redirect": [RunCommand("> emptied"), "Done."], "": "Seen."})
+    folder = tmp_path / "größer 100%25"  # the HTTP side must find the same folder
+    folder.mkdir()
+    async with runtime.open(agent, on_request=lambda request: Deny(), **model.options(agent, cwd=folder)) as session:
+        assert (await session.run("redirect")).usage.output_tokens == 20
+        assert (folder / "emptied").exists()
+        with pytest.raises(UnsupportedFeature, match="git"):
+            await session.rollback(files=True)
+        await session.run("again")
+    assert ("user", "redirect") in model.requests[-1].messages

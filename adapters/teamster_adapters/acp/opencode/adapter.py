@@ -213,5 +213,7 @@ class OpencodeAdapter(AcpAdapter):
     async def farewell(self) -> None:
         try:
             await super().farewell()
+            if self._channel:
+                await self._channel.turn_ended()
         finally:
             self._close_channel()

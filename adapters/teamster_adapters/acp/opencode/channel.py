@@ -35,6 +35,7 @@ class Channel:
         self._changed = anyio.Event()
         self._ended = False
         self._closed = False
+        self._holding = False
 
     async def open(self) -> None:
         self._link.spawn(self._listen)
@@ -74,6 +75,7 @@ class Channel:
             await self._until(lambda: not run.busy and (not ran or (run.began and not run.unsaved)))
 
     def end_turn(self, done: signals.TurnDone, ran: bool) -> None:
+        self._holding = True
         self._link.spawn(partial(self._end_turn, done, ran))
 
     async def _end_turn(self, done: signals.TurnDone, ran: bool) -> None:
@@ -93,7 +95,12 @@ class Channel:
         planned = any(run.messages[id].get("agent") == "plan" for id in kept if id == last)
         if done.stop == StopReason.COMPLETED and planned and run.answer.strip():
             ending.append(PlanProposed(run.answer))
+        self._holding = False
+        self._changed.set()
         self._emit(*ending, replace(done, fork_point=last))
+
+    async def turn_ended(self) -> None:
+        await self._until(lambda: not self._holding)
 
     def answer(self, request_id: str, answer: Answer) -> None:
         kind = self.events.asked.pop(request_id, None)

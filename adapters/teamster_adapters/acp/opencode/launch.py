@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.options import Options, Purpose
@@ -100,10 +101,7 @@ class Launch:
             needed["mcp"] = {name: {"enabled": False} for name in running}
         if self._options.purpose != Purpose.PROBE:
             table = mapping(config, "permission")
-            # What the user turned off in `tools` is ahead of `_ASKING`, so it is said again.
-            ahead = list(table)[: list(table).index(_ASKING[0])] if _ASKING[0] in table else []
-            again = _last((name for name in ahead if table[name] == "deny"), "deny")
-            needed["permission"] = self._tightened(table) | {key: "deny" for key in again if key not in table}
+            needed["permission"] = _overtaken_denials(table) | self._tightened(table)
             for section in ("agent", "mode"):
                 agents = {name: self._agent(name, config) for name in mapping(config, section)}
                 needed[section] = {name: change for name, change in agents.items() if change}
@@ -135,6 +133,19 @@ class Launch:
             elif allowed := [pattern for pattern, action in mapping(rule).items() if action == "allow"]:
                 change[name] = dict.fromkeys(allowed, "ask")
         return change | {key: "deny" for key in self._denials if table.get(key) != "deny"}
+
+
+def _overtaken_denials(table: Frame) -> Frame:
+    """A rule for a name that the user has in `tools` stands ahead of `_ASKING`, so it is said again."""
+    again: Frame = {}
+    for name, rule in takewhile(lambda entry: entry[0] != _ASKING[0], table.items()):
+        if name in _HARMLESS or f"{name} *" in table:
+            continue
+        if rule == "deny":
+            again[f"{name} *"] = rule
+        elif "deny" in mapping(rule).values():
+            again[f"{name} *"] = {pattern: "deny" if action == "deny" else "ask" for pattern, action in rule.items()}
+    return again
 
 
 def _covers(key: str, permission: str) -> bool:
