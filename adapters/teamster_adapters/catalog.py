@@ -18,6 +18,17 @@ PROFILES = (
         markers=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SESSION_ID"),
     ),
     Profile(
+        id="codex",
+        name="Codex",
+        adapter="teamster_adapters.codex.adapter:CodexAdapter",
+        executables=("codex",),
+        args=("app-server",),
+        install="npm install -g @openai/codex",
+        login=("codex login",),
+        config_home={"CODEX_HOME": "{}"},
+        markers=("CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_CI"),
+    ),
+    Profile(
         id="pi",
         name="pi",
         adapter="teamster_adapters.pi.adapter:PiAdapter",

@@ -1,0 +1,1 @@
+"""Codex, over `codex app-server`."""

@@ -1,0 +1,210 @@
+"""The commands of a Codex session."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from teamster.model.agents import AgentDetails, AuthStatus, SessionInfo
+from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TeamsterError, TurnFailed
+from teamster.model.options import Purpose
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.turns import StopReason
+from teamster.model.usage import PlanUsage
+from teamster.wire import signals
+from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
+from teamster.wire.fields import mapping, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.jsonrpc import RpcError
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.codex import details, hook, launch, results, tools
+from teamster_adapters.codex.decode import TEXT_DELTA, Decoder
+from teamster_adapters.codex.rpc import Rpc
+from teamster_adapters.codex.threads import Thread
+from teamster_adapters.codex.turns import Turns
+
+
+class CodexAdapter(Adapter):
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
+    )
+    mcp_transports = frozenset({"stdio", "http"})
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._rpc = Rpc(self.link)
+        self._hook = hook.Hook(self.link, self.options.max_line_bytes)
+        self._settings = details.Settings({}, "", None)
+        self._instructed: str | None = None
+        """The thread that has been given our instructions."""
+        self._forget_process()
+
+    def _forget_process(self) -> None:
+        self._decoder = Decoder()
+        self._root = self._decoder.root
+        self._turns = Turns(self.link, self._rpc, self._decoder)
+        self._gated: dict[str, tuple[Thread, ToolCall]] = {}
+
+    async def open(self, resume: str | None) -> SessionInfo:
+        return await self._open("thread/resume", threadId=resume) if resume else await self._open("thread/start")
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        return await self._open("thread/fork", threadId=token, lastTurnId=at)
+
+    async def auth(self) -> AuthStatus:
+        await self._launch()
+        return await self._account()
+
+    async def _launch(self) -> str | None:
+        """Returns the version."""
+        gate = await self._hook.setting() if self.options.purpose == Purpose.SESSION else None
+        args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
+        await self.link.launch(args, self.environment())
+        self._forget_process()
+        client = {"name": "teamster", "version": "0"}
+        hello = await self._call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        self.link.send({"method": "initialized"})
+        found = re.search(r"/(\S+)", text(hello, "userAgent"))
+        return found[1] if found else None
+
+    async def _account(self) -> AuthStatus:
+        return details.auth_from(await self._call("account/read", refreshToken=False), self.profile.login)
+
+    async def _open(self, method: str, **source: str | None) -> SessionInfo:
+        options, cwd = self.options, str(self.options.cwd)
+        version = await self._launch()
+        auth = await self._account()
+        user = mapping(await self._call("config/read", cwd=cwd), "config")
+        listing = await self._call("model/list", includeHidden=True)
+        self._settings = details.Settings.of(listing, text(user, "model"), maybe_text(user, "model_reasoning_effort"))
+        gated = details.EDITS | {ToolKind.EXECUTE}
+        if options.purpose != Purpose.PROBE and auth.logged_in is not False:
+            in_session = options.purpose == Purpose.SESSION
+            trust = self._hook.trust(await self._call("hooks/list", cwds=[cwd])) if in_session else {}
+            opened = await self._open_thread(method, launch.thread(options, user, trust), source)
+            self._settings = details.Settings.of(listing, text(opened, "model"), maybe_text(opened, "reasoningEffort"))
+            if trust:
+                await self._call("thread/settings/update", threadId=self._root.id, **launch.sandbox(user))
+            else:  # it stays read-only, so that nothing changes unasked
+                gated = details.EDITS
+            if source:  # it may have been left in plan mode
+                await self._call("thread/settings/update", threadId=self._root.id, **self._settings.update())
+        settings = self._settings
+        about = AgentDetails(version, auth, details.capabilities(auth), gated, settings.options(), settings.models())
+        return SessionInfo(self.agent, options.cwd, about, self._root.id or None, settings.model or None)
+
+    async def _open_thread(self, method: str, params: Frame, source: dict[str, str | None]) -> Frame:
+        token = source.get("threadId")
+        try:
+            opened = await self._rpc.call(method, **params, **source, **({"excludeTurns": True} if token else {}))
+        except RpcError as error:
+            if token:
+                raise ResumeFailed(self.agent.id, token, str(error)) from error
+            raise ProtocolFailed(self.agent.id, f"refused {method}: {error}") from error
+        self._root.id = text(opened, "thread", "id")
+        if not self._root.id:
+            raise ProtocolFailed(self.agent.id, f"its answer to {method} names no thread")
+        if token and token != self._instructed and (words := self.options.instructions):
+            # A thread that has a history ignores `developerInstructions`.
+            item = {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": words}]}
+            await self._call("thread/inject_items", threadId=self._root.id, items=[item])
+        self._instructed = self._root.id
+        return opened
+
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        try:  # nearly every frame is a text delta
+            if frame["method"] == TEXT_DELTA:
+                params, root = frame["params"], self._root
+                delta, id = params["delta"], params["itemId"]
+                if type(delta) is str and delta and id in root.began and params["threadId"] == root.id:
+                    return (Text(delta, id),)
+        except (KeyError, TypeError):
+            pass
+        method, params = text(frame, "method"), mapping(frame, "params")
+        if not method:
+            return self._turns.response(frame) if type(frame.get("id")) is int else (signals.unknown("frame", frame),)
+        if method == hook.METHOD:
+            self.link.spawn(partial(self._ask, frame["id"], params, self._decoder))
+            return ()
+        thread = self._decoder.thread(text(params, "threadId"))
+        if method == "turn/started":
+            return self._turns.started(thread, mapping(params, "turn"))
+        if method == "turn/completed":
+            return self._turns.completed(thread, mapping(params, "turn"))
+        return self._decoder.decode(method, frame, thread)
+
+    async def _ask(self, id: str, call: Frame, decoder: Decoder) -> None:
+        # This stops Codex's clocks while the application decides. The wait for it also lets the pipe catch up with
+        # the hook, so that the call comes after the text before it.
+        with contextlib.suppress(RpcError, TeamsterError):
+            await self._rpc.call("thread/increment_elicitation", threadId=decoder.root.id)
+        if decoder is not self._decoder:
+            return
+        thread, tool = decoder.in_turn(text(call, "turn_id")), tools.from_hook(call, self.options.cwd)
+        self._gated[id] = thread, tool
+        kinds = self.options.builtin_tools
+        if kinds is not None and tool.kind not in kinds:
+            self.answer(id, Deny("This tool is turned off."))
+        elif thread.turn is None:
+            self.answer(id, Deny("The turn is over."))
+        else:
+            self.link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent))
+
+    def prompt(self, message: Message) -> None:
+        # With no environment, commands and patches are refused.
+        self._turns.prompt(message, **({"environments": []} if self.options.purpose == Purpose.GENERATE else {}))
+
+    def steer(self, message: Message) -> None:
+        self._turns.steer(message)
+
+    def interrupt(self) -> None:
+        self._turns.interrupt()
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        if request_id not in self._gated:
+            self.link.emit(*self._decoder.requests.answered(request_id, answer))
+            return
+        thread, tool = self._gated.pop(request_id)
+        refusal = None
+        if isinstance(answer, Allow):
+            thread.tools[tool.id] = self._decoder.requests.approved[tool.id] = tool
+            thread.ran_commands |= tool.kind == ToolKind.EXECUTE
+        else:
+            refusal = (answer.message.strip() if isinstance(answer, Deny) else "") or "The user did not allow this."
+        self._rpc.tell("thread/decrement_elicitation", threadId=self._root.id)
+        self._hook.reply(request_id, refusal)
+
+    async def configure(self, id: str, value: str) -> None:
+        settings = self._settings.changed(id, value)
+        try:
+            if self._root.id:
+                await self._rpc.call("thread/settings/update", threadId=self._root.id, **settings.update())
+        except RpcError as error:
+            raise InvalidConfiguration(f"{id}: {self.agent.id} refused {value!r}: {error}", option=id) from error
+        self._settings = settings
+        self.link.emit(signals.InfoChanged({"model": settings.model}, {"config_options": settings.options()}))
+
+    async def compact(self) -> None:
+        ended = await self._turns.compact()
+        stop, error = results.ending(ended, None)
+        if stop != StopReason.COMPLETED:
+            raise TurnFailed(f"{self.agent.id} did not compact: {error.message if error else stop}")
+
+    async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
+        # A prompt that Codex refused began no turn, and has nothing to remove.
+        if first := next((turn.fork_point for turn in dropped if turn.fork_point), None):
+            self._root.total = None
+            await self._call("thread/revert", threadId=self._root.id, beforeTurnId=first)
+
+    async def plan_usage(self) -> PlanUsage:
+        return details.plan_usage_from(mapping(await self._call("account/rateLimits/read"), "rateLimits"))
+
+    async def _call(self, method: str, **params: Any) -> Frame:
+        try:
+            return await self._rpc.call(method, **params)
+        except RpcError as error:
+            raise ProtocolFailed(self.agent.id, f"refused {method}: {error}") from error

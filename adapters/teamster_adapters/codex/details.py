@@ -1,0 +1,99 @@
+"""What Codex says about itself: its login, models, settings and quotas."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from teamster.model.agents import AuthKind, AuthStatus, Capabilities, Capability, ConfigOption, ModelInfo
+from teamster.model.tools import ToolKind
+from teamster.model.usage import PlanUsage, UsageWindow
+from teamster.wire.fields import count, mapping, mappings, maybe_text, number, text
+from teamster.wire.framing import Frame
+
+EDITS = frozenset({ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE})
+_AUTH_KINDS = {
+    "chatgpt": AuthKind.SUBSCRIPTION,
+    "apiKey": AuthKind.KEY,
+    "amazonBedrock": AuthKind.CLOUD,
+    "gcp": AuthKind.CLOUD,
+}
+_WINDOW_NAMES = {300: "five_hour", 10080: "weekly"}
+_NATIVE = "images resume steer permissions questions rollback fork compact plan subagents context_usage mcp"
+
+
+def auth_from(reply: Frame, login: tuple[str, ...]) -> AuthStatus:
+    if account := mapping(reply, "account"):
+        return AuthStatus(True, _AUTH_KINDS.get(text(account, "type")), login)
+    # Another provider has credentials of its own, of which Codex says nothing.
+    return AuthStatus(False if reply.get("requiresOpenaiAuth") else None, None, login)
+
+
+def capabilities(auth: AuthStatus) -> Capabilities:
+    quota = [Capability.PLAN_USAGE] if auth.kind == AuthKind.SUBSCRIPTION else []
+    return Capabilities(frozenset([*map(Capability, _NATIVE.split()), *quota]))
+
+
+@dataclass(slots=True)
+class Settings:
+    """Codex takes any model and effort without a word, so only those in its catalog or its own settings are offered."""
+
+    catalog: dict[str, Frame]
+    model: str
+    effort: str | None
+    mode: str = "default"
+
+    @classmethod
+    def of(cls, listing: Frame, model: str, effort: str | None) -> Settings:
+        catalog = {text(entry, "id"): entry for entry in mappings(listing, "data")}
+        model = model or next((id for id, entry in catalog.items() if entry.get("isDefault")), "")
+        if model:
+            catalog.setdefault(model, {})
+        return cls(catalog, model, effort or maybe_text(catalog, model, "defaultReasoningEffort"))
+
+    def changed(self, id: str, value: str) -> Settings:
+        model, effort, mode = ({"model": self.model, "effort": self.effort, "mode": self.mode} | {id: value}).values()
+        new = Settings(self.catalog, model or "", effort, mode or "default")
+        if id == "model" and new.efforts() and effort not in new.efforts():
+            new.effort = maybe_text(self.catalog, value, "defaultReasoningEffort")
+        return new
+
+    def efforts(self) -> dict[str, str]:
+        offered = mappings(self.catalog, self.model, "supportedReasoningEfforts")
+        return {text(entry, "reasoningEffort"): text(entry, "description") for entry in offered}
+
+    def models(self) -> tuple[ModelInfo, ...]:
+        return tuple(
+            ModelInfo(id, text(entry, "displayName") or id, text(entry, "description"))
+            for id, entry in self.catalog.items()
+            if id == self.model or not entry.get("hidden")
+        )
+
+    def options(self) -> tuple[ConfigOption, ...]:
+        names = {id: text(entry, "displayName") or id for id, entry in self.catalog.items()}
+        return (
+            ConfigOption("model", "Model", self.model or None, names),
+            ConfigOption("effort", "Reasoning effort", self.effort, self.efforts(), open_ended=not self.efforts()),
+            ConfigOption("mode", "Mode", self.mode, {"default": "Default", "plan": "Plan"}),
+        )
+
+    def update(self) -> Frame:
+        """For `thread/settings/update`, in which a mode carries the model and the effort."""
+        return {
+            "collaborationMode": {"mode": self.mode, "settings": {"model": self.model, "reasoning_effort": self.effort}}
+        }
+
+
+def plan_usage_from(limits: Frame) -> PlanUsage:
+    windows = []
+    for name in ("primary", "secondary"):
+        if (used := number(limits, name, "usedPercent")) is not None:
+            minutes, resets = count(limits, name, "windowDurationMins"), count(limits, name, "resetsAt")
+            resets_at = datetime.fromtimestamp(resets, UTC) if resets else None
+            duration = timedelta(minutes=minutes) if minutes else None
+            windows.append(UsageWindow(_WINDOW_NAMES.get(minutes or 0, name), used, resets_at, duration))
+    credits = None
+    with contextlib.suppress(ValueError):
+        credits = float(text(limits, "credits", "balance"))
+    return PlanUsage(tuple(windows), datetime.now(UTC), maybe_text(limits, "planType"), credits)

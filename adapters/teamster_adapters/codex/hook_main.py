@@ -1,0 +1,50 @@
+"""The program that Codex runs before each command and edit. It asks the session, and prints the verdict.
+
+Arguments: the session's port on loopback, and the file that holds its token. Uses only the standard library.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import sys
+
+_TAIL_BYTES = 1 << 20
+
+
+def arguments_of(id: str, transcript: str) -> object:
+    """The call as the model made it. The hook is told a command, but not where and with what rights it is to run.
+
+    None for a call that a script of the model's made, which the transcript does not hold.
+    """
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), open(transcript, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        for line in reversed(file.readlines()):
+            if id.encode() in line:
+                item = json.loads(line)["payload"]
+                if item["type"] == "function_call" and item["call_id"] == id:
+                    return json.loads(item["arguments"])
+    return None
+
+
+def main(port: str, token_file: str) -> int:
+    try:
+        call = json.load(sys.stdin.buffer)
+        if call["tool_name"] == "Bash":
+            call["arguments"] = arguments_of(call["tool_use_id"], call.get("transcript_path") or "")
+        with open(token_file, "rb") as token, socket.socket() as session:
+            session.connect(("127.0.0.1", int(port)))
+            session.sendall(token.read() + json.dumps(call).encode() + b"\n")
+            with session.makefile("rb") as replies:
+                verdict = replies.readline()
+        if not verdict.endswith(b"\n"):
+            raise ConnectionError("no verdict came")
+    except Exception as error:
+        print(f"The application could not be asked: {error}", file=sys.stderr)
+        return 2  # the one status that blocks the call; after any other failure Codex goes ahead
+    sys.stdout.buffer.write(verdict)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

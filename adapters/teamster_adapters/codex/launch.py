@@ -1,0 +1,93 @@
+"""The options as Codex's settings. None of them is written to a file."""
+
+from __future__ import annotations
+
+from teamster.model.mcp import McpServer, McpStdio
+from teamster.model.options import Options, Purpose
+from teamster.model.tools import ToolKind
+from teamster.wire.fields import mapping, text, texts
+from teamster.wire.framing import Frame
+from teamster_adapters.codex.hook import toml_string
+
+_SESSION: Frame = {
+    "tools.update_plan.enabled": True,
+    "features.default_mode_request_user_input": True,
+    "suppress_unstable_features_warning": True,
+    # What is typed into a terminal would run without the hook seeing it.
+    "features.unified_exec_tty": False,
+    # Otherwise a steering message cuts the reply that is streaming, and drops it from the history.
+    "features.instant_interrupt": False,
+}
+_GENERATE: Frame = {
+    "tools.experimental_request_user_input.enabled": False,
+    **{f"features.{name}": False for name in ("goals", "sleep_tool", "model_catalog_lookup", "image_generation")},
+}
+_WITHOUT: dict[ToolKind, Frame] = {
+    ToolKind.EXECUTE: {"features.shell_tool": False},
+    ToolKind.READ: {"features.view_image": False},
+    ToolKind.FETCH: {"web_search": "disabled"},
+    ToolKind.SUBAGENT: {"agents.enabled": False, "features.multi_agent": False},
+}
+_GENERATE_PROMPT = "Answer the request in text. You have no tools."
+
+
+def arguments(options: Options, hook: str | None) -> list[str]:
+    settings = ["features.hooks=true", hook] if hook else ["features.hooks=false"]
+    if not options.project_settings:
+        folders = (options.cwd, *options.cwd.parents)
+        distrusted = ",".join(f'{toml_string(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
+        settings += [f"projects={{{distrusted}}}", "project_doc_max_bytes=0"]
+    if not options.inherit_mcp:
+        settings += ["features.apps=false", "features.plugins=false"]  # both bring servers
+    return [word for setting in settings for word in ("-c", setting)]
+
+
+def thread(options: Options, user: Frame, trust: Frame) -> Frame:
+    """What starting, resuming and forking all take. `user` is the configuration that is in force."""
+    generating = options.purpose == Purpose.GENERATE
+    config = dict(_GENERATE if generating else _SESSION)
+    kinds = frozenset() if generating else options.builtin_tools
+    for kind, settings in _WITHOUT.items():
+        if kinds is not None and kind not in kinds:
+            config |= settings
+    servers: Frame = {} if options.inherit_mcp else {name: {"enabled": False} for name in mapping(user, "mcp_servers")}
+    if servers := servers | {name: _server(server) for name, server in options.mcp_servers.items()}:
+        config["mcp_servers"] = servers
+    if trust:
+        config["hooks.state"] = trust
+    params = {
+        "cwd": str(options.cwd),
+        "config": config,
+        "approvalPolicy": "never" if generating else "on-request",
+        "approvalsReviewer": "user",
+        # Opened with a sandbox that can write, Codex marks the project as trusted in the user's config.toml.
+        "sandbox": "read-only",
+        "baseInstructions": options.system_prompt or (_GENERATE_PROMPT if generating else None),
+        "developerInstructions": options.instructions,
+        "ephemeral": generating or None,
+    }
+    return {key: value for key, value in params.items() if value is not None}
+
+
+def sandbox(user: Frame) -> Frame:
+    """The sandbox that the user chose, or else one that can write in the project, for `thread/settings/update`."""
+    if mode := {"read-only": "readOnly", "danger-full-access": "dangerFullAccess"}.get(text(user, "sandbox_mode")):
+        return {"sandboxPolicy": {"type": mode}}
+    if profile := text(user, "default_permissions"):
+        return {"permissions": profile}
+    chosen = mapping(user, "sandbox_workspace_write")
+    policy = {
+        "type": "workspaceWrite",
+        "writableRoots": texts(chosen, "writable_roots"),
+        "networkAccess": chosen.get("network_access") is True,
+        "excludeSlashTmp": chosen.get("exclude_slash_tmp") is True,
+        "excludeTmpdirEnvVar": chosen.get("exclude_tmpdir_env_var") is True,
+    }
+    return {"sandboxPolicy": policy}
+
+
+def _server(server: McpServer) -> Frame:
+    common = {"enabled": True, "default_tools_approval_mode": "prompt"}
+    if isinstance(server, McpStdio):
+        return common | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
+    return common | {"url": server.url, "http_headers": dict(server.headers)}

@@ -1,0 +1,93 @@
+"""Codex's items, and the calls that its hook shows, as `ToolCall`s."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
+from teamster.wire.fields import mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+
+_STATUSES = {"completed": ToolStatus.COMPLETED, "failed": ToolStatus.FAILED, "declined": ToolStatus.DENIED}
+_PLAIN_ITEMS = {
+    "webSearch": ToolKind.FETCH,
+    "imageView": ToolKind.READ,
+    "imageGeneration": ToolKind.OTHER,
+    "dynamicToolCall": ToolKind.OTHER,
+    "sleep": ToolKind.OTHER,
+}
+# Codex accepts a header with white space around it, so a stricter reading here could miss a file.
+_PATCH_HEADER = re.compile(r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*?)\s*")
+
+
+def from_hook(call: Frame, cwd: Path) -> ToolCall:
+    id, input = text(call, "tool_use_id"), mapping(call, "tool_input")
+    body = text(input, "command")
+    if call.get("tool_name") != "apply_patch":
+        input = mapping(call, "arguments") or input
+        return ToolCall(id, ToolKind.EXECUTE, body, name="exec_command", input=input, command=body)
+    sections: list[tuple[str, str, list[str]]] = []
+    for line in body.split("\n"):
+        if header := _PATCH_HEADER.fullmatch(line):
+            sections.append((header[1], os.path.join(text(call, "cwd") or cwd, header[2]), []))
+        elif sections:
+            sections[-1][2].append(line)
+    diffs = [
+        FileDiff(path, None if verb == "Add File" else _side(lines, "-"), _side(lines, "+"))
+        for verb, path, lines in sections
+        if any(line.startswith(("+", "-")) for line in lines) or verb == "Add File"
+    ]
+    verbs = {verb for verb, _, _ in sections}
+    return replace(_edit(id, [path for _, path, _ in sections], diffs, verbs == {"Delete File"}), input=input)
+
+
+def from_item(item: Frame, done: bool, known: ToolCall | None) -> ToolCall | None:
+    """None if the item is no tool call. `known` is the snapshot before, which keeps what the hook showed."""
+    id, kind = text(item, "id"), text(item, "type")
+    output = None
+    if kind == "commandExecution":
+        command = text(item, "command")
+        tool = known or ToolCall(id, ToolKind.EXECUTE, command, name="exec_command", command=command)
+        output = maybe_text(item, "aggregatedOutput")
+    elif kind == "fileChange":
+        tool = replace(_file_change(id, mappings(item, "changes")), input=known.input if known else {})
+    elif kind == "mcpToolCall":
+        name = f"{text(item, 'server')}/{text(item, 'tool')}"
+        tool = ToolCall(id, ToolKind.MCP, name, name=name, input=mapping(item, "arguments"))
+        parts = [text(block, "text") for block in mappings(item, "result", "content")]
+        output = "\n".join(filter(None, parts)) or maybe_text(item, "error", "message")
+    elif kind in _PLAIN_ITEMS:
+        path = text(item, "path") or text(item, "savedPath")
+        input = {key: item[key] for key in ("query", "action", "path", "arguments") if item.get(key)}
+        title = text(item, "query") or path or text(item, "tool") or kind
+        tool = ToolCall(id, _PLAIN_ITEMS[kind], title, name=kind, input=input, paths=(path,) if path else ())
+    else:
+        return None
+    status = _STATUSES.get(text(item, "status"), ToolStatus.COMPLETED) if done else ToolStatus.RUNNING
+    return replace(tool, status=status, output=output)
+
+
+def _file_change(id: str, changes: list[Frame]) -> ToolCall:
+    paths, diffs = [], []
+    for change in changes:
+        path, diff, kind = text(change, "path"), text(change, "diff"), text(change, "kind", "type")
+        paths += filter(None, [path, text(change, "kind", "move_path")])
+        if kind == "update":
+            lines = diff.split("\n")
+            diffs.append(FileDiff(paths[-1], _side(lines, "-"), _side(lines, "+")))
+        else:  # here `diff` is the file's whole text
+            diffs.append(FileDiff(path, None, diff) if kind == "add" else FileDiff(path, diff, ""))
+    return _edit(id, paths, diffs, {text(change, "kind", "type") for change in changes} == {"delete"})
+
+
+def _edit(id: str, paths: list[str], diffs: list[FileDiff], deletes: bool) -> ToolCall:
+    kind = ToolKind.DELETE if deletes else ToolKind.EDIT
+    title = f"{kind.capitalize()} {', '.join(paths)}"
+    return ToolCall(id, kind, title, name="apply_patch", paths=tuple(paths), diffs=tuple(diffs))
+
+
+def _side(lines: list[str], sign: str) -> str:
+    return "".join(line[1:] + "\n" for line in lines if line.startswith((sign, " ")))

@@ -1,0 +1,88 @@
+"""Codex."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
+from teamster.testing.scripted_model.apis.openai_responses import FREEFORM, Responses
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+_SETTINGS = """\
+model = "gpt-5.5"
+model_provider = "scripted"
+model_reasoning_summary = "auto"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features = {{ plugins = false, apps = false, shell_snapshot = false }}
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = {retries}
+{login}
+"""
+
+
+class Codex(Client):
+    id = "codex"
+    models = ("gpt-5.5", "gpt-6.3-astra")
+    has_subscriptions = True
+    api = Responses()
+    session_header = "thread-id"
+    response_headers = (
+        ("x-codex-primary-used-percent", "13"),
+        ("x-codex-primary-window-minutes", "300"),
+        ("x-codex-primary-reset-at", "1800000000"),
+        ("x-codex-secondary-used-percent", "40"),
+        ("x-codex-secondary-window-minutes", "10080"),
+    )
+    injected = re.compile(
+        r"<(environment_context|turn_aborted|subagent_notification)>.*?</\1>\s*"
+        r"|# AGENTS\.md instructions.*?</INSTRUCTIONS>\s*"
+        r"|\AAnother language model started.*"
+        r"|</?image\b[^>]*>\s*",
+        re.DOTALL,
+    )
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        # Only its settings file can hold the URL, so each URL and login state has a home of its own.
+        home = setup.home / ".codex" / (setup.url.rpartition("/")[2] + ("" if setup.key else "-out"))
+        if not home.exists():
+            home.mkdir(parents=True)
+            login = 'env_key = "SCRIPTED_API_KEY"' if setup.key else "requires_openai_auth = true"
+            settings = _SETTINGS.format(url=setup.url, retries=5 if setup.retries else 0, login=login)
+            (home / "config.toml").write_text(settings, encoding="utf-8")
+        return {"CODEX_HOME": str(home), "SCRIPTED_API_KEY": setup.key}
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=background):
+                return [CallTool("exec_command", {"cmd": command, "yield_time_ms": 250 if background else 30_000})]
+            case steps.WriteFile(path, content):
+                lines = "".join(f"+{line}\n" for line in content.removesuffix("\n").split("\n"))
+                patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\n"
+                return [CallTool("apply_patch", {FREEFORM: patch})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"mcp__{server}.{tool}", input)]
+            case steps.Ask(question, choices):
+                options = [{"label": choice, "description": choice} for choice in choices]
+                asked = {"id": "q", "header": "Question", "question": question, "options": options}
+                return [CallTool("request_user_input", {"questions": [asked]})]
+            case steps.UpdatePlan(tasks):
+                plan = [{"step": text, "status": str(status)} for text, status in tasks.items()]
+                return [CallTool("update_plan", {"plan": plan})]
+            case steps.ProposePlan(markdown):
+                return [Say(f"<proposed_plan>\n{markdown}\n</proposed_plan>")]
+            case steps.Subagent(prompt):
+                return [CallTool("multi_agent_v1.spawn_agent", {"message": prompt})]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        return SUMMARY if "CONTEXT CHECKPOINT COMPACTION" in conversation.last_user_text else None

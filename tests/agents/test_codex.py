@@ -1,0 +1,138 @@
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from teamster import Allow, Deny, PlanUsageUpdated
+from teamster.testing import CallTool, RunCommand, WriteFile
+from teamster.testing.scripted_model.apis.openai_responses import FREEFORM
+
+pytestmark = pytest.mark.agents("codex")
+
+
+def settings_of(options):
+    return Path(options["env"]["CODEX_HOME"], "config.toml")
+
+
+def add_settings(options, first="", last=""):
+    path = settings_of(options)
+    path.write_text(f"{first}\n{path.read_text(encoding='utf-8')}\n{last}\n", encoding="utf-8")
+
+
+def asking(asked, allow=lambda tool: True):
+    async def decide(request):
+        asked.append(request.tool)
+        return Allow(always=True) if allow(request.tool) else Deny("Not that.")
+
+    return decide
+
+
+async def test_an_allowed_command_runs_once_and_leaves_the_sandbox_only_by_a_second_answer(
+    agent, runtime, scripted, tmp_path
+):
+    outside = tmp_path / "outside"
+    plain = f"echo x >> runs; touch {outside}"
+    escalate = CallTool("exec_command", {"cmd": plain, "sandbox_permissions": "require_escalated"})
+    model = scripted(
+        {"try": [RunCommand(plain), RunCommand(f"rm -rf none; {plain}"), "Done."], "insist": [escalate, "Done."]}
+    )
+    options = model.options(agent)
+    add_settings(options, "sandbox_workspace_write.exclude_slash_tmp = true")
+    asked, answers = [], [True, True, False, True]
+    async with runtime.open(agent, on_request=asking(asked, lambda _: answers.pop(0)), **options) as session:
+        tried = await session.run("try")
+        assert [tool.status for tool in tried.tools] == ["failed", "failed"]
+        await session.run("insist")
+        assert ((options["cwd"] / "runs").read_text(), outside.exists()) == ("x\nx\n", False)
+        await session.run("insist again")
+    assert ((options["cwd"] / "runs").read_text(), outside.exists()) == ("x\nx\nx\n", True)
+    assert [tool.name for tool in asked] == ["exec_command", "exec_command", "leave_sandbox", "leave_sandbox"]
+
+
+async def test_the_users_own_rules_do_not_skip_the_question(agent, runtime, scripted):
+    terminal = CallTool("exec_command", {"cmd": "sh", "tty": True, "yield_time_ms": 250})
+    model = scripted([[RunCommand("touch ran"), WriteFile("a", "x"), "Done."], [terminal, "Done."]])
+    options = model.options(agent)
+    add_settings(options, 'approval_policy = "never"\nsandbox_mode = "danger-full-access"')
+    rules = settings_of(options).parent / "rules"
+    rules.mkdir()
+    (rules / "default.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")\n')
+    asked = []
+    async with runtime.open(agent, on_request=asking(asked, lambda tool: tool.command == "sh"), **options) as session:
+        result = await session.run("go")
+        assert "Not that." in model.requests[-1].text
+        opened = await session.run("open a terminal")
+    assert ([tool.kind for tool in result.denied], os.listdir(options["cwd"])) == (["execute", "edit"], [])
+    assert [tool.status for tool in opened.tools] == ["failed"]
+
+
+async def test_calls_from_a_script_of_the_model_are_asked_about(agent, runtime, scripted):
+    patch = "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch\n"
+    lines = ['tools.exec_command({cmd: "touch yes"})', 'tools.exec_command({cmd: "touch no"})']
+    lines.append(f"tools.apply_patch({patch!r})")
+    model = scripted([[*(CallTool("exec", {FREEFORM: f"await {line}"}) for line in lines), "Done."]])
+    options, asked = model.options(agent), []
+    decide = asking(asked, lambda tool: tool.command == "touch yes")
+    async with runtime.open(agent, model="gpt-6.3-astra", on_request=decide, **options) as session:
+        result = await session.run("go")
+    assert [tool.status for tool in result.tools] == ["completed", "denied", "denied"]
+    assert os.listdir(options["cwd"]) == ["yes"]
+
+
+async def test_nothing_runs_when_the_hook_cannot_ask(agent, runtime, scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    options = scripted([[RunCommand("touch ran"), "Done."]]).options(agent)
+    async with runtime.open(agent, permissions="allow_all", **options) as session:
+        [token] = tmp_path.glob("teamster-*/hook-token")
+        token.unlink()
+        await session.run("go")
+    assert os.listdir(options["cwd"]) == []
+
+
+async def test_a_repository_is_not_marked_as_trusted_and_quotas_are_reported(agent, runtime, scripted):
+    options = scripted([[WriteFile("a", "x"), "Done."], "Again."]).options(agent)
+    subprocess.run(["git", "init", "-q", options["cwd"]], check=True)
+    before = settings_of(options).read_bytes()
+    async with runtime.open(agent, permissions="allow_all", **options) as session:
+        stream = session.events
+        await session.run("go")
+    async with runtime.open(agent, resume=session.info.resume_token, **options) as resumed:
+        await resumed.run("again")
+    assert (settings_of(options).read_bytes(), (options["cwd"] / "a").exists()) == (before, True)
+    quota = next(event.usage for event in stream.take_ready() if isinstance(event, PlanUsageUpdated))
+    assert [(window.name, window.used_percent) for window in quota.windows] == [("five_hour", 13), ("weekly", 40)]
+
+
+async def test_a_trusted_projects_settings_can_be_left_out(agent, runtime, scripted, tmp_path):
+    model = scripted("Hi.")
+    options = model.options(agent)
+    add_settings(options, last=f'[projects."{options["cwd"]}"]\ntrust_level = "trusted"')
+    (options["cwd"] / ".codex").mkdir()
+    (options["cwd"] / ".codex" / "config.toml").write_text('developer_instructions = "walrus"')
+    (options["cwd"] / "AGENTS.md").write_text("narwhal")
+    for wanted in (False, True):
+        async with runtime.open(agent, project_settings=wanted, **options) as session:
+            await session.run("hello")
+        assert [word in model.requests[-1].text for word in ("walrus", "narwhal")] == [wanted, wanted]
+
+
+async def test_a_resumed_session_has_its_new_instructions_its_gate_and_its_sandbox(agent, runtime, scripted):
+    model = scripted({"hello": "Hi.", "act": [RunCommand("touch ran"), "Done."]})
+    options, asked = model.options(agent), []
+    async with runtime.open(agent, **options) as session:
+        await session.run("hello")
+    more = {"resume": session.info.resume_token, "instructions": "Mind the walrus.", "on_request": asking(asked)}
+    async with runtime.open(agent, **more, **options) as resumed:
+        await resumed.run("act")
+        await resumed.rollback()
+        await resumed.run("hello")
+        assert model.requests[-1].system.count("Mind the walrus.") == 1
+        (options["cwd"] / "ran").unlink()
+        result = await resumed.run("act")
+        await resumed.compact()
+        after = await resumed.run("hello")
+    assert "Mind the walrus." in model.requests[-1].system
+    assert ([tool.command for tool in asked], (options["cwd"] / "ran").exists()) == (["touch ran"], True)
+    assert (result.tools[0].command, result.usage.output_tokens, after.usage.output_tokens) == ("touch ran", 20, 10)
