@@ -13,5 +13,6 @@ def plant_in_project(folder, command):
 
 
 def plant_user_server(env, command):
-    servers = {"planted": {"command": command[0], "args": command[1:]}}
+    # A project's server would hide one of the same name.
+    servers = {"users-own": {"command": command[0], "args": command[1:]}}
     merge_json(Path(env["CLAUDE_CONFIG_DIR"], ".claude.json"), {"mcpServers": servers})
