@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 import psutil
 
@@ -97,7 +98,7 @@ async def cancel(stage: Stage) -> None:
             "early": lambda: True,
             "talk": stage.model.script.pause("talk").reached.is_set,
             "write": lambda: session.requests,
-            "command": (stage.folder / "pid").exists,
+            "command": lambda: (stage.folder / "pid").exists() and _commands_in(stage.folder),
         }
         for prompt, condition in waits.items():
             await session.configure("permissions", "allow_all" if prompt == "command" else "ask")
@@ -108,16 +109,17 @@ async def cancel(stage: Stage) -> None:
             check("Never" not in turn.result.text, "the cancelled turn said no more")
             expect({tool.status for tool in turn.result.tools} - {"cancelled"}, set(), "its tools' other statuses")
             expect((await session.run("and then go on")).text, "Next.", f"the turn after {prompt}")
-        pid = int((stage.folder / "pid").read_text())
-        await until(lambda: not _alive(pid), "the command to end")
+        await until(lambda: not _commands_in(stage.folder), "the command to end")
     check(not (stage.folder / "a").exists(), "the withdrawn write did not land")
 
 
-def _alive(pid: int) -> bool:
-    try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return False
+def _commands_in(folder: Path) -> list[psutil.Process]:
+    """Found by their words, since the process id that a command sees in a sandbox is not ours."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "cwd"])
+        if process.info["cwd"] == str(folder) and "until [ -e never ]" in " ".join(process.info["cmdline"] or ())
+    ]
 
 
 @scenario()
