@@ -116,7 +116,8 @@ async def test_a_steer_that_no_model_read_leaves_the_history_and_gets_its_own_tu
 
 
 async def test_a_subagents_requests_are_answered_over_http(opening, changes):
-    task = part("p2", "m2", "tool", tool="task", callID="t", state={"metadata": {"sessionId": "child"}})
+    state = {"status": "running", "metadata": {"sessionId": "child"}}
+    task = part("p2", "m2", "tool", tool="task", callID="t", state=state)
     patch = {"filepath": "/a", "diff": "--- /a\n+++ /a\n@@ -1 +1 @@\n-old\n+new\n"}
     edit = event("permission.asked", "child", id="per", permission="edit", metadata=patch, tool={"callID": "e"})
     question = event("question.asked", "child", id="que", questions=[{"question": "Which\u2028one?"}])

@@ -195,7 +195,7 @@ class OpencodeAdapter(AcpAdapter):
         run = channel.events.begin()
         captured = await super().hidden_prompt(words)
         await channel.catch_up()
-        captured.failure = run.error and run.error.message  # ACP calls a failed compaction `end_turn`
+        captured.failure = run.error.message if run.error else None  # ACP calls a failed compaction `end_turn`
         return captured
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
@@ -203,7 +203,7 @@ class OpencodeAdapter(AcpAdapter):
             raise UnsupportedFeature(self.agent.id, "rollback", "its HTTP events have stopped")
         messages = {id for turn in dropped for id in self._first_messages.get(turn.id, {}).values()}
         await history.roll_back(self._api, self.decoder.session_id, messages, files)
-        channel.events.last_message = last_kept and last_kept.fork_point
+        channel.events.last_message = last_kept.fork_point if last_kept else None
 
     def _close_channel(self) -> None:
         if self._channel:

@@ -142,7 +142,8 @@ class Events:
 
     def _tool(self, part: Frame, parent: str | None) -> Iterator[Signal]:
         run, id = self.run, text(part, "callID")
-        child = text(part, "state", "metadata", "sessionId") if part.get("tool") == "task" else ""
+        delegates = part.get("tool") == "task" and text(part, "state", "status") == "running"
+        child = text(part, "state", "metadata", "sessionId") if delegates else ""
         if parent:
             tool = self._child_call(text(part, "sessionID"), id, text(part, "tool"))
             id = tool.id

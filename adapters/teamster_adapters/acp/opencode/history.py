@@ -51,7 +51,7 @@ async def _revert(api: Api, session: str, first: Frame) -> Frame:
         raise UnsupportedFeature("opencode", "rollback_files", "it keeps snapshots only in a git repository")
     # Only a new message makes a revert final. Until then the next revert would bring these files back.
     model = {key: text(first, "model", key) for key in ("providerID", "modelID")}
-    body = {"noReply": True, "agent": first.get("agent"), "model": model, "parts": []}
+    body: Frame = {"noReply": True, "agent": first.get("agent"), "model": model, "parts": []}
     return mapping(await api.call("POST", "session", session, "message", body=body), "info")
 
 
