@@ -1,0 +1,85 @@
+"""Plainly destructive commands. This catches accidents, so what cannot be known counts as harmless."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from teamster.control.paths import is_within, resolve
+from teamster.control.shell import Command, Line
+from teamster.control.words import UNKNOWN, Word, git_arguments, program
+
+_DEVICE = re.compile(r"/dev/(?!(null|zero|full|u?random|tty|std(in|out|err))$|(fd|shm|pts|tcp|udp)/)[^\0]")
+_POWER = frozenset({"shutdown", "reboot", "halt", "poweroff"})
+
+
+def dangers(line: Line, cwd: str) -> Iterator[tuple[Command, str]]:
+    """Each such command, and what it does."""
+    root = os.path.realpath(cwd)
+    downloads = any(program(command.words[0]) in ("curl", "wget") for command in line.commands)
+    for command in line.commands:
+        if danger := "runs a download in a shell" if downloads and command.runs_input else _danger(command, root):
+            yield command, danger
+    for redirection in line.redirections:
+        if redirection.writes and _DEVICE.match(redirection.target.text):
+            yield Command((Word(">"), redirection.target), redirection.folders), "writes to a device"
+
+
+def _danger(command: Command, root: str) -> str | None:
+    name, arguments = program(command.words[0]), command.words[1:]
+    texts = [word.text for word in arguments]
+    if texts in (["--help"], ["--version"]):
+        return None
+    home = os.path.realpath(os.path.expanduser("~"))
+    if name == "rm" and _has_flag(texts, "rR", "--recursive"):
+        for place in _places(command, follow=False):
+            if is_within(root, place) or is_within(home, place) or not is_within(place, root):
+                return "removes the project, the home folder or something outside the project"
+    recursive_change = name in ("chmod", "chown", "chgrp") and _has_flag(texts, "R", "--recursive")
+    if recursive_change and any(is_within(home, place) for place in _places(command, follow=True)):
+        return "changes the permissions of the whole system or home folder"
+    if name.partition(".")[0] in ("mkfs", "mke2fs", "wipefs"):
+        return "formats a disk"
+    if name == "dd" and any(text.startswith("of=") and _DEVICE.match(os.path.normpath(text[3:])) for text in texts):
+        return "writes to a device"
+    if name in _POWER or (name == "systemctl" and _POWER.intersection(texts)):
+        return "shuts the machine down"
+    return _git_danger([word.text for word in git_arguments(arguments)]) if name == "git" else None
+
+
+def _git_danger(texts: list[str]) -> str | None:
+    match texts:
+        case ["push", *rest] if not _has_flag(rest, "n", "--dry-run"):
+            if _has_flag(rest, "f", "--mirror") or any(text.startswith(("+", "--force")) for text in rest):
+                return "overwrites history on a remote"
+        case ["reset", *rest] if _has_flag(rest, "", "--hard"):
+            return "discards uncommitted work"
+        case ["clean", *rest] if _has_flag(rest, "f", "--force") and not _has_flag(rest, "n", "--dry-run"):
+            return "removes untracked files"
+    return None
+
+
+def _has_flag(texts: list[str], letters: str, long: str) -> bool:
+    options = texts[: texts.index("--")] if "--" in texts else texts
+    return any(
+        long.startswith(text) if text.startswith("--") else text.startswith("-") and set(letters) & set(text)
+        for text in options
+    )
+
+
+def _places(command: Command, follow: bool) -> Iterator[str]:
+    for word in command.words[1:]:
+        path = word.guess or word.text
+        if not path or path.startswith(("-", UNKNOWN)):
+            continue
+        if word.expands:  # everything in a folder is as good as the folder
+            path = re.sub(r"(^|/)(\.?\*+/?)+$", r"\1.", path)
+        path = path.replace(UNKNOWN, "_")
+        for folder in command.folders:
+            if folder or os.path.isabs(path):
+                parent, name = os.path.split(path)
+                if follow or name in ("", ".", ".."):
+                    yield resolve(path, folder or "")
+                else:  # removing a link leaves its target alone
+                    yield os.path.join(resolve(parent, folder or ""), name)

@@ -1,0 +1,96 @@
+"""Paths, and the patterns that rules match them with."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import PurePath
+
+_IGNORES_CASE = sys.platform in ("darwin", "win32")
+
+
+def matches_stars(pieces: Sequence[str], text: str) -> bool:
+    """Whether the text is these pieces with anything between them. Unlike a regex, it never backtracks."""
+    if len(pieces) == 1:
+        return text == pieces[0]
+    at, end = len(pieces[0]), len(text) - len(pieces[-1])
+    if at > end or not text.startswith(pieces[0]) or not text.endswith(pieces[-1]):
+        return False
+    for piece in pieces[1:-1]:
+        at = text.find(piece, at, end)
+        if at < 0:
+            return False
+        at += len(piece)
+    return True
+
+
+def resolve(path: str, cwd: str) -> str:
+    return os.path.realpath(os.path.join(cwd, path))
+
+
+def destinations(path: str, cwd: str) -> set[str]:
+    """Where the path leads. Some programs drop `..` before they follow links, and some after."""
+    return {resolve(path, cwd), os.path.realpath(os.path.normpath(os.path.join(cwd, path)))}
+
+
+def is_within(path: str, folder: str) -> bool:
+    return PurePath(path).is_relative_to(folder)
+
+
+class PathPattern:
+    def __init__(self, pattern: str, cwd: str) -> None:
+        # Only the pattern's own stars are wildcards, whatever the project's folder is called.
+        parts = PurePath(pattern + "**" if pattern.endswith("/") else pattern).parts
+        fixed = next((at for at, part in enumerate(parts) if "*" in part), len(parts))
+        self._base = os.path.expanduser(PurePath(*parts[:fixed]))
+        self._rest = parts[fixed:]
+        self._cwd = cwd
+
+    def covers(self, path: str) -> bool:
+        """For an allow. A link inside the project does not carry it to another place."""
+        root = os.path.realpath(self._cwd)
+        base = os.path.normpath(os.path.join(root, self._base))
+        if not is_within(base, root):
+            base = os.path.realpath(base)
+        return all(len(self._rest) in self._progress(base, place, False) for place in destinations(path, self._cwd))
+
+    def touches(self, path: str) -> bool:
+        """For a deny: by the written form or the resolved one."""
+        return any(len(self._rest) in self._progress(base, form, _IGNORES_CASE) for base, form in self._pairs(path))
+
+    def lies_under(self, path: str) -> bool:
+        return any(is_within(base, form) for base, form in self._pairs(path))
+
+    def may_lie_under(self, path: str) -> bool:
+        return self.lies_under(path) or any(
+            self._progress(base, form, _IGNORES_CASE) and os.path.isdir(form) for base, form in self._pairs(path)
+        )
+
+    def _pairs(self, path: str) -> list[tuple[str, str]]:
+        return [(base, form) for base in self._forms(self._base) for form in self._forms(path)]
+
+    def _forms(self, path: str) -> set[str]:
+        written = os.path.normpath(os.path.join(self._cwd, path))
+        in_real_folder = os.path.join(os.path.realpath(os.path.dirname(written)), os.path.basename(written))
+        return {written, in_real_folder, *destinations(path, self._cwd)}
+
+    def _progress(self, base: str, path: str, ignore_case: bool) -> set[int]:
+        """The numbers of pattern parts that can have been used up at the end of the path."""
+        rest = self._rest
+        if ignore_case:
+            base, path, rest = base.casefold(), path.casefold(), tuple(part.casefold() for part in rest)
+        if not is_within(path, base):
+            return set()
+
+        def skipping(states: set[int]) -> set[int]:
+            for at, part in enumerate(rest):
+                if at in states and part == "**":
+                    states.add(at + 1)
+            return states
+
+        states = skipping({0})
+        for name in PurePath(path).relative_to(base).parts:
+            live = (at for at in states if at < len(rest) and matches_stars(rest[at].split("*"), name))
+            states = skipping({at if rest[at] == "**" else at + 1 for at in live})
+        return states

@@ -1,0 +1,319 @@
+"""What a shell line would run, read and write, found without running it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from teamster.control.words import UNKNOWN, Word, is_system_program, program, read_word, source_of, unescape
+from teamster.control.wrappers import unwrap
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+Folders = frozenset[str | None]
+"""Where the shell may be. None is a folder that we cannot know."""
+_Outcome = tuple[Folders, Folders]  # after success, and after any ending
+
+_MAX_CHARS, _MAX_OPERATORS, _MAX_STEPS, _MAX_DEPTH, _MAX_FOLDERS = 200_000, 4000, 20_000, 100, 8
+_LOST: Folders = frozenset({None})
+_STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|fd/[012])")
+_HARMLESS_SETTING = re.compile(r"(LANG|LC_[A-Z]+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS)=")
+_LOCAL_VARIABLE = re.compile(r"(?!(c?d?path|fpath|\w+_proxy|npm_\w+)$)[a-z_][a-z0-9_]*")
+_KEYWORDS = frozenset({"{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac"})
+_SIMPLE = ("command", "declaration_command", "unset_command")
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
+_ARITHMETIC = ("arithmetic_expansion", "c_style_for_statement", "subscript", "((")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: tuple[Word, ...]
+    folders: Folders
+    settings: tuple[str, ...] = ()
+    """The variables set for it that may change what it runs."""
+    neutral: bool = False
+    """It only runs another command of the line."""
+    runs_input: bool = False
+    """It runs text that comes from a pipe or an expansion."""
+
+
+@dataclass(frozen=True, slots=True)
+class Redirection:
+    target: Word
+    writes: bool
+    folders: Folders
+
+
+@dataclass(slots=True)
+class Line:
+    commands: list[Command] = field(default_factory=list)
+    redirections: list[Redirection] = field(default_factory=list)
+    unclear: str = ""
+    """Why the lists may be incomplete."""
+    too_big: bool = False
+    indirect: bool = False
+    """It sets the environment or evaluates variables, so its commands may not be what they seem."""
+
+
+class _TooBig(Exception):
+    pass
+
+
+@cache
+def _bash() -> Language:
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def parse(text: str, cwd: str) -> Line:
+    reader = _Reader()
+    try:
+        reader.script(text, frozenset({cwd}), 0)
+    except (_TooBig, RecursionError):
+        reader.line.unclear, reader.line.too_big = "it is too long or too deeply nested", True
+    return reader.line
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.line = Line()
+        self._steps = self._chars = 0
+        self._changes_folder = False
+
+    def _doubt(self, reason: str) -> None:
+        self.line.unclear = self.line.unclear or reason
+
+    def _step(self, depth: int, steps: int = 1) -> None:
+        self._steps += steps
+        if depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
+            raise _TooBig
+
+    def script(self, text: str, folders: Folders, depth: int) -> _Outcome:
+        from tree_sitter import Parser
+
+        self._chars += len(text)
+        # The parser's time grows with the square of a pipeline's length.
+        if self._chars > _MAX_CHARS or text.count("|") + text.count("<<") > _MAX_OPERATORS:
+            raise _TooBig
+        if UNKNOWN in text:
+            self._doubt("it runs text that is not known yet")
+            text = text.replace(UNKNOWN, "${_}")
+        if re.search(r"\S\\\n(\\\n)*+\S", text):  # the shell joins such a word, and the parser splits it
+            self._doubt("a word is split across lines")
+            self.script(text.replace("\\\n", ""), folders, depth + 1)
+        self._changes_folder |= bool(re.search(r"\b(cd|pushd|popd)\b", text))
+        # Without the blank, the parser joins a line that starts with a backslash to the one before.
+        source = text.replace("\n\\", "\n \\").encode(errors="replace")
+        root = Parser(_bash()).parse(source).root_node
+        if root.has_error:
+            self._doubt("its syntax is not understood")
+        if re.search(r"[\x01-\x08\x0b-\x1f]|\\[ \t]#", text):
+            self._doubt("it has a character that shells read differently")
+        return self._visit(root, folders, depth + 1)
+
+    def _visit(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node] = ()) -> _Outcome:
+        self._step(depth)
+        depth += 1
+        kind, children = node.type, node.named_children
+        if kind in _SIMPLE:
+            return self._simple(node, folders, depth, redirects)
+        if kind == "redirected_statement" and (body := node.child_by_field_name("body")):
+            return self._visit(body, folders, depth, [*(child for child in children if child != body), *redirects])
+        # The parser hangs a redirection on the whole list or pipeline, though it belongs to the last command.
+        if kind == "list" and len(children) > 1:
+            passed, ended = self._visit(children[0], folders, depth)
+            both = any(child.type == "&&" for child in node.children)
+            last, after = self._visit(children[-1], passed if both else ended, depth, redirects)
+            return (last if both else passed | last), ended | after
+        if kind in ("pipeline", "negated_command") and children:
+            for child in children[:-1]:
+                self._visit(child, folders, depth)
+            folders |= self._visit(children[-1], folders, depth, redirects)[1]
+            return folders, folders
+        if kind.endswith("_redirect"):
+            redirects, children = [node], []
+        if redirects and self._redirect(redirects, folders, depth)[0]:
+            self._doubt("its syntax is not understood")
+        if kind == "command_substitution" and source_of(node).lstrip().startswith(("`", "$`")):
+            self._backquotes(source_of(node), folders, depth)
+            return folders, folders
+        self._inspect(node, folders, depth)
+        if kind == "function_definition" and self._changes_folder:
+            folders |= _LOST
+        ended = seen = folders
+        in_order = kind in ("program", "compound_statement", "do_group", *_SUBSHELLS)
+        for child in children:
+            after = self._visit(child, ended if in_order else seen, depth)[1]
+            background = (following := child.next_sibling) is not None and following.type == "&"
+            ended = ended if background else after
+            seen |= after
+        if kind in _LOOPS and seen != folders and None not in folders:
+            return self._visit(node, seen | _LOST, depth)
+        result = folders if kind in _SUBSHELLS else ended if in_order else seen
+        return result, result
+
+    def _inspect(self, node: Node, folders: Folders, depth: int) -> None:
+        """Notes what a node does apart from running its children."""
+        kind, text = node.type, source_of(node)
+        if kind in ("word", "regex", "extglob_pattern"):
+            self._unparsed(text, folders, depth)
+        elif kind in ("variable_assignment", "for_statement"):
+            name = node.child_by_field_name("name") or node.child_by_field_name("variable")
+            self.line.indirect |= not (name and _LOCAL_VARIABLE.fullmatch(source_of(name)))
+        elif kind == "expansion":
+            self.line.indirect |= not re.fullmatch(r"(?s)\$\{#?(\w+|[@*?])((:?[-+?]|[#%/]).*)?\}", text.strip())
+            if "'" in text:  # inside double quotes, these quote nothing
+                self._unparsed(text, folders, depth)
+        elif kind == "test_command":
+            self.line.indirect |= bool(
+                re.search(r"-(v|eq|ne|lt|le|gt|ge)\b", text) if text.startswith("[[") else "-v" in text
+            )
+            if not text.startswith("[[") and re.search(r"[<>|;&\n]", text):
+                self._doubt("a test holds a shell operator")
+                self.script("test " + text[1:], folders, depth)
+        elif kind in _ARITHMETIC or (kind == "compound_statement" and text.startswith("((")):
+            self.line.indirect |= bool(re.search(r"[A-Za-z_]|\$\d", text))
+
+    def _backquotes(self, text: str, folders: Folders, depth: int) -> None:
+        for found in re.finditer(r"(?s)\\.|`((?:\\.|[^`\\])*+)`", text):
+            if found[1]:
+                self.script(unescape(found[1], "$`"), folders, depth)
+
+    def _unparsed(self, text: str, folders: Folders, depth: int) -> None:
+        """Finds the substitutions that the parser took for plain text."""
+        bare = re.sub(r"(?s)\\.", "__", text)
+        if start := re.search(r"`|[$<>]\(", bare):
+            self._doubt("a substitution is not understood")
+            self._backquotes(text, folders, depth)
+            if start[0] != "`":
+                self.script(text[start.end() : bare.rfind(")")], folders, depth)
+
+    def _redirect(self, nodes: Sequence[Node], folders: Folders, depth: int) -> tuple[list[Node], str | None]:
+        """Returns the command's arguments that stand among the redirections, and the text that it is fed."""
+        arguments: list[Node] = []
+        fed = None
+        for node in nodes:
+            if node.type == "heredoc_redirect":
+                arguments += node.children_by_field_name("argument")
+                fed = self._here_document(node, folders, depth)
+                arguments += self._redirect(node.children_by_field_name("redirect"), folders, depth + 1)[0]
+                continue
+            operator = next((child.type for child in node.children if not child.is_named), "")
+            operands = [child for child in node.named_children if child.type != "file_descriptor"]
+            if operands and not operator.endswith("-"):
+                first = operands.pop(0)
+                self._visit(first, folders, depth)
+                target = read_word(first)
+                copies = operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text)
+                if operator == "<<<":
+                    fed = None if node.child_by_field_name("descriptor") else target.text
+                elif not (copies or first.type == "process_substitution" or _STREAMS.fullmatch(target.text)):
+                    self.line.redirections.append(Redirection(target, ">" in operator, folders))
+            arguments += operands
+        # With two sources of input, we do not work out which one wins.
+        sources = sum(source_of(node).lstrip("0123456789").startswith("<") for node in nodes)
+        return arguments, fed if fed is None or sources == 1 else f"{fed}\n{UNKNOWN}"
+
+    def _here_document(self, node: Node, folders: Folders, depth: int) -> str:
+        quoted, text = False, ""
+        own = [*node.children_by_field_name("argument"), *node.children_by_field_name("redirect")]
+        for child in node.named_children:
+            if child.type == "heredoc_start":
+                quoted = bool(re.search(r"""['"\\]""", source_of(child)))
+                if not re.fullmatch(r"""\\?[\w.-]+|'[^'\\]+'|"[^"\\]+\"""", source_of(child)):
+                    self._doubt("a here-document's end is not understood")
+            elif child.type == "heredoc_body":
+                text = source_of(child)
+                if not quoted:
+                    self._visit(child, folders, depth)
+                    bare = re.sub(r"(?s)\\.", "", text)
+                    self._backquotes(text, folders, depth)
+                    parsed = sum(
+                        source_of(part).count("$(") for part in child.named_children if part.type != "heredoc_content"
+                    )
+                    if bare.count("$(") > parsed:
+                        self._unparsed(text, folders, depth)
+                    text = unescape(text, "$`") + (f"\n{UNKNOWN}" if re.search(r"[$`]", bare) else "")
+            elif child not in own:
+                self._visit(
+                    child, folders | _LOST if self._changes_folder and "cd " in source_of(child) else folders, depth
+                )
+        return text
+
+    def _simple(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node]) -> _Outcome:
+        own = [child for child in node.children if child.type.endswith("_redirect")]
+        arguments, fed = self._redirect([*own, *redirects], folders, depth)
+        for before, after in pairwise(node.children):
+            gap = (node.text or b"")[before.end_byte - node.start_byte : after.start_byte - node.start_byte]
+            if gap.replace(b"\\\n", b"").strip(b" \t") or not (gap or after in own):
+                self._doubt("its words are not understood")
+        words: list[Word] = []
+        settings: list[str] = []
+        if node.type != "command":
+            words.append(Word(source_of(node.children[0])))
+        for child in [*node.children[len(words) :], *arguments]:
+            if child.type.endswith("_redirect") or child.type == "comment":
+                continue
+            if child.type == "variable_assignment" and not words:
+                settings.append(read_word(child).text)
+                for part in child.named_children:
+                    self._visit(part, folders, depth)
+                continue
+            self._visit(child, folders, depth)
+            word = read_word(child.children[-1] if child.type == "command_name" and child.children else child)
+            if not (word.text == "0" and any(other.start_byte == child.end_byte for other in (*own, *redirects))):
+                words.append(word)
+        return self._run(tuple(words), tuple(settings), fed, folders, depth)
+
+    def _run(
+        self, words: tuple[Word, ...], settings: tuple[str, ...], fed: str | None, folders: Folders, depth: int
+    ) -> _Outcome:
+        self._step(depth, 1 + len(words) // 10)
+        if not words:
+            return folders, folders
+        if words[0].text in _KEYWORDS:  # as after `time`, where the parser expects a plain command
+            self._doubt("its syntax is not understood")
+            return self._run(words[1:], settings, fed, folders, depth + 1)
+        if not words[0].known:
+            self._doubt("a command's name is not known yet")
+        name, inner = program(words[0]), unwrap(words)
+        scripts = [*inner.scripts, *([UNKNOWN if fed is None else fed] if inner.reads_script else [])]
+        settings = tuple(setting for setting in settings if not _HARMLESS_SETTING.match(setting))
+        neutral = inner.neutral and is_system_program(words[0]) and not settings
+        runs_input = any(script.strip() == UNKNOWN for script in scripts)
+        self.line.commands.append(Command(words, folders, settings, neutral, runs_input))
+        if name in ("cd", "pushd", "popd"):
+            return _change_folder(words, folders, self.line.indirect or bool(settings))
+        start = _LOST if inner.moves else folders
+        outcomes = [self._run(command, inner.settings, fed, start, depth + 1) for command in inner.commands]
+        outcomes += [self.script(script, start, depth + 1) for script in scripts]
+        if outcomes and name in ("eval", "command", "builtin", "time", "source", "."):
+            return outcomes[-1]
+        return folders, folders
+
+
+def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) -> _Outcome:
+    operands = [word for word in words[1:] if word.text not in ("--", "-L")]
+    if not operands and words[0].text == "cd":
+        operands = [Word(os.path.expanduser("~"))]
+    if len(operands) != 1 or len(folders) > _MAX_FOLDERS or operands[0].text.startswith(("-", "+")):
+        return _LOST, folders | _LOST
+    target = operands[0].guess or operands[0].text
+    if operands[0].expands or UNKNOWN in target:
+        return _LOST, folders | _LOST
+    moved: Folders = frozenset(
+        os.path.normpath(os.path.join(folder or "", target)) if folder or os.path.isabs(target) else None
+        for folder in folders
+    )
+    if not operands[0].known or (indirect and not target.startswith(("/", "."))):  # CDPATH may lead elsewhere
+        moved |= _LOST
+    return moved, moved if all(folder and os.path.isdir(folder) for folder in moved) else moved | folders
