@@ -4,6 +4,7 @@ TeamsterError
     the caller's mistake: InvalidConfiguration, InvalidRequest, UnsupportedFeature, SessionBusy, SessionClosed,
                           ReaderLagged
     missing set-up:       NotInstalled, SpawnFailed, AuthRequired
+    the store's failure:  StoreFailed
     the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed, ProcessExited, TurnFailed (RateLimited)
 """
 
@@ -63,6 +64,10 @@ class ReaderLagged(TeamsterError):
     def __init__(self, limit: int) -> None:
         super().__init__(f"this event stream was dropped after about {limit >> 20} MiB of events went unread")
         self.limit = limit
+
+
+class StoreFailed(TeamsterError):
+    """The store could not be opened, read or written."""
 
 
 class NotInstalled(TeamsterError):

@@ -1,0 +1,1 @@
+"""What outlives a process: transcripts, stores, memory and file checkpoints."""

@@ -1,0 +1,86 @@
+"""A store that lasts as long as its process."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from teamster.store.base import EventRecord, MemoryEntry, SessionStore, StoredSession
+
+
+@dataclass
+class _Tenant:
+    sessions: dict[str, StoredSession] = field(default_factory=dict)
+    records: dict[str, list[EventRecord]] = field(default_factory=dict)
+    memory: dict[str, MemoryEntry] = field(default_factory=dict)
+    claimed: set[str] = field(default_factory=set)
+
+
+class InMemoryStore(SessionStore):
+    """Keeps everything in this object. Several runtimes may share it, also across threads."""
+
+    def __init__(self) -> None:
+        self._tenants: defaultdict[str, _Tenant] = defaultdict(_Tenant)
+        self._lock = threading.RLock()
+
+    @property
+    def _own(self) -> _Tenant:
+        with self._lock:
+            return self._tenants[self.scope]
+
+    async def get(self, id: str) -> StoredSession | None:
+        with self._lock:
+            return self._own.sessions.get(id)
+
+    async def _sessions(self) -> Sequence[StoredSession]:
+        with self._lock:
+            return list(self._own.sessions.values())
+
+    async def _write(self, session: StoredSession, records: Sequence[EventRecord]) -> None:
+        with self._lock:
+            own = self._own
+            if old := own.sessions.get(session.id):
+                session = replace(session, created_at=old.created_at, title=old.title or session.title)
+            own.sessions[session.id] = session
+            own.records.setdefault(session.id, []).extend(records)
+
+    async def _records(self, id: str, after: int, limit: int) -> Sequence[EventRecord]:
+        with self._lock:
+            records = self._own.records.get(id, [])
+            start = bisect_right(records, after, key=lambda record: record.sequence)
+            return records[start : start + limit]
+
+    async def _set_title(self, id: str, title: str) -> bool:
+        with self._lock:
+            if session := self._own.sessions.get(id):
+                self._own.sessions[id] = replace(session, title=title)
+            return session is not None
+
+    async def _erase(self, id: str) -> bool:
+        with self._lock:
+            self._own.records.pop(id, None)
+            return self._own.sessions.pop(id, None) is not None
+
+    async def _set_claimed(self, id: str, claimed: bool) -> bool:
+        with self._lock:
+            if not claimed:
+                self._own.claimed.discard(id)
+            elif id in self._own.claimed:
+                return False
+            else:
+                self._own.claimed.add(id)
+            return True
+
+    async def _entries(self) -> Sequence[MemoryEntry]:
+        with self._lock:
+            return list(self._own.memory.values())
+
+    async def _set_entry(self, key: str, entry: MemoryEntry | None) -> bool:
+        with self._lock:
+            if entry is None:
+                return self._own.memory.pop(key, None) is not None
+            self._own.memory[key] = entry
+            return True

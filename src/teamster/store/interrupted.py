@@ -1,0 +1,73 @@
+"""Ends what a process left open when it died."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from teamster.model.events import (
+    Event,
+    MessageEnded,
+    ReasoningDelta,
+    RequestClosed,
+    RequestOpened,
+    TextDelta,
+    ToolUpdated,
+    TurnEnded,
+    TurnStarted,
+)
+from teamster.model.requests import Withdraw
+from teamster.model.tools import ToolStatus
+from teamster.model.turns import StopReason
+
+
+def closing_events(events: Iterable[Event]) -> list[Event]:
+    """The events that close each open request, tool, message and turn, numbered on from the last one given.
+
+    They take the last event's time, so the same history always gives the same ending.
+    """
+    requests: dict[str, Event] = {}
+    tools: dict[str, ToolUpdated] = {}
+    messages: dict[str, Event] = {}
+    turns: dict[str | None, Event] = {}
+    last = None
+    for last in events:
+        match last:
+            case TextDelta() | ReasoningDelta():
+                messages[last.message_id] = last
+            case MessageEnded():
+                messages.pop(last.message_id, None)
+            case RequestOpened():
+                requests[last.request.id] = last
+            case RequestClosed():
+                requests.pop(last.request_id, None)
+            case ToolUpdated() if last.tool.status.final:
+                tools.pop(last.tool.id, None)
+            case ToolUpdated():
+                tools[last.tool.id] = last
+            case TurnStarted():
+                turns[last.turn_id] = last
+            case TurnEnded():
+                turns.pop(last.turn_id, None)
+                messages = {id: delta for id, delta in messages.items() if delta.turn_id != last.turn_id}
+    if last is None:
+        return []
+    closings: list[tuple[Event, Event]] = [
+        *((opened, RequestClosed(id, Withdraw())) for id, opened in requests.items()),
+        # Latest first, so that a subagent's calls end before the call that started it.
+        *((seen, ToolUpdated(replace(seen.tool, status=ToolStatus.CANCELLED))) for seen in reversed(tools.values())),
+        *((delta, MessageEnded(id)) for id, delta in messages.items()),
+        *((started, TurnEnded(StopReason.CANCELLED, inferred=True)) for started in turns.values()),
+    ]
+    return [
+        replace(
+            closing,
+            sequence=sequence,
+            at=last.at,
+            session_id=last.session_id,
+            # A background tool may have outlived its turn.
+            turn_id=opening.turn_id if opening.turn_id in turns else None,
+            parent_tool_id=opening.parent_tool_id,
+        )
+        for sequence, (opening, closing) in enumerate(closings, last.sequence + 1)
+    ]
