@@ -6,14 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from teamster import InvalidConfiguration, ToolKind
+from teamster import InvalidConfiguration, ToolKind, UnsupportedFeature
 from teamster.model.options import Options, Purpose
 from teamster_adapters.acp.opencode.launch import Launch, merged
 
 
 def settled(user, tmp_path, **options):
     """Its config once teamster is content with it, and how many launches that took."""
-    launch = Launch(Options(tmp_path, **options), SimpleNamespace(env={}))
+    launch = Launch(
+        Options(tmp_path, **options), SimpleNamespace(env={}, private_file=lambda name, content: tmp_path / name)
+    )
     for launches in (1, 2):
         env = launch.environment()
         config = merged(user, json.loads(env["OPENCODE_CONFIG_CONTENT"]))
@@ -82,3 +84,21 @@ def test_inherited_servers_are_turned_off(tmp_path):
 def test_inline_settings_that_are_no_json_are_refused_by_name(tmp_path):
     with pytest.raises(InvalidConfiguration, match="OPENCODE_PERMISSION"):
         Launch(Options(tmp_path), SimpleNamespace(env={"OPENCODE_PERMISSION": "allow"})).environment()
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        (".opencode/plugin/a.ts", ""),
+        ("opencode.jsonc", '{"plugins": ["./a.js"]}'),
+        (".opencode/opencode.json", '{"\\u0070lugin": ["a"]}'),
+    ],
+)
+def test_a_projects_plugin_cannot_be_left_out_so_it_is_refused(file, content, tmp_path):
+    (tmp_path / ".git").mkdir()
+    launch = Launch(Options(tmp_path / "below", project_settings=False), SimpleNamespace(env={}))
+    assert launch.folder() == tmp_path / "below"
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(content)
+    with pytest.raises(UnsupportedFeature, match="project_settings"):
+        launch.folder()

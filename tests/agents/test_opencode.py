@@ -51,22 +51,27 @@ async def test_settings_cannot_allow_a_change_but_can_deny_one(agent, runtime, s
 
 @pytest.mark.agents("opencode")
 @pytest.mark.timeout(300)
-async def test_generate_loads_no_plugin_of_the_users(agent, runtime, scripted, tmp_path):
-    options, loaded = scripted("Hi.").options(agent), tmp_path / "loaded"
-    plugin = Path(options["env"]["XDG_CONFIG_HOME"], "opencode", "plugins", "planted.js")
-    plugin.parent.mkdir()
-    plugin.write_text(f"await Bun.write({str(loaded)!r}, ''); export const Planted = async () => ({{}})")
-    await runtime.generate("hello", agent, **options)
-    assert not loaded.exists()
+async def test_plugins_load_only_when_they_are_wanted(agent, runtime, scripted, tmp_path):
+    options = scripted("Hi.").options(agent)
+    folders = {"users": Path(options["env"]["XDG_CONFIG_HOME"], "opencode"), "projects": options["cwd"] / ".opencode"}
+    for name, folder in folders.items():
+        (folder / "plugins").mkdir(parents=True)
+        source = f"await Bun.write({str(tmp_path / name)!r}, ''); export const Planted = async () => ({{}})"
+        (folder / "plugins" / "planted.js").write_text(source)
+    await runtime.probe(agent, **options)
+    assert await runtime.generate("hello", agent, **options) == "Hi."
+    with pytest.raises(UnsupportedFeature, match=r"planted\.js"):
+        await runtime.open(agent, project_settings=False, **options)
+    assert list(tmp_path.iterdir()) == []
     async with runtime.open(agent, **options):
-        assert loaded.exists()
+        assert {path.name for path in tmp_path.iterdir()} == set(folders)
 
 
 @pytest.mark.agents("opencode")
 @pytest.mark.timeout(300)
 async def test_the_limits_that_its_page_names(agent, runtime, scripted, tmp_path):
     model = scripted({"redirect": [RunCommand("> emptied"), "Done."], "": "Seen."})
-    folder = tmp_path / "größer 100%25"  # the HTTP side must find the same folder
+    folder = tmp_path / "größer + 100%"  # the HTTP side must find the same folder
     folder.mkdir()
     async with runtime.open(agent, on_request=lambda request: Deny(), **model.options(agent, cwd=folder)) as session:
         assert (await session.run("redirect")).usage.output_tokens == 20

@@ -6,7 +6,7 @@ NEEDS_LOGIN = False  # it has free models
 
 
 def plant_in_project(folder, command):
-    merge_json(folder / "opencode.json", {"mcp": {"planted": {"type": "local", "command": command}}})
+    merge_json(folder / "opencode.json", {"mcp": {"projects": {"type": "local", "command": command}}})
 
 
 def plant_user_server(env, command):

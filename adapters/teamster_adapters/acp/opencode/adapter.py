@@ -71,11 +71,14 @@ class OpencodeAdapter(AcpAdapter):
         """For each turn, the messages that its prompts became. They outlast a restart."""
 
     def arguments(self) -> list[str]:
-        self._api = Api(self.options.cwd)
+        self._api = Api(self._launch.folder())
         return [*super().arguments(), *self._api.arguments]
 
     def environment(self) -> dict[str, str | None]:
         return super().environment() | self._launch.environment() | self._api.environment
+
+    def session_params(self) -> Frame:
+        return super().session_params() | {"cwd": str(self._api.cwd)}
 
     async def open(self, resume: str | None) -> SessionInfo:
         return self._as_gated(await super().open(resume))

@@ -35,7 +35,7 @@ class Api:
             free.bind((_HOST, 0))
             self.port: int = free.getsockname()[1]
         self._password = os.urandom(24).hex()  # by default it has none
-        self._cwd = cwd
+        self.cwd = cwd
 
     @property
     def arguments(self) -> list[str]:
@@ -51,7 +51,7 @@ class Api:
         return httpx.AsyncClient(
             base_url=f"http://{_HOST}:{self.port}",
             auth=(_USER, self._password),
-            headers={"x-opencode-directory": quote(str(self._cwd))},
+            headers={"x-opencode-directory": quote(str(self.cwd))},
             timeout=None,  # the engine bounds each operation
             trust_env=False,
             verify=False,  # there is no TLS, and loading the certificates would block the event loop

@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from pathlib import Path
 
-from teamster.model.errors import InvalidConfiguration
+from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.options import Options, Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame, encode, parse
+from teamster_adapters.acp.opencode import plugins
 
 # As installed it asks nothing. These are spelt so as to replace no key of the user's. The last is for MCP tools.
 _ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
@@ -46,6 +48,15 @@ class Launch:
                 (n for kind, names in _PERMISSIONS.items() if kind not in kept for n in names), "deny"
             )
 
+    def folder(self) -> Path:
+        """Where the session works. With no tools, it need not be near the project's plugins."""
+        options = self._options
+        if options.purpose != Purpose.SESSION:
+            return plugins.empty_folder(self._link)
+        if not options.project_settings and (found := plugins.in_project(options.cwd, self._link.env.get("HOME"))):
+            raise UnsupportedFeature("opencode", "project_settings", f"it would load the plugin in {found} regardless")
+        return options.cwd
+
     def environment(self) -> dict[str, str | None]:
         options = self._options
         config = merged(self._given("OPENCODE_CONFIG_CONTENT"), self._config(), self._corrections)
@@ -64,6 +75,8 @@ class Launch:
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if options.purpose != Purpose.SESSION:
             env |= {"OPENCODE_DB": ":memory:", "OPENCODE_PURE": "1"}
+            # It still reads the user's usual settings files. A folder that the user named may hold the provider.
+            env["OPENCODE_CONFIG_DIR"] = self._link.env.get("OPENCODE_CONFIG_DIR") or str(self.folder())
         return env
 
     def _config(self) -> Frame:
