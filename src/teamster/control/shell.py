@@ -20,7 +20,7 @@ Folders = frozenset[str | None]
 """Where the shell may be. None is a folder that we cannot know."""
 _Outcome = tuple[Folders, Folders]  # after success, and after any ending
 
-_MAX_CHARS, _MAX_OPERATORS, _MAX_STEPS, _MAX_DEPTH, _MAX_FOLDERS = 200_000, 4000, 20_000, 100, 8
+_MAX_CHARS, _MAX_OPERATORS, _MAX_STEPS, _MAX_DEPTH, _MAX_FOLDERS = 200_000, 2000, 5000, 100, 8
 _LOST: Folders = frozenset({None})
 _STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|fd/[012])")
 _HARMLESS_SETTING = re.compile(r"(LANG|LC_[A-Z]+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS)=")
@@ -151,10 +151,10 @@ class _Reader:
             folders |= _LOST
         ended = seen = folders
         in_order = kind in ("program", "compound_statement", "do_group", *_SUBSHELLS)
+        in_background = {child for child, following in pairwise(node.children) if following.type == "&"}
         for child in children:
             after = self._visit(child, ended if in_order else seen, depth)[1]
-            background = (following := child.next_sibling) is not None and following.type == "&"
-            ended = ended if background else after
+            ended = ended if child in in_background else after
             seen |= after
         if kind in _LOOPS and seen != folders and None not in folders:
             return self._visit(node, seen | _LOST, depth)
@@ -252,12 +252,14 @@ class _Reader:
     def _simple(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node]) -> _Outcome:
         own = [child for child in node.children if child.type.endswith("_redirect")]
         arguments, fed = self._redirect([*own, *redirects], folders, depth)
+        source = node.text or b""
         for before, after in pairwise(node.children):
-            gap = (node.text or b"")[before.end_byte - node.start_byte : after.start_byte - node.start_byte]
+            gap = source[before.end_byte - node.start_byte : after.start_byte - node.start_byte]
             if gap.replace(b"\\\n", b"").strip(b" \t") or not (gap or after in own):
                 self._doubt("its words are not understood")
         words: list[Word] = []
         settings: list[str] = []
+        word_end = -1
         if node.type != "command":
             words.append(Word(source_of(node.children[0])))
         for child in [*node.children[len(words) :], *arguments]:
@@ -270,8 +272,12 @@ class _Reader:
                 continue
             self._visit(child, folders, depth)
             word = read_word(child.children[-1] if child.type == "command_name" and child.children else child)
+            if child.start_byte == word_end:  # the parser splits `'a'\b` in two
+                first = words.pop()
+                word = Word(first.text + word.text, first.expands or word.expands)
             if not (word.text == "0" and any(other.start_byte == child.end_byte for other in (*own, *redirects))):
                 words.append(word)
+                word_end = child.end_byte
         return self._run(tuple(words), tuple(settings), fed, folders, depth)
 
     def _run(

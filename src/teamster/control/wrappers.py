@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from teamster.control.words import UNKNOWN, Word, program
 
@@ -64,7 +65,7 @@ def unwrap(words: tuple[Word, ...]) -> Inner:
     if name in ("source", "."):
         return _script_file(texts[0]) if texts else Inner()
     if name in ("su", "runuser", "script"):
-        scripts = [text for flag, text in zip(texts, texts[1:], strict=False) if re.fullmatch(r"-\w*c|--command", flag)]
+        scripts = [text for flag, text in pairwise(texts) if re.fullmatch(r"-\w*c|--command", flag)]
         scripts += [text.partition("=")[2] for text in texts if text.startswith("--command=")]
         return Inner(scripts=scripts, reads_script=not scripts, moves=True)
     return _find(arguments) if name == "find" else Inner()

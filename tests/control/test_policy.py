@@ -1,0 +1,141 @@
+import pickle
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from teamster.control.policy import Policy
+from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster.model.policy import PolicyLike
+from teamster.model.tools import FileDiff, ToolCall, ToolKind
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+def test_deny_beats_ask_beats_allow():
+    policy = Policy(allow=["edit"], ask=["edit(src/**)"], deny=["edit(src/*.lock)"])
+    verdicts = [policy.check(call) for call in ("edit(src/a.lock)", "edit(src/a/b.lock)", "edit(a)", "read(a)")]
+    assert [(verdict.decision, verdict.rule) for verdict in verdicts] == [
+        ("deny", "edit(src/*.lock)"),
+        ("ask", "edit(src/**)"),
+        ("allow", "edit"),
+        (None, None),
+    ]
+
+
+def test_a_policy_is_a_value():
+    policy = Policy(deny=["edit"])
+    assert isinstance(policy, PolicyLike)
+    assert {pickle.loads(pickle.dumps(policy))} == {Policy(deny=("edit",))}
+    with pytest.raises(AttributeError):
+        policy.deny = ()
+
+
+def test_denied_kinds():
+    assert Policy(ask=["fetch"], deny=["edit(a)", "WebFetch"]).denied_kinds == {ToolKind.EDIT, ToolKind.OTHER}
+    assert Policy(deny=["read(a)"]).denied_kinds == {ToolKind.READ, ToolKind.SEARCH}
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        *("^", "^exectue", "^exectue(ls)", "^raed", "^Bash(ls)", "edit(a^", "edit(^)", "edit(a)^b", "edit^ (a)"),
+        *("execute(a ^| b)", "execute(a ^'b)", "execute(git^:*)", "fetch(https^://a)", "mcp(a^)", "read(^**.py)"),
+    ],
+)
+def test_a_malformed_rule_is_pointed_at(marked):
+    rule = marked.replace("^", "")
+    with pytest.raises(InvalidConfiguration) as caught:
+        Policy(deny=[rule])
+    assert str(caught.value).split("\n")[1:] == [f"  {rule}", " " * (2 + marked.index("^")) + "^"]
+
+
+@pytest.mark.parametrize("options", [{"deny": "edit"}, {"allow": [1]}, {"ask": None}, {"backstop": "no"}])
+def test_wrong_types_are_refused(options):
+    with pytest.raises(InvalidConfiguration, match=next(iter(options))):
+        Policy(**options)
+
+
+def test_a_bad_short_form_is_refused():
+    with pytest.raises(InvalidRequest, match="exectue"):
+        Policy().check("exectue(ls)")
+
+
+@pytest.mark.parametrize("name", ["WebFetch", "Read", "Edit", "Bash", "read_file", "write", "task", "WebSearch"])
+def test_a_rule_can_name_the_agents_tool(name):
+    call = ToolCall("1", ToolKind.FETCH, name=name)
+    assert Policy(deny=[name]).check(call).decision == "deny"
+    assert Policy(allow=[name]).check(call).decision == "allow"
+    assert Policy(deny=[name]).check("Glob").decision is None
+
+
+@pytest.mark.parametrize("rule", ["execute(rm *)", "edit(a)", "read(a)", "search(a)", "fetch(a.org)", "mcp(a/b)"])
+def test_a_call_without_detail_fails_closed(rule):
+    call = ToolCall("1", ToolKind(rule.partition("(")[0]), "a title")
+    assert Policy(deny=[rule]).check(call).decision == "deny"
+    assert Policy(allow=[rule]).check(call).decision is None
+
+
+@pytest.mark.parametrize(
+    ("call", "denied", "allowed"),
+    [
+        ("fetch(https://A.Example.org.:8/b)", "deny", "allow"),
+        ("fetch(https://b.test@a.example.org)", "deny", "allow"),
+        ("fetch(https://a.%65xample.org)", "deny", "allow"),
+        ("fetch(https://a.example.org@b.test/a.example.org)", None, None),
+        ("fetch(https://a.example.org.b.test)", None, None),
+        ("fetch(https://b.test\\@a.example.org)", "deny", None),
+        ("fetch(https:/a.example.org)", "deny", None),
+        ("mcp(db/drop)", "deny", "allow"),
+        ("mcp(db2/drop)", None, None),
+    ],
+)
+def test_hosts_and_mcp_tools(call, denied, allowed):
+    rules = ["fetch(*.example.org)", "mcp(db/*)"]
+    assert (Policy(deny=rules).check(call).decision, Policy(allow=rules).check(call).decision) == (denied, allowed)
+
+
+@pytest.mark.parametrize(
+    ("call", "decision"),
+    [
+        *((call, "deny") for call in ("edit(src/in/a)", "edit(keys/out)", "edit(src/in/../keys/a)", "read(~/keys/a)")),
+        *((call, "deny") for call in ("delete(keys/a)", "move(keys)", "delete(.)", "search(keys)", "edit(a\0)")),
+        ("search(.)", "ask"),
+        ("search(src)", None),
+        ("edit(src/a)", "allow"),
+        ("edit(src/up/a)", None),
+        ("edit(src/../a)", None),
+    ],
+)
+def test_paths_are_resolved(call, decision, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    for folder in ("src", "keys"):
+        (tmp_path / folder).mkdir()
+    for link, target in {"src/in": "keys", "src/up": ".", "keys/out": "src"}.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    policy = Policy(allow=["edit(src/**)"], deny=["edit(keys/**)", "read(~/keys/**)"])
+    assert policy.check(call, tmp_path).decision == decision
+
+
+def test_an_allow_needs_every_path_and_a_deny_one():
+    call = ToolCall("1", ToolKind.EDIT, paths=("a",), diffs=(FileDiff("b", None, ""),))
+    assert Policy(allow=["edit(a)"]).check(call).decision is None
+    assert Policy(allow=["edit(a)", "edit(b)"]).check(call).decision == "allow"
+    assert Policy(deny=["edit(b)"]).check(call).decision == "deny"
+
+
+@SEEDED
+@given(
+    st.lists(st.sampled_from(["a", "b", "*", "**", "a*", "*b", "a*a"]), min_size=1, max_size=4),
+    st.lists(st.sampled_from(["a", "b", "ab", "aa", ".b"]), min_size=1, max_size=4),
+    st.sampled_from(["", "./", "x/../", "/no*where/", "../no*where//"]),
+)
+def test_path_patterns_agree_with_a_regex_however_the_path_is_spelt(pattern, path, detour):
+    regex = "".join("(/[^/]+)*" if part == "**" else "/" + part.replace("*", "[^/]*") for part in pattern)
+    expected = bool(re.fullmatch(regex, "/" + "/".join(path)))
+    for decision in ("allow", "deny"):
+        policy = Policy(**{decision: [f"edit({'/'.join(pattern)})"]})
+        verdict = policy.check(f"edit({detour}{'/'.join(path)})", "/no*where")
+        assert verdict.decision == (decision if expected else None)
