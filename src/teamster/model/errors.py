@@ -2,7 +2,7 @@
 
 TeamsterError
     the caller's mistake: InvalidConfiguration, InvalidRequest, UnsupportedFeature, SessionBusy, SessionClosed,
-                          ReaderLagged
+                          ReaderLagged, RollbackConflict
     missing set-up:       NotInstalled, SpawnFailed, AuthRequired
     the store's failure:  StoreFailed
     the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed, ProcessExited, TurnFailed (RateLimited)
@@ -68,6 +68,14 @@ class ReaderLagged(TeamsterError):
 
 class StoreFailed(TeamsterError):
     """The store could not be opened, read or written."""
+
+
+class RollbackConflict(TeamsterError):
+    """Files that a rollback would put back have been changed by someone else. `paths` are relative to the project."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(f"nothing was rolled back, because someone else has changed {', '.join(map(repr, paths))}")
+        self.paths = tuple(paths)
 
 
 class NotInstalled(TeamsterError):

@@ -1,0 +1,164 @@
+"""Runs git for checkpoints: it asks the user's repositories for names only, and keeps contents in a shadow one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from teamster.model.errors import TeamsterError, UnsupportedFeature
+
+_CHUNK = 1 << 20
+# These say where the user's configuration is, and that names the global excludes.
+_USER_CONFIG = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+# A monitor is the one program that listing could start. Without it, a repository of another owner is safe to list.
+_LISTING = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
+
+
+class Git:
+    def __init__(self, shadow: Path) -> None:
+        program = shutil.which("git")
+        if program is None:
+            raise UnsupportedFeature("this machine", "checkpoints", "they need git, which is not on PATH")
+        self._program = os.path.abspath(program)
+        self._shadow = shadow
+        host = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        host |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
+        self._user_env = host | {name: os.environ[name] for name in _USER_CONFIG if name in os.environ}
+        self._env = host | {"GIT_DIR": str(shadow), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+    def create(self) -> None:
+        if not (self._shadow / "objects").exists():
+            self._shadow.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._shadow.chmod(0o700)
+            self._run("init", "--quiet", "--bare", "--template=")
+
+    def names(self, folder: str) -> tuple[list[str], list[str]]:
+        """What is not ignored in a folder, and what is. A nested repository or an ignored folder is one name."""
+        own_repository = os.path.lexists(os.path.join(folder, ".git"))
+        # A folder that the repository around it ignores as a whole is a project of its own.
+        if own_repository or self._ask(folder, "check-ignore", "--quiet", ".").wait_status() == 1:
+            with suppress(TeamsterError):  # a .git that git cannot read makes it a plain folder
+                return self._names(folder)
+        return self._names(folder, f"--git-dir={self._shadow}", "--work-tree=.")
+
+    def _names(self, folder: str, *where: str) -> tuple[list[str], list[str]]:
+        listing = (*where, "ls-files", "-z", "--others", "--exclude-standard")
+        with (
+            self._ask(folder, *listing, "--ignored", "--directory") as ignored,
+            self._ask(folder, *listing) as untracked,
+            self._ask(folder, *where, "ls-files", "-z", "--stage") as tracked,
+        ):
+            # Each entry is "mode id stage\tname". A submodule gets the slash that any other nested repository has.
+            visible = [
+                entry.partition("\t")[2] + "/" if entry.startswith("160000") else entry.partition("\t")[2]
+                for entry in _split(tracked.output())
+            ]
+            return visible + _split(untracked.output()), _split(ignored.output())
+
+    def _ask(self, folder: str, *args: str) -> _Command:
+        return _Command([self._program, *_LISTING, *args], folder, self._user_env)
+
+    def save(self, contents: Iterable[tuple[int, IO[bytes]]]) -> list[str]:
+        """Stores each (size, stream) byte for byte, and returns their ids."""
+        with self._start("-c", "core.compression=1", "fast-import", "--quiet") as git:
+            ids = []
+            with suppress(BrokenPipeError):  # output() gives git's own reason
+                for size, stream in contents:
+                    git.stdin.write(b"blob\nmark :1\ndata %d\n" % size)
+                    while size:
+                        # A file that shrinks meanwhile is padded. Its times differ, so it is read again next time.
+                        chunk = stream.read(min(size, _CHUNK)) or bytes(min(size, _CHUNK))
+                        git.stdin.write(chunk)
+                        size -= len(chunk)
+                    git.stdin.write(b"\nget-mark :1\n")
+                    git.stdin.flush()
+                    ids.append(git.stdout.readline().decode().strip())
+            git.output()
+            return ids
+
+    def require(self, blobs: Iterable[str]) -> None:
+        if b"missing" in self._run("cat-file", "--batch-check", feed="".join(f"{blob}\n" for blob in blobs).encode()):
+            raise TeamsterError(f"the checkpoints in {self._shadow} are damaged: a file's content is missing")
+
+    @contextmanager
+    def reader(self) -> Iterator[BlobReader]:
+        with self._start("cat-file", "--batch") as git:
+            yield BlobReader(git)
+
+    def diff(self, before: Mapping[str, tuple[str, str]], after: Mapping[str, tuple[str, str]], limit: int) -> bytes:
+        """The first `limit` bytes of the patch between two sets of files, each a (git mode, blob id) by path."""
+        trees = self._tree(before), self._tree(after)
+        with self._start("-c", "core.quotePath=false", "diff-tree", "--patch", "--find-renames", *trees) as git:
+            patch = git.stdout.read(limit)
+            if len(patch) < limit:
+                git.output()
+            return patch
+
+    def _tree(self, files: Mapping[str, tuple[str, str]]) -> str:
+        lines = "".join(f"{mode} {blob}\t{path}\0" for path, (mode, blob) in files.items())
+        with tempfile.TemporaryDirectory(dir=self._shadow) as scratch:
+            index = os.path.join(scratch, "index")
+            self._run("update-index", "-z", "--index-info", feed=os.fsencode(lines), GIT_INDEX_FILE=index)
+            return self._run("write-tree", GIT_INDEX_FILE=index).decode().strip()
+
+    def _run(self, *args: str, feed: bytes = b"", **env: str) -> bytes:
+        return self._start(*args, **env).output(feed)
+
+    def _start(self, *args: str, **env: str) -> _Command:
+        return _Command([self._program, *args], str(self._shadow), self._env | env)
+
+
+class BlobReader:
+    def __init__(self, git: _Command) -> None:
+        self._git = git
+
+    def copy(self, blob: str, target: IO[bytes]) -> None:
+        self._git.stdin.write(f"{blob}\n".encode())
+        self._git.stdin.flush()
+        left = int(self._git.stdout.readline().rpartition(b" ")[2] or -1)
+        while left > 0 and (chunk := self._git.stdout.read(min(left, _CHUNK))):
+            target.write(chunk)
+            left -= len(chunk)
+        if left:
+            raise TeamsterError(f"a checkpoint is damaged: git could not read {blob}")
+        self._git.stdout.read(1)
+
+
+class _Command:
+    def __init__(self, argv: list[str], cwd: str, env: Mapping[str, str]) -> None:
+        self._cwd = cwd
+        pipe = subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
+        except OSError as error:
+            raise TeamsterError(f"could not run git for a checkpoint in {cwd}: {error}") from error
+        assert self._process.stdin and self._process.stdout
+        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+
+    def output(self, feed: bytes = b"") -> bytes:
+        output, errors = self._process.communicate(feed)
+        if self._process.returncode:
+            raise TeamsterError(f"git failed on a checkpoint in {self._cwd}: {errors.decode(errors='replace').strip()}")
+        return output
+
+    def wait_status(self) -> int:
+        self._process.communicate()
+        return self._process.returncode
+
+    def __enter__(self) -> _Command:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process.returncode is None:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _split(names: bytes) -> list[str]:
+    return os.fsdecode(names).split("\0")[:-1]
