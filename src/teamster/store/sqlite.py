@@ -1,0 +1,128 @@
+"""A store in one file, for the processes of one machine."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+from teamster.model.errors import StoreFailed
+from teamster.store.sql import SCHEMA, Database, SqlStore
+
+_BUSY_SECONDS = 30
+_SMALLEST_DATABASE = 512
+
+
+class SqliteStore(SqlStore):
+    """Keeps sessions in `path`, by default in the user's data folder. The file is made or checked on first use."""
+
+    _database: _File
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        if path is None:
+            path = platformdirs.user_data_path("teamster", appauthor=False) / "sessions.sqlite3"
+        # With links resolved, so that every name for the file leads to the same locks.
+        self.path = Path(os.path.realpath(os.path.expanduser(path)))
+        self._database = _File(self.path)
+
+    @contextmanager
+    def _transaction(self, changing: str | None, *, writes: bool) -> Iterator[sqlite3.Cursor]:
+        with self._database.failing(), self._database.connect() as connection:
+            yield connection.execute("BEGIN IMMEDIATE") if writes else connection.cursor()
+
+    async def _set_claimed(self, id: str, claimed: bool) -> bool:
+        file, name = self._database, self._lock_name(id).hex()[:32]
+        if not claimed:
+            file.claims.pop(name).close()
+            return True
+        with file.failing():
+            await file.in_thread(file.connect)
+            # Not in the thread, where a cancel could leave it taken. It never waits.
+            if lock := file.lock(name, seconds=0):
+                file.claims[name] = lock
+            return lock is not None
+
+    async def _close(self) -> None:
+        await self._database.in_thread(self._database.close)
+
+
+class _File(Database):
+    """Only SQLite may open these files once they exist: closing any other descriptor drops the process's locks."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.claims: dict[str, sqlite3.Connection] = {}
+        self._path = path
+        self._locks = Path(f"{path}-locks")
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StoreFailed(f"cannot use the store {self.name}: {error}") from error
+
+    def connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                self._path.touch(mode=0o600, exist_ok=False)
+            if not self._holds_a_store():
+                self._create()
+            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            # With WAL, a commit then survives the process. A power cut may lose the last ones, and damages nothing.
+            connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection = connection
+        return self._connection
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def lock(self, name: str, seconds: float) -> sqlite3.Connection | None:
+        """An exclusive transaction on an empty file: a lock on every system, which ends with its process."""
+        self._locks.mkdir(mode=0o700, exist_ok=True)
+        lock = sqlite3.connect(self._locks / name, seconds, isolation_level=None, check_same_thread=False)
+        try:
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            lock.close()
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                return None
+            raise
+        return lock
+
+    def _holds_a_store(self) -> bool:
+        """False for an empty file. Refuses anything else without writing to it."""
+        if 0 < self._path.stat().st_size < _SMALLEST_DATABASE:  # SQLite would take one byte for an empty database
+            raise StoreFailed(f"{self.name} is not a teamster store")
+        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", _BUSY_SECONDS, uri=True)) as reader:
+            names = reader.execute("SELECT name FROM sqlite_master").fetchall()
+            if not names:
+                return False
+            if ("teamster_schema",) not in names:
+                raise StoreFailed(f"{self.name} is not a teamster store")
+            self.check_version(reader.execute("SELECT version FROM teamster_schema").fetchone())
+            [(finding,)] = reader.execute("PRAGMA quick_check(1)").fetchall()
+            if finding != "ok":
+                raise StoreFailed(f"{self.name} is damaged: {finding}")
+            return True
+
+    def _create(self) -> None:
+        # Two switches to WAL at once would fail rather than wait.
+        if (lock := self.lock("create", _BUSY_SECONDS)) is None:
+            raise StoreFailed(f"another process began to create {self.name} and has not finished")
+        with closing(lock):
+            if self._holds_a_store():
+                return
+            self._path.chmod(0o600)  # it may have been there already, empty
+            with closing(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)) as writer:
+                writer.execute("PRAGMA journal_mode = WAL")
+                writer.executescript(";".join(("BEGIN IMMEDIATE", *SCHEMA, "COMMIT")))

@@ -1,0 +1,84 @@
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from teamster.model.errors import SessionBusy, StoreFailed
+from teamster.store.sqlite import SqliteStore
+from teamster.testing.store_contract import record, turn
+from tests.store.durable import DurableContract
+
+# Written by the first release. Never regenerate it.
+VERSION_1 = Path(__file__).resolve().parents[2] / "fixtures" / "stores" / "version-1.sqlite3"
+
+
+class TestSqlite(DurableContract):
+    kind = SqliteStore
+
+    @pytest.fixture
+    def address(self, tmp_path):
+        return tmp_path / "new folder" / "a?b#c%20.sqlite3"
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+async def test_the_default_file_is_private_and_made_on_first_use():
+    async with SqliteStore() as store:
+        assert store.path.is_relative_to(Path.home().resolve()) and not store.path.parent.exists()
+        await store.append(record(), [])
+        modes = {path.name: path.stat().st_mode & 0o777 for path in store.path.parent.glob("*") if path.is_file()}
+        assert modes == {f"sessions.sqlite3{end}": 0o600 for end in ("", "-wal", "-shm")}
+    assert execute(store.path, "PRAGMA journal_mode") == [("wal",)]
+
+
+async def test_a_version_1_file_opens(tmp_path):
+    async with SqliteStore(shutil.copy(VERSION_1, tmp_path)) as store:
+        session = replace(record(title="Café", token="token"), last_sequence=5)
+        assert await store.load("s") == (session, turn("t1", "Hi", "Hel", "lo é"))
+        assert await store.scoped("a/b").memory.read("style") == 'Be "brief".\n'
+
+
+def overwrite_a_page(path):
+    path.write_bytes(path.read_bytes()[:-4096] + b"\xff" * 4096)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda path: execute(path, "UPDATE teamster_schema SET version = 2"), "newer teamster"),
+        (lambda path: execute(path, "DROP TABLE teamster_schema"), "not a teamster store"),
+        (lambda path: path.write_text("notes\n" * 200), "not a database"),
+        (lambda path: path.write_text("\n"), "not a teamster store"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "malformed"),
+        (overwrite_a_page, "damaged|malformed"),
+    ],
+)
+async def test_a_file_that_cannot_be_used_is_named_and_left_alone(tmp_path, spoil, reason):
+    path = Path(shutil.copy(VERSION_1, tmp_path))
+    spoil(path)
+    before = path.read_bytes(), path.stat().st_mode
+    async with SqliteStore(path) as store:
+        for call in (store.list, lambda: store.append(record(), []), lambda: store.remove("s")):
+            with pytest.raises(StoreFailed, match=reason) as refusal:
+                await call()
+            assert str(path) in str(refusal.value)
+    assert (path.read_bytes(), path.stat().st_mode) == before
+
+
+async def test_a_folder_is_refused(tmp_path):
+    with pytest.raises(StoreFailed, match=re.escape(str(tmp_path))):
+        await SqliteStore(tmp_path).list()
+
+
+async def test_a_link_to_the_file_shares_its_claims(tmp_path):
+    (tmp_path / "link").symlink_to("file")
+    async with SqliteStore(tmp_path / "file") as store, SqliteStore(tmp_path / "link") as linked, store.claim("s"):
+        with pytest.raises(SessionBusy):
+            await linked.remove("s")

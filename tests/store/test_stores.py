@@ -1,0 +1,83 @@
+from dataclasses import replace
+from datetime import datetime
+
+import pytest
+
+from teamster.model import events as ev
+from teamster.model.errors import InvalidRequest
+from teamster.model.requests import Allow, PermissionRequest, Withdraw
+from teamster.model.tools import ToolCall, ToolStatus
+from teamster.model.turns import StopReason
+from teamster.store.base import EventRecord
+from teamster.store.in_memory import InMemoryStore
+from teamster.store.interrupted import closing_events
+from teamster.store.records import pack
+from teamster.testing.store_contract import StoreContract, numbered, record, stored, turn
+from tests.test_docs import ROOT, python_blocks, read
+
+
+class TestInMemory(StoreContract):
+    @pytest.fixture
+    def store(self):
+        return InMemoryStore()
+
+
+manual = {"__name__": __name__}
+exec(next(code for _, code in python_blocks(read(ROOT / "docs/stores.md")) if "class DictStore" in code), manual)
+TestTheManualsStore = manual["TestDictStore"]
+
+
+def test_closing_events_close_only_what_is_open():
+    parent, child, done = ToolCall("parent"), ToolCall("child"), ToolCall("done")
+    events = turn("t0", "Hi", "Hello") + numbered(
+        ev.TurnStarted(),
+        ev.ToolUpdated(done),
+        ev.RequestOpened(PermissionRequest("answered", done)),
+        ev.RequestClosed("answered", Allow()),
+        ev.ToolUpdated(replace(done, status=ToolStatus.COMPLETED)),
+        ev.ReasoningDelta("Hm", "m"),
+        ev.ToolUpdated(parent),
+        ev.ToolUpdated(child, parent_tool_id="parent"),
+        ev.RequestOpened(PermissionRequest("open", child)),
+        first=11,
+    )
+    expected = numbered(
+        ev.RequestClosed("open", Withdraw()),
+        ev.ToolUpdated(replace(child, status=ToolStatus.CANCELLED), parent_tool_id="parent"),
+        ev.ToolUpdated(replace(parent, status=ToolStatus.CANCELLED)),
+        ev.MessageEnded("m"),
+        ev.TurnEnded(StopReason.CANCELLED, inferred=True),
+        first=20,
+    )
+    assert closing_events(events) == [replace(event, at=events[-1].at) for event in expected]
+    assert closing_events(events + expected) == closing_events([]) == []
+
+
+def test_a_background_tool_is_closed_outside_its_ended_turn():
+    tool = ToolCall("server", status=ToolStatus.BACKGROUND)
+    [closing] = closing_events(numbered(ev.TurnStarted(), ev.ToolUpdated(tool), ev.TurnEnded(StopReason.COMPLETED)))
+    assert (closing.tool.status, closing.turn_id) == ("cancelled", None)
+
+
+def test_a_run_of_deltas_is_one_record():
+    assert [each.sequence for each in pack(turn("t1", "Hi", *"x" * 500))] == [1, 501, 502, 503]
+
+
+@pytest.mark.parametrize("body", ['{"type": "hologram"}', '{"run": "hologram"}', '{"type": "turn_ended"}', "{", "1"])
+async def test_an_unreadable_event_becomes_a_diagnostic(body):
+    store, later = InMemoryStore(), turn("t1", "Hi", first=2)
+    await store._write(record(), [EventRecord(1, body), *pack(later)])
+    notice, *rest = await stored(store)
+    assert (notice.code, notice.sequence, notice.session_id, rest) == ("unknown_event", 1, "s", later)
+
+
+async def test_bad_arguments_are_named():
+    store = InMemoryStore()
+    with pytest.raises(InvalidRequest, match="tenant"):
+        store.scoped("")
+    with pytest.raises(InvalidRequest, match="limit"):
+        await store.list(limit=-1)
+    with pytest.raises(InvalidRequest, match="time zone"):
+        await store.append(replace(record(), updated_at=datetime(2025, 1, 1)), [])
+    with pytest.raises(InvalidRequest, match="text must be a string"):
+        await store.memory.write("key", None)
