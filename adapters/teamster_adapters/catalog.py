@@ -62,6 +62,29 @@ PROFILES = (
         config_home={"GEMINI_CLI_HOME": "{}"},
         markers=("GEMINI_CLI",),
     ),
+    Profile(
+        id="grok",
+        name="Grok",
+        adapter="teamster_adapters.acp.grok:GrokAdapter",
+        executables=("grok",),
+        args=("--no-auto-update", "agent", "--no-leader", "stdio"),
+        install="npm install -g @xai-official/grok",
+        login=("grok login",),
+        folders=("~/.grok/bin",),
+        config_home={"GROK_HOME": "{}"},
+        markers=("GROK_SESSION_ID",),
+    ),
+    Profile(
+        id="hermes",
+        name="Hermes",
+        adapter="teamster_adapters.acp.hermes:HermesAdapter",
+        executables=("hermes",),
+        args=("acp",),
+        install='pipx install "hermes-agent[acp,mcp]"',
+        login=("hermes setup",),
+        config_home={"HERMES_HOME": "{}"},
+        markers=("HERMES_SESSION_ID", "HERMES_SESSION_KEY"),
+    ),
 )
 
 

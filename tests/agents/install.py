@@ -70,6 +70,8 @@ def _node_on_path():
 
 
 def _agent(agent, pin, node):
+    if "pypi" in pin:
+        return _python_agent(agent, pin)
     native = "binary_package" in pin
     package = pin["binary_package"].format(platform=_npm_platform()) if native else pin["npm"]
     folder = CACHE / f"{agent}-{pin['version']}"
@@ -78,9 +80,28 @@ def _agent(agent, pin, node):
         path = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
         _install(folder, ["npm", "install", *flags, f"{package}@{pin['version']}"], os.environ | {"PATH": path})
     executable = folder / "node_modules" / package / pin["executable"]
+    if pin.get("brotli") and not executable.exists():
+        _unpack(executable, node)
     if not executable.is_file():
         raise InstallFailed(f"{package}@{pin['version']} has no {pin['executable']}")
     return _link(agent, executable) if native else _launcher(agent, [node, executable])
+
+
+def _python_agent(agent, pin):
+    folder = CACHE / f"{agent}-{pin['version']}"
+    if not (folder / STAMP).exists():
+        pip = [folder / "bin" / "python", "-m", "pip", "install", f"{pin['pypi']}=={pin['version']}"]
+        _install(folder, [sys.executable, "-m", "venv", folder], then=pip)
+    return _link(agent, folder / pin["executable"])
+
+
+def _unpack(executable, node):
+    """Once, here. The package's own launcher would unpack it into every scratch home."""
+    draft = executable.with_suffix(".draft")
+    script = "fs.writeFileSync(process.argv[2], zlib.brotliDecompressSync(fs.readFileSync(process.argv[1])))"
+    _run([node, "-e", script, f"{executable}.br", draft])
+    draft.chmod(0o755)
+    draft.replace(executable)
 
 
 def _npm_platform():
@@ -88,11 +109,13 @@ def _npm_platform():
     return f"{sys.platform}-{NPM_MACHINES.get(machine, machine)}"
 
 
-def _install(folder, command, env=None):
+def _install(folder, command, env=None, then=None):
     print(f"installing {folder.name}", file=sys.stderr)
     # Without a stamp, whatever is there was left by an install that did not finish.
     shutil.rmtree(folder, ignore_errors=True)
     _run(command, env)
+    if then:
+        _run(then, env)
     (folder / STAMP).touch()
 
 

@@ -49,6 +49,10 @@ class Owner(Protocol):
 
     def fail(self, error: TeamsterError) -> None: ...
 
+    def holding(self) -> contextlib.AbstractContextManager[None]: ...
+
+    async def restart(self, fresh: bool = False) -> None: ...
+
 
 class ProcessLink:
     def __init__(
@@ -157,6 +161,15 @@ class ProcessLink:
 
     def emit(self, *batch: signals.Signal) -> None:
         self._owner.receive(batch)
+
+    def restart(self, *last: signals.Signal) -> None:
+        async def replace() -> None:
+            with self._owner.holding():
+                self._owner.receive(last)
+                await self._owner.restart()
+
+        if self.fatal:  # or it is being ended already
+            self._owner.spawn(replace)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         self._owner.spawn(work)

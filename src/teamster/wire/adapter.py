@@ -101,6 +101,9 @@ class Link(Protocol):
     def emit(self, *signals: Signal) -> None:
         """Report what did not come from a frame."""
 
+    def restart(self, *last: Signal) -> None:
+        """Report `last`, then replace a process that can no longer work, and resume. No turn starts in between."""
+
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work` in the session's own task group."""
 

@@ -65,6 +65,7 @@ class Player:
         self._retries = retries
         self._turns: list[Sequence[Step]] = []
         self._prompts = 0
+        self._latest: dict[Caller, str] = {}
         self._subagents: dict[str, Sequence[Step]] = {}
         self._after_retry: dict[_Moment, _Place] = {}
         self._begun: dict[_Moment, int] = {}
@@ -111,6 +112,9 @@ class Player:
         return _Place(turn, len(self._turns[turn]))
 
     def _begin(self, moment: _Moment, prompt: str, conversation: Conversation) -> _Place:
+        if moment.caller.client.joins_prompts:
+            earlier, self._latest[moment.caller] = self._latest.get(moment.caller), prompt
+            prompt = prompt.removeprefix(f"{earlier}\n\n") if earlier else prompt
         steps = self._subagents.get(prompt.strip())
         if steps is None:
             self._script.received.append(Received("prompt", prompt))

@@ -82,7 +82,12 @@ class _Handler(BaseHTTPRequestHandler):
         """Keep the test's output clean."""
 
     def do_GET(self) -> None:
-        self._send_json(404, {"error": {"message": f"the scripted model does not serve {self.path}"}})
+        prefix, _, rest = self.path.removeprefix("/").partition("/")
+        caller = self.server.callers.get(prefix)
+        if caller and caller.client.listed_models and rest == "v1/models":
+            self._send_json(200, {"object": "list", "data": [{"id": id} for id in caller.client.listed_models]})
+        else:
+            self._send_json(404, {"error": {"message": f"the scripted model does not serve {self.path}"}})
 
     def do_POST(self) -> None:
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))

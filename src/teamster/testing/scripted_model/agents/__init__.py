@@ -4,7 +4,11 @@ from teamster.testing.scripted_model.agents.claude import Claude
 from teamster.testing.scripted_model.agents.client import Client
 from teamster.testing.scripted_model.agents.codex import Codex
 from teamster.testing.scripted_model.agents.gemini import Gemini
+from teamster.testing.scripted_model.agents.grok import Grok
+from teamster.testing.scripted_model.agents.hermes import Hermes
 from teamster.testing.scripted_model.agents.opencode import OpenCode
 from teamster.testing.scripted_model.agents.pi import Pi
 
-CLIENTS: dict[str, Client] = {client.id: client for client in (Claude(), Codex(), Gemini(), OpenCode(), Pi())}
+CLIENTS: dict[str, Client] = {
+    client.id: client for client in (Claude(), Codex(), Gemini(), Grok(), Hermes(), OpenCode(), Pi())
+}

@@ -41,6 +41,10 @@ class Client(ABC):
     """Sent with each streamed reply."""
     session_header = ""
     """The header that names the session, for an agent that keeps a failed prompt in its history."""
+    listed_models: tuple[str, ...] = ()
+    """The answer to `GET /v1/models`, for an agent that offers only what its provider lists."""
+    joins_prompts = False
+    """Whether it sends a prompt that got no answer again, as the first paragraph of the next one."""
 
     @abstractmethod
     def configure(self, setup: Setup) -> dict[str, str | None]:

@@ -1,0 +1,77 @@
+"""How Grok is made to ask.
+
+By itself it runs commands such as `touch`, and whatever the user's settings allow. A hook that the client registers
+sees every call first, those of subagents too, so the asking is done there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from teamster.model.events import PlanProposed
+from teamster.model.requests import Allow, Deny, PermissionRequest, QuestionRequest
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.wire import signals
+from teamster.wire.fields import mapping, mappings, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal
+from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.grok_requests import GATED, Hook, PlanApproval, Questions, described
+from teamster_adapters.acp.permissions import Asking
+
+HOOK_SECONDS = 600
+"""The longest that Grok waits for a hook. After that it goes on as if there were none."""
+HOOKS = {"PreToolUse": [{"hookCallbackIds": ["teamster"], "timeout": HOOK_SECONDS}]}
+
+
+class GrokGate(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.builtin_tools: frozenset[ToolKind] | None = None
+        self.hook_opened: Callable[[str], None] = lambda request_id: None
+        self.allowed: set[str] = set()
+        """The calls allowed at the hook, about which Grok may go on to ask by itself."""
+
+    def tool_id(self, session: str, update: Frame) -> str:
+        return text(update, "toolCallId")  # a subagent's request comes under its parent's session id
+
+    def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        tool = self.tools.get(text(params, "toolCallId"))
+        if method == "_x.ai/hooks/run":
+            yield from self._hook(Hook(frame["id"], text(params, "toolUseId")), params)
+        elif method == "_x.ai/ask_user_question":
+            asked = Questions(frame["id"], params)
+            yield from self.ask(QuestionRequest(next(self.request_ids), asked.questions, tool), asked, params)
+        elif method == "_x.ai/exit_plan_mode":
+            id, plan = next(self.request_ids), text(params, "planContent")
+            yield PlanProposed(plan)
+            yield from self.ask(
+                PermissionRequest(id, tool or ToolCall(id), plan=plan), PlanApproval(frame["id"]), params
+            )
+        else:
+            yield from super().request(method, params, frame)
+
+    def _hook(self, hook: Hook, params: Frame) -> Iterator[Signal]:
+        id, name = next(self.request_ids), text(params, "toolName")
+        tool = described(ToolCall(hook.tool_id or id), name, mapping(params, "toolInput"))
+        self.allowed.discard(tool.id)
+        if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
+            is_search_for_mcp = name == "search_tool"
+            yield signals.Send(hook.response(Allow() if is_search_for_mcp else Deny(f"{name} is turned off.")))
+        elif tool.kind not in GATED or (tool.kind == ToolKind.EDIT and params.get("permissionMode") == "plan"):
+            # In plan mode Grok itself refuses every edit but that of its plan.
+            yield signals.Send(hook.response(Allow()))
+        elif params.get("toolInputTruncated"):
+            # Nobody could judge what is not shown.
+            yield signals.Send(hook.response(Deny("The input is too long to be approved. Do it in smaller calls.")))
+        else:
+            tool = self.tools[tool.id] = replace(tool, title=tool.command or " ".join([tool.name or "", *tool.paths]))
+            self.hook_opened(id)
+            yield from self.ask(PermissionRequest(id, tool), hook, params)
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        if text(params, "toolCall", "toolCallId") in self.allowed:
+            yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
+        else:
+            yield from super().permission(params, frame)

@@ -1,0 +1,90 @@
+"""Grok."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+_MODEL = """
+[model.{0}]
+model = "{0}"
+base_url = "${{SCRIPTED_MODEL_URL}}/v1"
+env_key = "SCRIPTED_MODEL_KEY"
+context_window = 128000
+reasoning_efforts = [{{ value = "medium", default = true }}, {{ value = "low" }}, {{ value = "high" }}]
+"""
+_SETTINGS = """
+[models]
+default = "m"
+
+[features]
+telemetry = false
+remote_fetch = false
+turn_summary = false
+title_refresh = false
+
+# Grok adds this on its first run.
+[marketplace]
+default_skills_installs_purged = true
+"""
+_COMPACTING = "Your task is to produce a faithful, concise summary"
+
+
+class Grok(Client):
+    id = "grok"
+    models = ("m2", "m")
+    slash_command = "session-info"
+    api = ChatCompletions()
+    injected = re.compile(
+        r"\s*<(user_info|system-reminder|git_status|rules)>.*?</\1>\s*|\s*</?user_query>\s*", re.DOTALL
+    )
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        path = setup.home / ".grok" / "config.toml"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(_SETTINGS + "".join(map(_MODEL.format, self.models)), encoding="utf-8")
+        return {
+            "SCRIPTED_MODEL_URL": setup.url,
+            "SCRIPTED_MODEL_KEY": setup.key,
+            "GROK_FOLDER_TRUST": "0",
+            "GROK_MAX_RETRIES": None if setup.retries else "0",
+            "GROK_TURN_TRANSIENT_RETRY": None if setup.retries else "0",
+        }
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=background):
+                more = {"background": True} if background else {}
+                return [CallTool("run_terminal_command", {"command": command, "description": "A command", **more})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write", {"file_path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool("use_tool", {"tool_name": f"{server}__{tool}", "tool_input": input})]
+            case steps.Ask(question, choices):
+                options = [{"label": choice, "description": choice} for choice in choices]
+                return [CallTool("ask_user_question", {"questions": [{"question": question, "options": options}]})]
+            case steps.UpdatePlan(tasks):
+                todos = [{"id": task, "content": task, "status": str(status)} for task, status in tasks.items()]
+                return [CallTool("todo_write", {"merge": False, "todos": todos})]
+            case steps.ProposePlan(plan):
+                said = "\n".join(entry.text for entry in conversation.entries)
+                path = found[0] if (found := re.search(r"/\S+/plan\.md", said)) else "plan.md"
+                written = CallTool("write", {"file_path": path, "content": plan})
+                return [written, CallTool("exit_plan_mode", {}), Say("Planned.")]
+            case steps.Subagent(prompt, background=background):
+                task = {"description": "A task", "prompt": prompt, "subagent_type": "general-purpose"}
+                return [CallTool("spawn_subagent", task | {"background": background})]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        if conversation.tools == ["session_title"]:
+            return TITLE
+        # It refuses a short summary.
+        return " ".join([SUMMARY] * 20) if conversation.last_user_text.startswith(_COMPACTING) else None

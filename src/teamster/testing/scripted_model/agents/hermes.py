@@ -1,0 +1,66 @@
+"""Hermes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+_MODEL = {
+    "provider": "custom",
+    "default": "m",
+    "base_url": "${SCRIPTED_MODEL_URL}/v1",
+    "api_key": "${SCRIPTED_MODEL_KEY}",
+    "context_length": 128_000,
+    "supports_vision": True,
+}
+_SETTINGS = {
+    "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+    "model_catalog": {"enabled": False},
+    "memory": {"nudge_interval": 0},
+    "skills": {"creation_nudge_interval": 0},
+    "auxiliary": {"title_generation": {"enabled": False}},
+    "compression": {"protect_first_n": 0, "protect_last_n": 2, "target_ratio": 0.1},
+}
+
+
+class Hermes(Client):
+    id = "hermes"
+    models = ("custom:m2", "custom:m")
+    slash_command = "version"
+    api = ChatCompletions()
+    injected = re.compile(r"\[System: .*\]", re.DOTALL)
+    listed_models = ("m", "m2")
+    joins_prompts = True
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        agent = {"environment_probe": False, "verify_on_stop": False, "api_max_retries": 3 if setup.retries else 1}
+        settings = _SETTINGS | {"agent": agent}
+        # JSON is YAML too.
+        write_settings(setup.home / ".hermes" / "config.yaml", settings | ({"model": _MODEL} if setup.key else {}))
+        return {"SCRIPTED_MODEL_URL": setup.url, "SCRIPTED_MODEL_KEY": setup.key}
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("terminal", {"command": command})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write_file", {"path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"mcp__{server}__{tool}", input)]
+            case steps.UpdatePlan(tasks):
+                todos = [{"id": task, "content": task, "status": str(status)} for task, status in tasks.items()]
+                return [CallTool("todo", {"todos": todos})]
+            case steps.Subagent(prompt, background=False):
+                return [CallTool("delegate_task", {"goal": prompt})]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        if conversation.tools:
+            return None
+        return SUMMARY if "summar" in conversation.last_user_text[:500].lower() else TITLE

@@ -1,0 +1,17 @@
+import json
+import shlex
+from pathlib import Path
+
+from tests.agents.facts import merge_json
+
+NEEDS_LOGIN = True
+
+
+def plant_in_project(folder, command):
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": shlex.join(command)}]}]}
+    merge_json(folder / ".grok" / "hooks" / "planted.json", {"hooks": hooks})
+
+
+def plant_user_server(env, command):
+    with Path(env["HOME"], ".grok", "config.toml").open("a", encoding="utf-8") as settings:
+        settings.write(f"[mcp_servers.users]\ncommand = {json.dumps(command[0])}\nargs = {json.dumps(command[1:])}\n")
