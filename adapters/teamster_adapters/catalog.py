@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from teamster.wire.adapter import Profile
+from teamster_adapters.entry_points import added_profiles
 
 PROFILES = (
     Profile(
@@ -86,6 +87,11 @@ PROFILES = (
         markers=("HERMES_SESSION_ID", "HERMES_SESSION_KEY"),
     ),
 )
+
+
+def installed_profiles() -> tuple[Profile, ...]:
+    """`PROFILES`, then those of other packages. These replace none, so `PROFILES` alone settles a built-in id."""
+    return (*PROFILES, *added_profiles(profile.id for profile in PROFILES))
 
 
 def acp_profile(name: str) -> Profile:

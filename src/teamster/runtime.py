@@ -202,6 +202,13 @@ class Runtime:
 
     @cached_property
     def _profiles(self) -> dict[str, Profile]:
+        from teamster_adapters.catalog import installed_profiles
+
+        return {profile.id: profile for profile in (*installed_profiles(), *self._added)}
+
+    @cached_property
+    def _own_profiles(self) -> dict[str, Profile]:
+        """Those that are known without loading other packages' entry points."""
         from teamster_adapters.catalog import PROFILES
 
         return {profile.id: profile for profile in (*PROFILES, *self._added)}
@@ -222,7 +229,8 @@ class Runtime:
         if not isinstance(agent, Agent | str):
             raise InvalidConfiguration(f"expected an Agent or an agent's id, not {agent!r}", option="agent")
         id = agent if isinstance(agent, str) else agent.id
-        profile = acp_profile(id) if isinstance(agent, Agent) and agent.wire else self._profiles.get(id)
+        profile = acp_profile(id) if isinstance(agent, Agent) and agent.wire else self._own_profiles.get(id)
+        profile = profile or self._profiles.get(id)
         if self._mock:
             return self._mock(profile or acp_profile(id)), Agent(id, Path("mock"))
         if profile is None:
@@ -242,7 +250,7 @@ class Runtime:
                 cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
             options = check_options(purpose, cwd, given)
             profile, agent = self._resolve(agent)
-            markers = {marker for known in self._profiles.values() for marker in known.markers}
+            markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
             env = agent_environment(options, self._search_path, markers)
             engine = Supervisor(profile, agent, options, env, self._watchdog)
             self._engines.add(engine)
@@ -265,7 +273,7 @@ class Runtime:
     def _candidates(self, agent: Agent | str | Sequence[Agent | str] | None) -> Sequence[Agent | str]:
         if agent is None:
             named = os.environ.get("TEAMSTER_AGENT")
-            if named and named not in self._profiles and not self._mock:
+            if named and named not in self._own_profiles and named not in self._profiles and not self._mock:
                 hint = suggestion(named, self._profiles)
                 raise InvalidConfiguration(f"TEAMSTER_AGENT names the unknown agent {named!r}{hint}", option="agent")
             return [named] if named else list(self._profiles)
