@@ -3,10 +3,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
-from teamster import Allow, Deny, PlanUsageUpdated
-from teamster.testing import CallTool, RunCommand, WriteFile
+from teamster import Allow, Deny, PlanUsageUpdated, Reply
+from teamster.testing import CallTool, Pause, RunCommand, Subagent, WriteFile
+from teamster.testing.scenarios.stage import until
 from teamster.testing.scripted_model.apis.openai_responses import FREEFORM
 
 pytestmark = pytest.mark.agents("codex")
@@ -62,7 +64,7 @@ async def test_the_users_own_rules_do_not_skip_the_question(agent, runtime, scri
     asked = []
     async with runtime.open(agent, on_request=asking(asked, lambda tool: tool.command == "sh"), **options) as session:
         result = await session.run("go")
-        assert "Not that." in model.requests[-1].text
+        assert "Not that" in model.requests[-1].text
         opened = await session.run("open a terminal")
     assert ([tool.kind for tool in result.denied], os.listdir(options["cwd"])) == (["execute", "edit"], [])
     assert [tool.status for tool in opened.tools] == ["failed"]
@@ -136,3 +138,43 @@ async def test_a_resumed_session_has_its_new_instructions_its_gate_and_its_sandb
     assert "Mind the walrus." in model.requests[-1].system
     assert ([tool.command for tool in asked], (options["cwd"] / "ran").exists()) == (["touch ran"], True)
     assert (result.tools[0].command, result.usage.output_tokens, after.usage.output_tokens) == ("touch ran", 20, 10)
+
+
+async def test_a_question_that_does_not_hold_the_turn_is_answered_by_steering(agent, runtime, scripted):
+    ask = CallTool("request_user_input_async", {"questions": [{"title": "Colour?", "options": ["Red", "Teal"]}]})
+    model = scripted({"Teal": "Thanks.", "ask": [ask, Pause(), "Working."]})
+    opening = runtime.open(agent, model="gpt-6.3-astra", on_request="manual", **model.options(agent))
+    async with opening as session, session.stream("ask") as turn:
+        await model.script.pause().wait()
+        await until(lambda: session.requests, "the question")
+        [request] = session.requests
+        await session.answer(request.id, Reply("Teal"))
+        await session.configure("effort", "high")  # once this is done, Codex has read the reply
+        model.script.pause().release()
+        async for _ in turn:
+            pass
+    assert [(question.text, list(question.choices)) for question in request.questions] == [("Colour?", ["Red", "Teal"])]
+    assert turn.result.text.endswith("Thanks.")
+
+
+async def test_a_cancel_ends_a_subagents_command_and_spares_an_earlier_turns(agent, runtime, scripted):
+    def running(name):
+        found = psutil.process_iter(["cmdline", "cwd"])
+        here = (process.info for process in found if process.info["cwd"] == str(options["cwd"]))
+        return any(info["cmdline"][:2] == ["sleep", name] for info in here if info["cmdline"])
+
+    model = scripted(
+        {
+            "start": [RunCommand("sleep 201", background=True), "Started."],
+            "delegate": [Subagent("Do the chore.", [RunCommand("sleep 202")]), RunCommand("sleep 203")],
+        }
+    )
+    options = model.options(agent)
+    async with runtime.open(agent, permissions="allow_all", **options) as session:
+        await session.run("start")
+        await session.prompt("delegate")
+        await until(lambda: all(map(running, ["201", "202", "203"])), "the commands")
+        await session.cancel()
+        await until(lambda: not running("202") and not running("203"), "the turn's commands to end")
+        assert running("201")
+    assert not running("201")

@@ -27,6 +27,8 @@ from teamster_adapters.codex.rpc import Rpc
 from teamster_adapters.codex.threads import Thread
 from teamster_adapters.codex.turns import Turns
 
+_UNWANTED = ["turn/diff/updated", "thread/status/changed", "remoteControl/status/changed", "hook/started"]
+
 
 class CodexAdapter(Adapter):
     honours = frozenset(
@@ -37,7 +39,7 @@ class CodexAdapter(Adapter):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._rpc = Rpc(self.link)
-        self._hook = hook.Hook(self.link, self.options.max_line_bytes)
+        self._hook = hook.Hook(self.link, self.options.max_line_bytes, self._retract)
         self._settings = details.Settings({}, "", None)
         self._instructed: str | None = None
         """The thread that has been given our instructions."""
@@ -66,7 +68,8 @@ class CodexAdapter(Adapter):
         await self.link.launch(args, self.environment())
         self._forget_process()
         client = {"name": "teamster", "version": "0"}
-        hello = await self._call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        wanted = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+        hello = await self._call("initialize", clientInfo=client, capabilities=wanted)
         self.link.send({"method": "initialized"})
         found = re.search(r"/(\S+)", text(hello, "userAgent"))
         return found[1] if found else None
@@ -154,6 +157,11 @@ class CodexAdapter(Adapter):
         else:
             self.link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent))
 
+    def _retract(self, id: str) -> None:
+        if self._gated.pop(id, None):
+            self._rpc.tell("thread/decrement_elicitation", threadId=self._root.id)
+            self.link.emit(signals.Retracted(id))
+
     def prompt(self, message: Message) -> None:
         # With no environment, commands and patches are refused.
         self._turns.prompt(message, **({"environments": []} if self.options.purpose == Purpose.GENERATE else {}))
@@ -165,6 +173,9 @@ class CodexAdapter(Adapter):
         self._turns.interrupt()
 
     def answer(self, request_id: str, answer: Answer) -> None:
+        if reply := self._decoder.requests.steering_reply(request_id, answer):
+            self._turns.steer(Message(request_id, reply))
+            return
         if request_id not in self._gated:
             self.link.emit(*self._decoder.requests.answered(request_id, answer))
             return

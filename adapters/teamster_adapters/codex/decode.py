@@ -170,6 +170,8 @@ class Decoder:
         if not reasoning:
             thread.last_words = words
         yield signals.MessageDone(parent=thread.parent)
+        if thread is self.root:
+            yield from self.requests.mentioned(item, thread)
 
     def _compaction(self, done: bool) -> Signal:
         if not done:

@@ -13,6 +13,7 @@ import secrets
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import anyio
@@ -22,10 +23,10 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from teamster.wire.adapter import Link
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame, encode, parse
-from teamster.wire.signals import Retracted
 from teamster_adapters.codex import hook_main
 
 METHOD = "teamster/preToolUse"
+_TOOLS = "^(Bash|apply_patch)$"
 # A hook that times out lets the call through, and a person may take any time to answer.
 _TIMEOUT_SECONDS = 10**9
 _HUNG_UP = (anyio.EndOfStream, anyio.IncompleteRead, anyio.DelimiterNotFound, anyio.BrokenResourceError)
@@ -34,7 +35,8 @@ _HUNG_UP = (anyio.EndOfStream, anyio.IncompleteRead, anyio.DelimiterNotFound, an
 class Hook:
     """Listens on a port, since a command in the sandbox may write to the temporary folder and replace a socket file."""
 
-    def __init__(self, link: Link, max_bytes: int) -> None:
+    def __init__(self, link: Link, max_bytes: int, on_hang_up: Callable[[str], None]) -> None:
+        self._on_hang_up = on_hang_up
         self._link = link
         self._max_bytes = max_bytes
         self._token = secrets.token_hex(16).encode()
@@ -56,7 +58,7 @@ class Hook:
             port = listener.extra(SocketAttribute.local_port)
             self._command = _shell_line(str(port), str(token_file))
         handler = f'{{type="command",command={toml_string(self._command)},timeout={_TIMEOUT_SECONDS}}}'
-        return f'hooks.PreToolUse=[{{matcher="^(Bash|apply_patch)$",hooks=[{handler}]}}]'
+        return f'hooks.PreToolUse=[{{matcher="{_TOOLS}",hooks=[{handler}]}}]'
 
     def trust(self, listing: Frame) -> Frame:
         """The `hooks.state` without which Codex skips the hook in silence. Empty if `hooks/list` does not show it."""
@@ -64,7 +66,8 @@ class Hook:
             text(hook, "key"): {"enabled": True, "trusted_hash": text(hook, "currentHash")}
             for entry in mappings(listing, "data")
             for hook in mappings(entry, "hooks")
-            if hook.get("command") == self._command
+            if (hook.get("source"), hook.get("eventName"), hook.get("matcher"))
+            == ("sessionFlags", "preToolUse", _TOOLS)
         }
 
     def reply(self, id: str, refusal: str | None) -> None:
@@ -84,7 +87,7 @@ class Hook:
                     self._link.overhear({"id": id, "method": METHOD, "params": call})
                     await stream.receive()  # ends when the hook does
         if self._waiting.pop(id, None):
-            self._link.emit(Retracted(id))
+            self._on_hang_up(id)
 
 
 def toml_string(value: str) -> str:

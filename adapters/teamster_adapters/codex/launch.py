@@ -50,6 +50,8 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
     for kind, settings in _WITHOUT.items():
         if kinds is not None and kind not in kinds:
             config |= settings
+    if generating or options.system_prompt is not None:
+        config |= {"skills.include_instructions": False, "include_permissions_instructions": False}
     servers: Frame = {} if options.inherit_mcp else {name: {"enabled": False} for name in mapping(user, "mcp_servers")}
     if servers := servers | {name: _server(server) for name, server in options.mcp_servers.items()}:
         config["mcp_servers"] = servers

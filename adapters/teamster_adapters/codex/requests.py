@@ -10,7 +10,7 @@ from teamster.model.events import Diagnostic
 from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest, Reply
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire import jsonrpc, signals
-from teamster.wire.fields import mapping, mappings, text
+from teamster.wire.fields import mapping, mappings, text, texts
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Asked, Send, Signal, ToolSeen
 from teamster_adapters.codex.details import EDITS
@@ -32,6 +32,7 @@ class Requests:
         self.approved: dict[str, ToolCall] = {}
         """What the application has allowed through the hook, until it ends."""
         self._open: dict[str, _Open] = {}
+        self._mentioned: dict[str, QuestionRequest] = {}
 
     def asked(self, frame: Frame, thread: Thread) -> Iterator[Signal]:
         params, wire_id = mapping(frame, "params"), frame["id"]
@@ -83,6 +84,20 @@ class Requests:
             yield Send({"id": request.wire_id, "result": request.result(answer)})
             if request.grant and isinstance(answer, Allow):
                 yield ToolSeen(replace(request.grant, status=ToolStatus.COMPLETED))
+
+    def mentioned(self, item: Frame, thread: Thread) -> Iterator[Signal]:
+        """Newer models put questions in a message, and work on. The reply is a steering message."""
+        if asked := mappings(item, "questions"):
+            questions = (Question(text(each, "title"), dict.fromkeys(texts(each, "options"), "")) for each in asked)
+            request = self._mentioned[text(item, "id")] = QuestionRequest(text(item, "id"), tuple(questions))
+            yield Asked(request, thread.parent)
+
+    def steering_reply(self, id: str, answer: Answer) -> str | None:
+        request = self._mentioned.pop(id, None)
+        if request is None or not isinstance(answer, Reply):
+            return None
+        given = zip(request.questions, answer.answers, strict=True)
+        return "\n\n".join(f"> {question.text}\n{', '.join(chosen)}" for question, chosen in given)
 
     def resolved(self, params: Frame) -> Iterator[Signal]:
         id = f"r{params.get('requestId')}"

@@ -71,7 +71,8 @@ def from_item(item: Frame, done: bool, known: ToolCall | None) -> ToolCall | Non
 
 
 def _file_change(id: str, changes: list[Frame]) -> ToolCall:
-    paths, diffs = [], []
+    paths: list[str] = []
+    diffs = []
     for change in changes:
         path, diff, kind = text(change, "path"), text(change, "diff"), text(change, "kind", "type")
         paths += filter(None, [path, text(change, "kind", "move_path")])

@@ -30,7 +30,8 @@ class Responses(Api):
         tools = list(body.get("tools") or ())
         entries = []
         images = 0
-        for item in [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]:
+        items: Any = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+        for item in items:
             kind = item.get("type", "message")
             tools += item.get("tools") or ()
             content = blocks(item.get("output" if kind.endswith("_output") else "content"))
@@ -76,7 +77,7 @@ def _names(tools: list[Json], prefix: str = "") -> Iterator[str]:
         if tool["type"] == "namespace":
             yield from _names(tool["tools"], f"{tool['name']}.")
         else:
-            yield prefix + tool.get("name", tool["type"])
+            yield prefix + (tool.get("name") or tool["type"])
 
 
 def _events(model: str, reply: Reply) -> Iterator[tuple[str, Json]]:

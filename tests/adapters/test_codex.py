@@ -1,0 +1,167 @@
+"""Codex's frames, with no real CLI."""
+
+import json
+import shlex
+import subprocess
+import sys
+import tomllib
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import anyio
+import pytest
+
+from teamster import Agent, Allow, Deny, ErrorKind, PlanUsageUpdated, TextDelta
+from teamster.model.options import Options
+from teamster.wire import signals
+from teamster.wire.adapter import Message, Setup
+from teamster_adapters.catalog import PROFILES
+from teamster_adapters.codex import details, hook, hook_main, results, tools
+from teamster_adapters.codex.adapter import CodexAdapter
+
+
+class Wire:
+    """An adapter whose frames are kept instead of sent."""
+
+    def __init__(self):
+        self.sent = []
+        link = SimpleNamespace(send=self.sent.append, emit=lambda *batch: self.sent.extend(s.frame for s in batch))
+        profile = next(profile for profile in PROFILES if profile.id == "codex")
+        self.adapter = CodexAdapter(Setup(profile, Agent("codex", Path("codex")), Options(Path("/project")), link))
+        self.adapter._root.id = "main"
+
+    def note(self, method, thread="main", **params):
+        return list(self.adapter.decode({"method": method, "params": {"threadId": thread, **params}}))
+
+    def tokens(self, turn, total, last=10):
+        report = {"total": {"outputTokens": total}, "last": {"outputTokens": last}}
+        found = self.note("thread/tokenUsage/updated", turnId=turn, tokenUsage=report)
+        return [each.usage.output_tokens for each in found if isinstance(each, signals.Used)]
+
+
+@pytest.fixture
+def wire():
+    return Wire()
+
+
+def test_a_steer_and_an_interrupt_wait_for_the_turn_to_start(wire):
+    wire.adapter.prompt(Message("p", "go"))
+    wire.adapter.steer(Message("s", "left"))
+    wire.adapter.interrupt()
+    assert [frame["method"] for frame in wire.sent] == ["turn/start"]
+    wire.note("turn/started", turn={"id": "t"})
+    assert [frame["method"] for frame in wire.sent[1:]] == ["turn/steer", "turn/interrupt"]
+
+
+def test_a_refused_prompt_ends_its_turn(wire):
+    wire.adapter.prompt(Message("p", "go"))
+    [done] = wire.adapter.decode({"id": wire.sent[0]["id"], "error": {"code": -32600, "message": "too long"}})
+    assert (done.prompt_id, done.stop, done.error.message) == ("p", "failed", "too long")
+
+
+def test_replayed_and_repeated_token_counts_are_not_usage(wire):
+    wire.adapter.prompt(Message("p", "go"))
+    assert wire.tokens("old", 500) == []
+    wire.note("turn/started", turn={"id": "t"})
+    assert [wire.tokens("t", total) for total in (500, 530, 530, 40)] == [[], [30], [], [10]]
+
+
+def test_a_subagents_text_and_end_are_not_the_sessions(wire):
+    wire.adapter.prompt(Message("p", "go"))
+    wire.note("turn/started", turn={"id": "t"})
+    [call] = wire.note("turn/started", "child", turn={"id": "c"})
+    for _ in range(2):
+        [words] = wire.note("item/agentMessage/delta", "child", itemId="m", delta="hi")
+        assert words.parent == call.tool.id
+    [end] = wire.note("turn/completed", "child", turn={"id": "c", "status": "completed"})
+    assert (end.tool.id, end.tool.status) == (call.tool.id, "completed")
+
+
+@pytest.mark.parametrize("method", ["item/tool/call", "mcpServer/elicitation/request", "from/theFuture"])
+def test_a_request_that_nobody_can_answer_gets_a_reply(wire, method):
+    reply, _ = wire.adapter.decode({"id": 0, "method": method, "params": {}})
+    assert reply.frame["id"] == 0
+
+
+@pytest.mark.parametrize(("answer", "decision"), [(Allow(always=True), "accept"), (Deny(), "decline")])
+def test_a_command_that_the_hook_did_not_show_is_asked_about(wire, answer, decision):
+    params = {"threadId": "main", "itemId": "c", "command": "ls"}
+    [asked] = wire.adapter.decode({"id": 0, "method": "item/commandExecution/requestApproval", "params": params})
+    wire.adapter.answer(asked.request.id, answer)
+    assert (asked.request.tool.command, wire.sent) == ("ls", [{"id": 0, "result": {"decision": decision}}])
+
+
+def test_a_spent_quota_says_when_it_comes_back(wire):
+    wire.adapter.prompt(Message("p", "go"))
+    wire.note("turn/started", turn={"id": "t"})
+    window = {"usedPercent": 100, "windowDurationMins": 300, "resetsAt": 1_800_000_000}
+    [quota] = wire.note("account/rateLimits/updated", rateLimits={"primary": window, "credits": {"balance": "2.5"}})
+    assert (type(quota), quota.usage.credits) == (PlanUsageUpdated, 2.5)
+    error = {"message": "limit", "codexErrorInfo": "usageLimitExceeded"}
+    [done] = wire.note("turn/completed", turn={"id": "t", "status": "failed", "error": error})
+    assert (done.error.kind, done.error.resets_at) == (ErrorKind.RATE_LIMIT, datetime.fromtimestamp(1_800_000_000, UTC))
+
+
+def test_only_a_subscription_has_quotas():
+    found = [details.auth_from({"account": {"type": kind}}, ()) for kind in ("chatgpt", "apiKey")]
+    assert [details.capabilities(auth).supports("plan_usage") for auth in found] == [True, False]
+
+
+def test_a_providers_whole_reply_is_cut_down_to_its_message():
+    assert results.error_from({"message": '{"error": {"message": "no luck"}}'}).message == "no luck"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_patch_shows_every_file_that_it_touches(newline):
+    lines = [
+        "*** Begin Patch",
+        "*** Update File: a",
+        "*** Move to: ../b",
+        "@@",
+        "-one",
+        "+two",
+        "  *** Delete File: /c",
+    ]
+    call = {"tool_name": "apply_patch", "tool_input": {"command": newline.join([*lines, "*** End Patch"])}}
+    tool = tools.from_hook(call, Path("/project"))
+    assert (tool.kind, tool.paths) == ("edit", ("/project/a", "/project/../b", "/c"))
+    assert [(diff.old_text.strip(), diff.new_text.strip()) for diff in tool.diffs] == [("one", "two")]
+
+
+def test_a_hook_that_cannot_ask_blocks_the_call(tmp_path):
+    command = [sys.executable, hook_main.__file__, "0", str(tmp_path / "missing")]
+    done = subprocess.run(command, input='{"tool_name": "apply_patch"}', capture_output=True, text=True)
+    assert (done.returncode, done.stdout, "could not be asked" in done.stderr) == (2, "", True)
+
+
+async def test_the_hook_is_heard_only_with_its_token(anyio_backend, tmp_path):
+    token, heard = tmp_path / 'it\'s "the" token', []
+
+    def private_file(name, content):
+        token.write_text(content)
+        return token
+
+    def overhear(frame):
+        heard.append(frame["params"])
+        gate.reply(frame["id"], "No.")
+
+    async with anyio.create_task_group() as tasks:
+        link = SimpleNamespace(spawn=tasks.start_soon, private_file=private_file, overhear=overhear)
+        gate = hook.Hook(link, 1 << 20, heard.append)
+        line = tomllib.loads(await gate.setting())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+        assert str(token) in shlex.split(line)
+        call = b'{"tool_name": "apply_patch"}'
+        denied = await anyio.run_process(line, input=call)
+        token.write_text("0" * 32)
+        stranger = await anyio.run_process(line, input=call, check=False)
+        tasks.cancel_scope.cancel()
+    assert json.loads(denied.stdout)["hookSpecificOutput"]["permissionDecisionReason"] == "No."
+    assert (stranger.returncode, len(heard)) == (2, 1)
+
+
+async def test_without_the_hook_it_streams_and_admits_that_commands_are_not_gated(runtime, executable, tmp_path):
+    agent = Agent.at("codex", executable(Path(__file__).parents[1] / "synthetic_agent.py"))
+    async with runtime.open(agent, cwd=tmp_path) as session, session.stream("flood 3") as turn:
+        deltas = [event async for event in turn if isinstance(event, TextDelta)]
+    assert (len(deltas), turn.result.stop, "execute" in session.info.details.gated) == (3, "completed", False)
