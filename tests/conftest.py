@@ -11,13 +11,15 @@ from teamster import Runtime
 from teamster_adapters.catalog import PROFILES
 from tests.agents import install
 
-SYSTEM_TOOLS = "sh bash env cat ls echo printf sleep touch rm mkdir mv cp git grep sed head tail uname which ps setsid"
+SYSTEM_TOOLS = """sh bash env cat ls echo printf sleep touch rm mkdir mv cp ln chmod mkfifo tee git grep sed head tail
+    uname which ps setsid"""
 KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
 
 
 def pytest_addoption(parser):
     parser.addoption("--agents", default="", help="install these pinned CLIs and test them: all, or ids with commas")
     parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
+    parser.addoption("--postgres", action="store_true", help="start a private PostgreSQL and test its store")
     parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
 
 
@@ -44,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
     chosen = chosen_agents(config)
 
     def wanted(item):
+        if "postgres" in item.fixturenames and not config.getoption("--postgres"):
+            return False
         if "agent" not in item.fixturenames:
             return True
         agent, mark = item.callspec.params["agent"], item.get_closest_marker("agents")
