@@ -91,8 +91,8 @@ class Folder:
             opened: list[str] = []
             blobs = self._git.save(self._contents(fresh, opened, denied))
             for path, blob in zip(opened, blobs, strict=True):
-                stamp = fresh[path]
-                found[path] = Entry(Version(stamp[0], blob), stamp if max(stamp[-2:]) < settled else ())
+                seen = fresh[path]
+                found[path] = Entry(Version(seen[0], blob), seen if max(seen[-2:]) < settled else ())
         return found, denied
 
     def _not_behind_links(self, paths: Collection[str]) -> Iterable[str]:
