@@ -9,7 +9,19 @@ from pathlib import Path
 from tests.benchmarks.harness import CLIENTS, Bench
 from tests.benchmarks.table import HEADER
 
-ROWS = ("deltas", "imports", "script", "delay", "big_line", "paused", "idle", "discover")
+ROWS = (
+    "deltas",
+    "imports",
+    "script",
+    "delay",
+    "big_line",
+    "paused",
+    "idle",
+    "discover",
+    "store_deltas",
+    "store_growth",
+    "checkpoint",
+)
 
 
 def main():
@@ -20,7 +32,7 @@ def main():
     given = parser.parse_args()
     if unknown := [row for row in given.rows if row not in ROWS]:
         parser.error(f"no such row: {', '.join(unknown)}; the rows are {', '.join(ROWS)}")
-    if not given.no_peers and not all(map(importlib.util.find_spec, ("claude_agent_sdk", "acp"))):
+    if not given.no_peers and not all(map(importlib.util.find_spec, ("claude_agent_sdk", "acp", "openai_codex"))):
         parser.error("the peers are not installed: run pip install -e '.[bench]', or pass --no-peers")
 
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")

@@ -17,9 +17,9 @@ async def turn(session, prompt, on_text, on_output=None, pause=None):
 
 
 @contextlib.asynccontextmanager
-async def connect(path, wire):
+async def connect(path, wire, **settings):
     agent = Agent.acp("synthetic", path) if wire == "ACP" else Agent.at(wire.lower(), path)
-    async with Runtime() as runtime:
+    async with Runtime(**settings) as runtime:
 
         async def open_session():
             return functools.partial(turn, await runtime.open(agent, cwd="."))
