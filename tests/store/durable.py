@@ -61,6 +61,29 @@ class DurableContract(StoreContract):
         assert (await store.get("s")).title == ""
         assert await stored(store) == events[1:]
 
+    async def test_saving_an_old_record_hides_no_events(self, store):
+        events = turn("t1", "Hi")
+        await store.append(record(), events)
+        await store.append(record(token="new"), [])
+        session, loaded = await store.load("s")
+        assert (session.resume_token, session.last_sequence, loaded) == ("new", 3, events)
+
+    async def test_numbers_too_big_for_a_column(self, store):
+        events = turn("t1", "Hi")
+        await store.append(record(), events)
+        assert len(await store.list(limit=10**30)) == 1
+        assert (await stored(store, after=10**30), await stored(store, after=-(10**30))) == ([], events)
+
+    async def test_a_damaged_row_names_the_store(self, store):
+        await store.append(record(), [])
+        await store.memory.write("key", "text")
+        await store._change(
+            *((f"UPDATE teamster_{table} SET updated_at = ?", [["x"]]) for table in ("sessions", "memory"))
+        )
+        for call in (store.list, store.memory.list):
+            with pytest.raises(StoreFailed, match=r"(sqlite3|'postgres') is damaged"):
+                await call()
+
     def test_workers_create_the_store_at_once(self, address):
         async def work(id):
             async with self.kind(address) as store:

@@ -40,9 +40,11 @@ _NEWEST = "ORDER BY updated_at DESC, id DESC LIMIT ?"
 _SAVE_SESSION = """INSERT INTO teamster_sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (scope, id) DO UPDATE SET title = COALESCE(NULLIF(teamster_sessions.title, ''), excluded.title),
     agent = excluded.agent, resume_token = excluded.resume_token, cwd = excluded.cwd, host = excluded.host,
-    updated_at = excluded.updated_at, last_sequence = excluded.last_sequence"""
+    updated_at = excluded.updated_at, last_sequence = CASE WHEN excluded.last_sequence > teamster_sessions.last_sequence
+    THEN excluded.last_sequence ELSE teamster_sessions.last_sequence END"""
 _SAVE_ENTRY = """INSERT INTO teamster_memory VALUES (?, ?, ?, ?)
     ON CONFLICT (scope, key) DO UPDATE SET text = excluded.text, updated_at = excluded.updated_at"""
+_LARGEST_INTEGER = 2**63 - 1
 
 _Result = TypeVar("_Result")
 
@@ -79,16 +81,22 @@ class SqlStore(SessionStore):
 
     @abstractmethod
     def _transaction(self, changing: str | None, *, writes: bool) -> AbstractContextManager[Any]:
-        """A DB-API cursor, whose errors become `StoreFailed`. `changing` is a session that gets new events."""
+        """A DB-API cursor, whose errors become `StoreFailed`. `changing` is a session whose events change."""
 
     def _lock_name(self, id: str) -> bytes:
         return sha256(f"{self.scope}:{_escape(id)}".encode()).digest()
 
-    async def _select(self, query: str, *values: object) -> list[Any]:
-        def run() -> list[Any]:
+    async def _select(self, build: Callable[..., _Result], query: str, *values: object) -> list[_Result]:
+        """Calls `build` with the columns of each row."""
+
+        def run() -> list[_Result]:
             with self._transaction(None, writes=False) as cursor:
                 cursor.execute(query.replace("?", self._database.placeholder), (self.scope, *values))
-                return list(cursor.fetchall())
+                rows = cursor.fetchall()
+            try:
+                return [build(*row) for row in rows]
+            except (ValueError, TypeError) as error:
+                raise StoreFailed(f"{self._database.name} is damaged: {error}") from error
 
         return await self._database.in_thread(run)
 
@@ -104,7 +112,7 @@ class SqlStore(SessionStore):
         return await self._database.in_thread(run)
 
     async def _sessions_where(self, condition: str, *values: object) -> list[StoredSession]:
-        return [_session(*row) for row in await self._select(f"{_SESSIONS} {condition}", *values)]
+        return await self._select(_session, f"{_SESSIONS} {condition}", *values)
 
     async def get(self, id: str) -> StoredSession | None:
         return next(iter(await self._sessions_where("AND id = ?", _escape(id))), None)
@@ -116,6 +124,7 @@ class SqlStore(SessionStore):
         return await self._sessions_where("")
 
     async def _page(self, limit: int, before: StoredSession | None) -> Sequence[StoredSession]:
+        limit = _bigint(limit)
         if before is None:
             return await self._sessions_where(_NEWEST, limit)
         older = f"AND (updated_at, id) < (?, ?) {_NEWEST}"
@@ -143,7 +152,7 @@ class SqlStore(SessionStore):
     async def _records(self, id: str, after: int, limit: int) -> Sequence[EventRecord]:
         query = """SELECT sequence, body FROM teamster_events
             WHERE scope = ? AND id = ? AND sequence > ? ORDER BY sequence LIMIT ?"""
-        return [EventRecord(*row) for row in await self._select(query, _escape(id), after, limit)]
+        return await self._select(EventRecord, query, _escape(id), _bigint(after), limit)
 
     async def _set_title(self, id: str, title: str) -> bool:
         row = (_escape(title), self.scope, _escape(id))
@@ -154,11 +163,11 @@ class SqlStore(SessionStore):
         return await self._change(
             ("DELETE FROM teamster_events WHERE scope = ? AND id = ?", rows),
             ("DELETE FROM teamster_sessions WHERE scope = ? AND id = ?", rows),
+            changing=id,
         )
 
     async def _entries(self) -> Sequence[MemoryEntry]:
-        rows = await self._select("SELECT key, text, updated_at FROM teamster_memory WHERE scope = ?")
-        return [MemoryEntry(_unescape(key), _unescape(text), datetime.fromisoformat(at)) for key, text, at in rows]
+        return await self._select(_entry, "SELECT key, text, updated_at FROM teamster_memory WHERE scope = ?")
 
     async def _set_entry(self, key: str, entry: MemoryEntry | None) -> bool:
         row = (self.scope, _escape(key))
@@ -179,6 +188,14 @@ def _unescape(text: str) -> str:
 def _time(time: datetime) -> str:
     """Of one width and zone, so that it sorts as text."""
     return time.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def _bigint(number: int) -> int:
+    return max(-_LARGEST_INTEGER, min(number, _LARGEST_INTEGER))
+
+
+def _entry(key: str, text: str, updated: str) -> MemoryEntry:
+    return MemoryEntry(_unescape(key), _unescape(text), datetime.fromisoformat(updated))
 
 
 def _session(
