@@ -84,6 +84,8 @@ def _agent(agent, pin, node):
         _unpack(executable, node)
     if not executable.is_file():
         raise InstallFailed(f"{package}@{pin['version']} has no {pin['executable']}")
+    if variable := pin.get("unpacks_into"):
+        return _launcher(agent, ["env", f"{variable}={folder / 'unpacked'}", executable])
     return _link(agent, executable) if native else _launcher(agent, [node, executable])
 
 

@@ -107,8 +107,11 @@ class AcpAdapter(Adapter):
     def client_capabilities(self) -> Frame:
         return {"session": {"compaction": {}, "notices": {}}, "subagents": {}, "elicitation": {"form": {}}}
 
+    def initialize_params(self) -> Frame:
+        return {"protocolVersion": _VERSION, "clientCapabilities": self.client_capabilities()}
+
     async def initialize(self) -> Frame:
-        hello = await self.call("initialize", protocolVersion=_VERSION, clientCapabilities=self.client_capabilities())
+        hello = await self.call("initialize", **self.initialize_params())
         if hello.get("protocolVersion") != _VERSION:
             raise ProtocolFailed(self.agent.id, f"speaks ACP version {hello.get('protocolVersion')}, not {_VERSION}")
         self.offers = mapping(hello, "agentCapabilities")

@@ -1,0 +1,135 @@
+"""Qwen Code, as seen on 0.24.4.
+
+Its own asking is skipped by commands that it takes for read-only, by the user's allow rules and by their hooks. So
+teamster also turns on the tool guard that `qwen serve` uses, which stops every call after all of those.
+"""
+
+from __future__ import annotations
+
+import secrets
+from typing import ClassVar
+
+from teamster.model.agents import AuthStatus, Capability, SessionInfo
+from teamster.model.errors import ProtocolFailed, TurnFailed
+from teamster.model.options import Purpose
+from teamster.model.requests import Allow, Answer, Reply
+from teamster.wire.adapter import Message, Setup
+from teamster.wire.fields import text
+from teamster.wire.framing import Frame
+from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.prompts import Captured
+from teamster_adapters.acp.qwen_decode import QwenDecoder
+from teamster_adapters.acp.qwen_requests import GATED, NAMES, Approval
+
+_GUARD = "required-v1"
+# They work outside a prompt's own call, and there the guard fails every tool without asking.
+_UNGUARDABLE = ("agent", "workflow", "create_sub_session", "team_create", "cron_create", "loop_wakeup")
+_NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
+
+
+class QwenAdapter(AcpAdapter):
+    decoder: QwenDecoder
+    gated = GATED
+    honours = frozenset({"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at"})
+    asking_modes: ClassVar = {"default": "default", "plan": "plan"}
+    compact_command = "/compress"
+    earned = frozenset(
+        {
+            Capability.PERMISSIONS,
+            Capability.RESUME,
+            Capability.FORK,
+            Capability.STEER,
+            Capability.QUESTIONS,
+            Capability.COMPACT,
+            Capability.PLAN,
+            Capability.IMAGES,
+            Capability.SLASH_COMMANDS,
+            Capability.CONTEXT_USAGE,
+            Capability.MCP,
+        }
+    )
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._parent_token = secrets.token_hex(16)
+        self._fork_at: str | None = None
+
+    def _new_decoder(self) -> QwenDecoder:
+        decoder = QwenDecoder()
+        decoder.settings.asking_modes = self.asking_modes
+        decoder.builtin_tools = self.options.builtin_tools if self.options.purpose == Purpose.SESSION else frozenset()
+        return decoder
+
+    def arguments(self) -> list[str]:
+        options, kinds = self.options, self._new_decoder().builtin_tools
+        off = [name for kind, names in NAMES.items() if kinds is not None and kind not in kinds for name in names]
+        args = [*super().arguments(), "--approval-mode=default", f"--exclude-tools={','.join([*_UNGUARDABLE, *off])}"]
+        if options.purpose != Purpose.SESSION:
+            args.append("--chat-recording=false")
+        if options.purpose != Purpose.SESSION or not options.project_settings:
+            args.append("--safe-mode")
+        elif not options.inherit_mcp:
+            args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
+        return args
+
+    def environment(self) -> dict[str, str | None]:
+        env = super().environment() | {
+            "QWEN_CODE_NO_RELAUNCH": "true",  # it would start a second copy of itself only to raise Node's heap limit
+            "QWEN_CODE_PRIVATE_ACP_CAPABILITY": self._parent_token,
+            "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD": _GUARD,
+            "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD_PROVIDER": "attached-v1",
+        }
+        if self.options.system_prompt is not None:
+            env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
+        return env
+
+    def initialize_params(self) -> Frame:
+        return super().initialize_params() | {"_meta": {"qwen-code/private-parent-capability": self._parent_token}}
+
+    def client_capabilities(self) -> Frame:
+        return {}
+
+    async def initialize(self) -> Frame:
+        hello = await super().initialize()
+        if text(hello, "_meta", "qwen-code/external-tool-guard-ready") != _GUARD:
+            reason = f"version {self.version(hello)} lacks the tool guard by which it is made to ask; 0.24.4 has it"
+            raise ProtocolFailed(self.agent.id, reason)
+        return hello
+
+    def auth_status(self, session_opened: bool) -> AuthStatus:
+        return AuthStatus(session_opened, None, self.profile.login)
+
+    async def fork(self, token: str, at: str | None) -> SessionInfo:
+        self._fork_at = at
+        return await super().fork(token, at)
+
+    async def fork_session(self, token: str) -> Frame:
+        await self.resume_session(token)  # it copies only a session that it has open
+        end = {"atRecordId": self._fork_at} if self._fork_at else {}
+        copy = await self.call("qwen/control/session/branch", sessionId=token, **end)
+        await self.call("qwen/control/session/close", sessionId=token)
+        return await self.resume_session(text(copy, "newSessionId"))
+
+    def prompt_params(self, message: Message) -> Frame:
+        # Without this, the guard fails every call.
+        invocation = {"version": 1, "sessionId": self.decoder.session_id, "promptId": message.id or "hidden"}
+        return super().prompt_params(message) | {"_meta": {"qwen-code/invocation": invocation}}
+
+    def steer(self, message: Message) -> None:
+        if message.text.strip() and not message.images:  # else it is left unconfirmed, and gets a turn of its own
+            self.decoder.steering.append(message)
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        pending = self.decoder.asked.get(request_id)
+        if isinstance(pending, Approval) and isinstance(answer, Allow | Reply):
+            self.decoder.allowed.add(pending.tool_id)
+        super().answer(request_id, answer)
+
+    async def compact(self) -> None:
+        self.decoder.compression = {}
+        await super().compact()
+
+    def compaction_tokens(self, captured: Captured, before: int | None) -> tuple[int | None, int | None]:
+        if self.decoder.compression.get("phase") != "done":
+            raise TurnFailed(captured.text or "nothing was compacted")
+        return self.decoder.compression_tokens()

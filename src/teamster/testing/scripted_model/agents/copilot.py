@@ -1,0 +1,43 @@
+"""GitHub Copilot CLI."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+
+class Copilot(Client):
+    id = "copilot"
+    models = ("scripted-large", "scripted-small")
+    slash_command = "usage"
+    api = ChatCompletions()
+    injected = re.compile(r"<(current_datetime|reminder|system_reminder|system_notification)>.*?</\1>\s*", re.DOTALL)
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        if setup.key is None:  # with a provider of the user's own it needs no login
+            return {}
+        return {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{setup.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": setup.key,
+            "COPILOT_MODEL": self.models[1],
+        }
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("bash", {"command": command, "description": "Run a command"})]
+            case steps.WriteFile(path, content):
+                return [CallTool("create", {"path": path, "file_text": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"{server}-{tool}", input)]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        return f"<overview>{SUMMARY}</overview>" if "<checkpoint_title>" in conversation.last_user_text else None

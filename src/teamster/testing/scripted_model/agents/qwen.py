@@ -1,0 +1,65 @@
+"""Qwen Code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from teamster.testing import steps
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
+from teamster.testing.scripted_model.request import Conversation
+from teamster.testing.steps import CallTool, Say
+
+_MODELS = ("scripted-small", "scripted-large")
+
+
+class Qwen(Client):
+    id = "qwen"
+    models = (f"{_MODELS[1]}(openai)", f"{_MODELS[0]}(openai)")
+    slash_command = "status"
+    api = ChatCompletions()
+    injected = re.compile(r"<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
+
+    def configure(self, setup: Setup) -> dict[str, str | None]:
+        generation = {"contextWindowSize": 200_000, "modalities": {"image": True}}
+        generation |= {} if setup.retries else {"maxRetries": 0}
+        provider = {"envKey": "OPENAI_API_KEY", "baseUrl": "$OPENAI_BASE_URL", "generationConfig": generation}
+        settings = {
+            "$version": 4,  # or it rewrites the file to add one
+            "security": {"auth": {"selectedType": "openai"}},
+            "model": {"name": _MODELS[0]},
+            "modelProviders": {"openai": [{"id": model, **provider} for model in _MODELS]},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "ui": {"enableFollowupSuggestions": False},
+            "memory": dict.fromkeys(["enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"], False),
+        }
+        write_settings(setup.home / ".qwen" / "settings.json", settings)
+        return {"OPENAI_BASE_URL": f"{setup.url}/v1", "OPENAI_API_KEY": setup.key}
+
+    def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
+        match step:
+            case steps.RunCommand(command, background=False):
+                return [CallTool("run_shell_command", {"command": command, "is_background": False})]
+            case steps.WriteFile(path, content):
+                return [CallTool("write_file", {"file_path": path, "content": content})]
+            case steps.CallMcp(server, tool, input):
+                return [CallTool(f"mcp__{server}__{tool}", input)]
+            case steps.Ask(question, choices):
+                options = [{"label": choice, "description": choice} for choice in choices]
+                asked = {"question": question, "header": "Question", "options": options, "multiSelect": False}
+                return [CallTool("ask_user_question", {"questions": [asked]})]
+            case steps.UpdatePlan(tasks):
+                todos = [{"id": task, "content": task, "status": status} for task, status in tasks.items()]
+                return [CallTool("todo_write", {"todos": todos})]
+            case steps.ProposePlan(plan):
+                return [CallTool("exit_plan_mode", {"plan": plan}), Say("Planned.")]
+        return None
+
+    def side_answer(self, conversation: Conversation) -> str | None:
+        latest = conversation.last_user_text
+        if "<state_snapshot>" in latest + conversation.system and SUMMARY not in latest:
+            return f"<state_snapshot>{SUMMARY}</state_snapshot>"
+        return None if conversation.streamed else TITLE
