@@ -108,7 +108,43 @@ PROFILES = (
         config_home={"HERMES_HOME": "{}"},
         markers=("HERMES_SESSION_ID", "HERMES_SESSION_KEY"),
     ),
+    Profile(
+        id="cursor",
+        name="Cursor",
+        adapter="teamster_adapters.acp.cursor:CursorAdapter",
+        executables=("cursor-agent",),  # it is also installed as `agent`, but so are other programs
+        args=("acp",),
+        install="curl https://cursor.com/install -fsS | bash",
+        login=("cursor-agent login",),
+        folders=("%LOCALAPPDATA%/cursor-agent",),
+        config_home={"CURSOR_CONFIG_DIR": "{}"},
+    ),
+    Profile(
+        id="kiro",
+        name="Kiro",
+        adapter="teamster_adapters.acp.kiro:KiroAdapter",
+        executables=("kiro-cli",),
+        args=("acp",),
+        install="curl -fsSL https://cli.kiro.dev/install | bash",
+        login=("kiro-cli login",),
+        folders=("%LOCALAPPDATA%/Kiro-Cli",),
+        config_home={"KIRO_HOME": "{}"},
+    ),
+    Profile(
+        id="antigravity",
+        name="Antigravity",
+        adapter="teamster_adapters.acp.antigravity:AntigravityAdapter",
+        executables=("agy", "agy_acp_server.par", "agy_acp_server"),
+        args=("acp",),
+        install="curl -fsSL https://antigravity.google/cli/install.sh | bash",
+        login=("agy acp --login",),
+        folders=("%LOCALAPPDATA%/agy/bin",),
+        config_home={"GEMINI_HOME": "{}"},
+    ),
 )
+
+NOT_RUN = frozenset({"cursor", "kiro", "antigravity"})
+"""The agents whose support follows their documentation, and has not been run against the real CLI."""
 
 
 def installed_profiles() -> tuple[Profile, ...]:

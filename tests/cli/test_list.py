@@ -1,4 +1,5 @@
 import json
+import re
 
 
 def test_found_and_missing_agents(cli, installed):
@@ -32,3 +33,9 @@ def test_a_failing_probe_hides_no_other_agent(cli, installed, executable, monkey
     assert opencode["error"]["type"] == "ProcessExited"
     assert (gemini["details"]["version"], gemini["details"]["auth"]["logged_in"]) == ("9.8.7", False)
     assert "logged out; log in with: gemini" in cli("list", "--probe").out
+
+
+def test_the_agents_that_were_never_run_say_so(cli):
+    entries = re.split(r"^[✓✗!] ", cli("list").out, flags=re.MULTILINE)
+    marked = sorted(entry.split()[0] for entry in entries if "not run" in entry)
+    assert marked == json.loads(cli("list", "--json").out)["not_run"] == ["antigravity", "cursor", "kiro"]
