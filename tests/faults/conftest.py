@@ -9,10 +9,12 @@ import pytest
 from tests.faults.support import KNOWN_SESSION, PAIRS, WIRES, living_in
 
 HERE = Path(__file__).parent
+# These test processes, buffers and clocks, which no wire changes.
+WIRE_BLIND = ("test_leftovers", "test_slow_reader", "test_stress", "test_timers")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without `--stress`, a test that does not choose its own wire or event loop runs on `PAIRS` alone."""
+    """Without `--stress`, a test that does not choose its own wire or event loop runs on `PAIRS`, or the first two."""
 
     def wanted(item):
         if HERE not in item.path.parents or "wire" not in item.fixturenames or config.getoption("--stress"):
@@ -20,7 +22,8 @@ def pytest_collection_modifyitems(config, items):
         if any(mark.args[0] in ("wire", "anyio_backend") for mark in item.iter_markers("parametrize")):
             return True
         params = item.callspec.params
-        return (params["wire"], params["anyio_backend"]) in PAIRS
+        pairs = PAIRS[:2] if item.path.stem in WIRE_BLIND else PAIRS
+        return (params["wire"], params["anyio_backend"]) in pairs
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

@@ -182,7 +182,63 @@ class Pi(synthetic.Pi):
         return [ending[0], {"type": "turn_end", "message": message}, ending[1] | {"messages": [message]}, ending[2]]
 
 
+class Codex(synthetic.Codex):
+    """It loads no hook, so it asks by its own approval request."""
+
+    def __init__(self):
+        super().__init__()
+        self.answers = queue.SimpleQueue()
+        self.resumed = None
+        self.turns = 0
+
+    def receive(self, frame):
+        if "method" not in frame:
+            self.answers.put(frame)
+        elif frame["method"] == "thread/resume":
+            self.resumed = self.session = frame["params"]["threadId"]
+            if refuses(self.resumed):
+                return [{"id": frame["id"], "error": {"code": -32600, "message": "no such session"}}], None, False
+            frame = frame | {"method": "thread/start"}
+        return super().receive(frame)
+
+    def strange_request(self):
+        return self.note("from/the_future") | {"id": 0}
+
+    def permission(self, kinds):
+        return self.note("item/commandExecution/requestApproval", itemId="tool_1", command="make") | {"id": 1}
+
+    def meaning(self, answer):
+        if "error" in answer:
+            return "error"
+        return {"accept": "allow_once", "decline": "reject_once"}[answer["result"]["decision"]]
+
+    def subagent(self):
+        child, turn = {"threadId": "another", "turnId": "theirs"}, {"id": "theirs", "status": "completed"}
+        return [
+            self.note("turn/started", **child, turn=turn | {"status": "inProgress"}),
+            self.note("item/agentMessage/delta", **child, itemId="msg_1", delta="child"),
+            self.note("turn/completed", **child, turn=turn),
+        ]
+
+    def retry(self):
+        error = {"message": "Reconnecting... 1/3", "codexErrorInfo": "serverOverloaded"}
+        return [self.note("error", error=error, willRetry=True)]
+
+    def failed(self, ending, words):
+        ending[-1]["params"]["turn"] |= {"status": "failed", "error": {"message": words}}
+        return [self.note("error", error={"message": words}, willRetry=False), *ending]
+
+    def counted(self, ending):
+        """The thread's totals run on from turn to turn, and each is reported twice."""
+        self.turns += 1
+        total = {"inputTokens": 100 * self.turns, "outputTokens": 10 * self.turns}
+        report = {"total": total, "last": {"inputTokens": 100, "outputTokens": 10}}
+        return [self.note("thread/tokenUsage/updated", tokenUsage=report)] * 2 + ending
+
+
 def dialect_for(argv):
+    if "app-server" in argv:
+        return Codex()
     if "rpc" in argv:
         return Pi()
     return Claude() if any("stream-json" in arg for arg in argv) else Acp()

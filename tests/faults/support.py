@@ -14,6 +14,7 @@ WIRES = {
     "claude": lambda path: Agent.at("claude", path),
     "acp": lambda path: Agent.acp("unruly", path),
     "pi": lambda path: Agent.at("pi", path),
+    "codex": lambda path: Agent.at("codex", path),
 }
 # The wires take turns at the event loops, so that a test meets each of both without running on every pair.
 PAIRS = list(zip(WIRES, itertools.cycle(["asyncio", "trio"])))

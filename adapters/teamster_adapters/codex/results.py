@@ -55,5 +55,6 @@ def spent(report: Frame, before: Frame | None) -> Usage | None:
     input, output, read, written = counts
     if not any(counts):
         return None
-    tells_writes = count(report, "total", "cacheWriteInputTokens") is not None
-    return Usage(max(input - read - written, 0), output, read, written if tells_writes else None)
+    tells_reads, tells_writes = (count(report, "total", name) is not None for name in _COUNTS[2:])
+    uncached = max(input - read - written, 0)
+    return Usage(uncached, output, read if tells_reads else None, written if tells_writes else None)
