@@ -1,6 +1,6 @@
 """The lines of the Markdown table."""
 
-COLUMNS = ("teamster", "claude-agent-sdk", "agent-client-protocol", "bare loop")
+COLUMNS = ("teamster", "claude-agent-sdk", "agent-client-protocol", "openai-codex", "bare loop")
 
 
 def _cells(*cells):

@@ -15,7 +15,7 @@ def test_a_row_is_measured_on_each_wire():
     output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
     lines = [line.split("|") for line in output.splitlines() if "Whole script" in line]
     assert [cells[2].strip() for cells in lines] == ["Claude", "ACP"]
-    assert all(float(cells[3]) > 0 and float(cells[6]) > 0 for cells in lines)
+    assert all(float(cells[3]) > 0 and float(cells[7]) > 0 for cells in lines)
 
 
 @pytest.mark.parametrize(

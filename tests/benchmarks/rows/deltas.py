@@ -18,5 +18,12 @@ def report(bench):
         at = bench.run("deltas", client, count)
         return {"cpu": (at["after"].cpu - at["before"].cpu) / count * 1e6}
 
-    limits = {"Claude": "1/3", "ACP": "1/7"}
-    return against_peer(f"CPU per text delta, {count:,} deltas (µs)", bench.medians(measure)["cpu"], limits)
+    from tests.benchmarks.harness import Client  # only here, since the measured process imports this module too
+
+    clients = [*bench.clients, Client("ours", "Codex", "teamster")]
+    if any(client.is_peer for client in clients):
+        clients.append(Client("codex_sdk", "Codex", "openai-codex"))
+    limits = {"Claude": "1/3", "ACP": "1/7", "Codex": "1/10"}
+    return against_peer(
+        f"CPU per text delta, {count:,} deltas (µs)", bench.medians(measure, clients=clients)["cpu"], limits
+    )
