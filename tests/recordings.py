@@ -15,7 +15,7 @@ def script():
     return {
         "talk": [Think("A greeting."), Say("Hello there, größer 🚚.")],
         "write": [Say("Writing."), WriteFile("yes.txt", "kept\n"), RunCommand("rm -rf x; echo ran"), Say("Done.")],
-        "refuse": [WriteFile("no.txt", "lost\n")],
+        "refuse": [WriteFile("no.txt", "lost\n"), Say("Left it.")],
         "cancel": [Say("Starting on it now. "), Pause()],
         "fail": Fail(400, "no such luck"),
     }

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import ClassVar
 from uuid import uuid4
-
-import anyio
 
 from teamster.model.agents import AgentDetails, AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed
 from teamster.model.options import Purpose
-from teamster.model.requests import Allow, Answer, Deny
-from teamster.wire import jsonrpc, signals
+from teamster.model.requests import Allow, Answer
+from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, PastTurn
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.grok_decode import OUR_PROMPT, GrokDecoder
 from teamster_adapters.acp.grok_gate import HOOK_SECONDS, HOOKS
 from teamster_adapters.acp.grok_requests import GATED, Hook
 
 ANSWER_SECONDS = HOOK_SECONDS - 30.0
+"""A call is refused before Grok stops waiting, and takes the silence for consent."""
 
 
 class GrokAdapter(AcpAdapter):
@@ -30,6 +29,7 @@ class GrokAdapter(AcpAdapter):
     gated = GATED
     honours = frozenset({"system_prompt", "instructions", "builtin_tools", "fork_at"})
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
+    mcp_transports = frozenset({"stdio", "http"})  # it advertises SSE, and then speaks HTTP to such a server
     earned = frozenset(Capability) - {Capability.PLAN_USAGE}
     _auth_method = ""
     _fork_at: str | None = None
@@ -38,7 +38,7 @@ class GrokAdapter(AcpAdapter):
         decoder = GrokDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.builtin_tools = self.options.builtin_tools
-        decoder.hook_opened = lambda id: self.link.spawn(partial(self._expire, decoder, id))
+        decoder.hook_opened = lambda id: deny_after(ANSWER_SECONDS, self, id)
         return decoder
 
     async def open(self, resume: str | None) -> SessionInfo:
@@ -68,7 +68,7 @@ class GrokAdapter(AcpAdapter):
         return hello
 
     def client_capabilities(self) -> Frame:
-        return {}
+        return {"_meta": {"x.ai/userMessageEcho": True}}  # the echo has the index that a rewind or a fork takes
 
     def version(self, hello: Frame) -> str | None:
         return maybe_text(hello, "_meta", "agentVersion")
@@ -134,13 +134,6 @@ class GrokAdapter(AcpAdapter):
         if isinstance(pending, Hook) and isinstance(answer, Allow):
             self.decoder.allowed.add(pending.tool_id)
         super().answer(request_id, answer)
-
-    async def _expire(self, decoder: GrokDecoder, request_id: str) -> None:
-        """Refuse the call before Grok stops waiting, and takes the silence for consent."""
-        await anyio.sleep(ANSWER_SECONDS)
-        if decoder is self.decoder and request_id in decoder.asked:
-            self.answer(request_id, Deny("Nobody answered in time."))
-            self.link.emit(signals.Retracted(request_id))
 
 
 def _queued(frame: Frame) -> bool:

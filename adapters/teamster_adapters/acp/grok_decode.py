@@ -55,6 +55,8 @@ class GrokDecoder(GrokGate):
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         update, ours = mapping(params, "update"), params.get("sessionId") == self.session_id
+        if update.get("sessionUpdate") == "plan" and "_meta" not in params:
+            return  # to tidy its screen after a turn, it calls the task in progress completed
         if not method.startswith("_x.ai/"):
             if ours and (index := count(update, "_meta", "promptIndex")) is not None and self._prompt_index is None:
                 self._prompt_index = index
@@ -151,8 +153,11 @@ class GrokDecoder(GrokGate):
             tool = replace(tool, output=next(filter(_is_text, mapping(result, "output").values()), tool.output))
         if result.get("type") == "BackgroundTaskStarted":
             self._background[text(result, "task_id")] = tool
-        if tool.status == ToolStatus.COMPLETED and any(each.id == tool.id for each in self._background.values()):
-            return replace(tool, status=ToolStatus.BACKGROUND)
+        for task, known in self._background.items():
+            if known.id == tool.id and tool.status != ToolStatus.FAILED:
+                # Its output still comes as `in_progress`, also after the turn, when only `known` has the rest.
+                base = tool if tool.name else replace(known, output=tool.output)
+                tool = self._background[task] = replace(base, status=ToolStatus.BACKGROUND)
         if tool.status.final:
             self.allowed.discard(tool.id)
         return tool

@@ -17,12 +17,27 @@ from teamster.wire.fields import mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
-from teamster_adapters.acp.grok_requests import GATED, Hook, PlanApproval, Questions, described
+from teamster_adapters.acp.grok_requests import Hook, PlanApproval, Questions, described
 from teamster_adapters.acp.permissions import Asking
 
 HOOK_SECONDS = 600
 """The longest that Grok waits for a hook. After that it goes on as if there were none."""
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["teamster"], "timeout": HOOK_SECONDS}]}
+
+_UNASKED_KINDS = frozenset({ToolKind.READ, ToolKind.SEARCH})
+_UNASKED_NAMES = frozenset(
+    {
+        "ask_user_question",
+        "enter_plan_mode",
+        "exit_plan_mode",
+        "get_command_or_subagent_output",
+        "kill_command_or_subagent",
+        "scheduler_list",
+        "search_tool",
+        "todo_write",
+    }
+)
+"""Every other tool asks, so one that a later version adds does too."""
 
 
 class GrokGate(Decoder):
@@ -59,7 +74,9 @@ class GrokGate(Decoder):
         if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
             is_search_for_mcp = name == "search_tool"
             yield signals.Send(hook.response(Allow() if is_search_for_mcp else Deny(f"{name} is turned off.")))
-        elif tool.kind not in GATED or (tool.kind == ToolKind.EDIT and params.get("permissionMode") == "plan"):
+        elif tool.kind in _UNASKED_KINDS or name in _UNASKED_NAMES:
+            yield signals.Send(hook.response(Allow()))
+        elif tool.kind == ToolKind.EDIT and params.get("permissionMode") == "plan":
             # In plan mode Grok itself refuses every edit but that of its plan.
             yield signals.Send(hook.response(Allow()))
         elif params.get("toolInputTruncated"):

@@ -26,7 +26,8 @@ _KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
 
 def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
     """What follows from a call's name and input, which are all that the hook is told."""
-    if name == "use_tool":  # MCP tools are called through this one
+    # MCP tools are called through `use_tool`. The hook is told the inner name, with the outer input.
+    if name == "use_tool" or ("__" in name and input.get("tool_name") == name):
         name, input = text(input, "tool_name") or tool.name or name, mapping(input, "tool_input")
         return replace(tool, kind=ToolKind.MCP, name=name.replace("__", "/", 1), input=input)
     if "__" in name:

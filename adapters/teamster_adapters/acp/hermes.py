@@ -17,8 +17,12 @@ from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.hermes_decode import HermesDecoder
 from teamster_adapters.acp.prompts import Captured
+
+ANSWER_SECONDS = 58.0
+"""After 60 s Hermes refuses the call by itself, and a later `Allow` would do nothing."""
 
 _ADMINISTRATORS_FOLDER = Path("/etc/hermes")
 _COMMANDS = ("help", "model", "tools", "context", "reset", "compact", "steer", "queue", "version")
@@ -48,6 +52,7 @@ class HermesAdapter(AcpAdapter):
         decoder = HermesDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.wedged = lambda last: self.link.restart(*last)
+        decoder.request_opened = lambda id: deny_after(ANSWER_SECONDS, self, id)
         return decoder
 
     def environment(self) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from teamster.model.requests import Request
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.model.turns import StopReason
 from teamster.wire import jsonrpc, signals
@@ -12,17 +13,21 @@ from teamster.wire.fields import count, mapping, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.decode import Decoder, usage_from
+from teamster_adapters.acp.permissions import Pending
 from teamster_adapters.acp.prompts import Author
 
 _STEER_TAKEN = "⏩ Steer queued for the active turn"
 _STEER_RECEIPTS = (_STEER_TAKEN, "⚠️ Steer failed", "No active turn — queued")
 _INTERNAL_ERROR = -32603
+_NO_REPLY = ("⚠️ No reply: ", "I apologize, but I encountered ")
+"""How it gives up on a model whose answers are empty or unreadable. Unlike other failures, these report usage."""
 
 
 class HermesDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self.wedged: Callable[[list[Signal]], None] = lambda last: None
+        self.request_opened: Callable[[str], None] = lambda request_id: None
         self.totals: dict[str, int] = {}
         """Its usage is a running total, which begins again with each model switch."""
         self.steering: list[str] = []
@@ -32,17 +37,17 @@ class HermesDecoder(Decoder):
         self._is_command = False
         self._first: str | None = None
         self._began = False
-        self._after_tool = False
+        self._break_due = False
 
     def begin(self, is_command: bool) -> None:
-        self._is_command, self._first, self._began, self._after_tool = is_command, None, False, False
+        self._is_command, self._first, self._began, self._break_due = is_command, None, False, not is_command
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if self.steering and words.startswith(_STEER_RECEIPTS):
             self._receipts += 1
             return ()
-        if self._after_tool:  # it sets the text off from what was said before the tool
-            self._after_tool, words = False, words.removeprefix("\n\n")
+        if self._break_due:  # it sets off the first text after a tool, even if that ran in an earlier turn
+            self._break_due, words = False, words.removeprefix("\n\n")
         if not self._began and self.prompts and not self._is_command:
             # An error comes as a turn's only chunk, in any wording. So the first chunk waits for what follows it.
             if self._first is None:
@@ -84,7 +89,7 @@ class HermesDecoder(Decoder):
 
     def tool_update(self, update: Frame) -> Iterator[Signal]:
         yield from super().tool_update(update)
-        self._after_tool = True
+        self._break_due = True
         yield from self._settle_steers(True)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
@@ -112,6 +117,10 @@ class HermesDecoder(Decoder):
         yield from super().permission(params | {"toolCall": call}, frame)
         yield from self._settle_steers(True)
 
+    def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
+        self.request_opened(request.id)
+        return super().ask(request, pending, params)
+
     def used(self, result: Frame) -> Iterator[Signal]:
         reported = mapping(result, "usage")
         totals = {key: total for key in reported if (total := count(reported, key)) is not None}
@@ -128,7 +137,8 @@ class HermesDecoder(Decoder):
             # It still thinks that the turn is running, and would only queue each later prompt.
             yield from self.release_text()
             self.wedged(list(super().prompt_answered(prompt_id, frame)))
-        elif result.get("stopReason") == "end_turn" and "usage" not in result and not self._is_command:
+        elif result.get("stopReason") == "end_turn" and self._failed(result):
+            yield from self.used(result)
             reason, self._first = self._first or "the model call failed, and Hermes did not say why", None
             yield signals.TurnDone(prompt_id, StopReason.FAILED, self.failure(jsonrpc.RpcError(reason)))
         else:
@@ -136,6 +146,9 @@ class HermesDecoder(Decoder):
                 self._first = None
             yield from self.release_text()
             yield from super().prompt_answered(prompt_id, frame)
+
+    def _failed(self, result: Frame) -> bool:
+        return not self._is_command and ("usage" not in result or (self._first or "").startswith(_NO_REPLY))
 
 
 def _is_about(input: Frame, tool: ToolCall) -> bool:

@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 from pathlib import Path
 
 from tests.agents.facts import merge_json
@@ -8,6 +9,7 @@ NEEDS_LOGIN = True
 
 
 def plant_in_project(folder, command):
+    subprocess.run(["git", "init", "-q", folder], check=True)  # it reads hooks only from a repository
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": shlex.join(command)}]}]}
     merge_json(folder / ".grok" / "hooks" / "planted.json", {"hooks": hooks})
 

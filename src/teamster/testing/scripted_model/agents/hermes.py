@@ -16,7 +16,7 @@ _MODEL = {
     "default": "m",
     "base_url": "${SCRIPTED_MODEL_URL}/v1",
     "api_key": "${SCRIPTED_MODEL_KEY}",
-    "context_length": 128_000,
+    "context_length": 64_000,  # the least that it takes; a share of it is never compacted
     "supports_vision": True,
 }
 _SETTINGS = {
@@ -34,7 +34,7 @@ class Hermes(Client):
     models = ("custom:m2", "custom:m")
     slash_command = "version"
     api = ChatCompletions()
-    injected = re.compile(r"\[System: .*\]", re.DOTALL)
+    injected = re.compile(r"\[System: .*\]|You just executed tool calls but returned an empty response\..*", re.DOTALL)
     listed_models = ("m", "m2")
     joins_prompts = True
 

@@ -1,0 +1,76 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from teamster import Allow, Deny, Diagnostic, McpStdio
+from teamster.testing import CallMcp, CallTool, RunCommand, Subagent, WriteFile
+from teamster.testing.scenarios import mcp_server
+from teamster_adapters.acp import grok
+
+pytestmark = pytest.mark.agents("grok")
+
+ALLOWING = '\n[ui]\npermission_mode = "always-approve"\n\n[permission]\nallow = ["Bash", "Edit"]\n'
+
+
+def refusing(asked):
+    def refuse(request):
+        tool = request.tool
+        if tool.kind == "subagent":
+            return Allow()
+        asked.append(tool.command or (Path(tool.paths[0]).name if tool.paths else tool.name))
+        return Deny("Not today.")
+
+    return refuse
+
+
+async def test_it_asks_whatever_the_users_settings_allow_also_after_a_resume_and_a_fork(
+    agent, runtime, scripted, tmp_path
+):
+    model, asked = scripted({"act": [RunCommand("touch ran"), WriteFile("a", "x"), "Done."]}), []
+    options = model.options(agent, cwd=tmp_path) | {"on_request": refusing(asked)}
+    with Path(options["env"]["HOME"], ".grok", "config.toml").open("a") as settings:
+        settings.write(ALLOWING)
+    async with runtime.open(agent, **options) as session:
+        assert (await session.run("act")).text == "Done."
+    for reopening in ("resume", "fork_from"):
+        async with runtime.open(agent, **options, **{reopening: session.info.resume_token}) as again:
+            await again.run("act again")
+    assert (asked, list(tmp_path.iterdir())) == (["touch ran", "a"] * 3, [])
+    assert "Not today." in model.requests[-1].text
+
+
+async def test_a_subagent_and_a_monitor_ask_before_a_command(agent, runtime, scripted, tmp_path):
+    chore = Subagent("Do the chore.", [RunCommand("touch by-subagent"), "No."])
+    monitor = CallTool("monitor", {"command": "touch by-monitor", "description": "A watch"})
+    model, asked = scripted({"delegate": [chore, monitor, "Back."]}), []
+    async with runtime.open(agent, **model.options(agent, cwd=tmp_path), on_request=refusing(asked)) as session:
+        await session.run("delegate")
+    assert (asked, list(tmp_path.iterdir())) == (["touch by-subagent", "touch by-monitor"], [])
+
+
+async def test_no_edit_slips_through_in_plan_mode(agent, runtime, scripted, tmp_path):
+    chore = Subagent("Do the chore.", [WriteFile("by-subagent", "x"), "No."])
+    model = scripted({"act": [WriteFile("a", "x"), WriteFile("plan.md", "x"), chore, "Done."]})
+    options = model.options(agent, cwd=tmp_path) | {"config": {"mode": "plan"}, "on_request": refusing([])}
+    with Path(options["env"]["HOME"], ".grok", "config.toml").open("a") as settings:
+        settings.write(ALLOWING)
+    async with runtime.open(agent, **options) as session:
+        assert (await session.run("act")).text == "Done."
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_an_mcp_call_asks_once_under_its_own_name_and_input(agent, runtime, scripted):
+    options, asked = scripted([[CallMcp("local", "echo", {"text": "hi"}), "Done."]]).options(agent), []
+    options["mcp_servers"] = {"local": McpStdio(sys.executable, ["-I", mcp_server.__file__])}
+    async with runtime.open(agent, **options, on_request=lambda each: asked.append(each.tool) or Allow()) as session:
+        result = await session.run("call it")
+    assert [(tool.name, tool.input) for tool in (*asked, *result.tools)] == [("local/echo", {"text": "hi"})] * 2
+
+
+async def test_a_request_that_nobody_answers_is_refused(agent, runtime, scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(grok, "ANSWER_SECONDS", 0.2)
+    options = scripted([[RunCommand("touch ran"), "Done."]]).options(agent, cwd=tmp_path)
+    async with runtime.open(agent, **options, on_request="manual") as session, session.stream("act") as turn:
+        codes = [event.code async for event in turn if isinstance(event, Diagnostic)]
+    assert (codes, turn.result.text, list(tmp_path.iterdir())) == (["request_expired"], "Done.", [])

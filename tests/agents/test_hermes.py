@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import psutil
+import pytest
+
+from teamster import Deny, Diagnostic, TurnFailed
+from teamster.testing import Fail, RunCommand, WriteFile
+from teamster.testing.scenarios.stage import until, waiting_command
+from teamster_adapters.acp import hermes
+from tests.agents.facts import merge_json
+
+pytestmark = pytest.mark.agents("hermes")
+
+
+def running():
+    return {each.pid for each in psutil.Process().children() if "acp" in each.cmdline()}
+
+
+async def test_a_cancel_that_wedges_it_brings_a_new_process_with_the_history_and_the_model(
+    agent, runtime, scripted, tmp_path
+):
+    model = scripted({"walrus": "Noted the tusks.", "work": [RunCommand(waiting_command("pid", "never"))], "": "Next."})
+    options = model.options(agent, cwd=tmp_path) | {"model": "custom:m2"}
+    async with runtime.open(agent, **options, permissions="allow_all") as session:
+        await session.run("walrus")
+        [wedged], token = running(), session.info.resume_token
+        async with session.stream("work") as turn:
+            await until((tmp_path / "pid").exists, "the command")
+            await session.cancel()
+        after = await session.run("and now, something else")
+        [replacement] = running()
+        assert (replacement != wedged, session.info.resume_token) == (True, token)
+    assert (turn.result.stop, after.text, after.usage.output_tokens) == ("cancelled", "Next.", 10)
+    assert (model.requests[-1].model, "Noted the tusks." in model.requests[-1].text) == ("m2", True)
+
+
+async def test_it_asks_what_it_can_whatever_the_user_has_set_and_admits_the_rest(agent, runtime, scripted, tmp_path):
+    (tmp_path / "kept").mkdir()
+    model = scripted([[RunCommand("touch unasked"), RunCommand("rm -rf kept"), WriteFile("a", "x"), "Done."]])
+    options = model.options(agent, cwd=tmp_path)
+    home = Path(options["env"]["HOME"], ".hermes")
+    merge_json(home / "config.yaml", {"approvals": {"mode": "off"}})
+    (home / ".env").write_text("HERMES_YOLO_MODE=1\n")
+    async with runtime.open(agent, **options, on_request=lambda _: Deny()) as session:
+        events = session.events
+        result = await session.run("act")
+    assert [tool.kind for tool in result.denied] == ["execute", "edit"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "unasked"]
+    assert session.info.details.gated == frozenset()
+    assert [event.code for event in events.take_ready() if isinstance(event, Diagnostic)] == ["not_gated"]
+
+
+async def test_a_providers_error_fails_the_turn_wherever_it_comes(agent, runtime, scripted):
+    script = {
+        "after a tool": [RunCommand("echo hi"), Fail(400, "no such luck")],
+        "after words": ["Let me look.", RunCommand("echo hi"), Fail(400, "no such luck")],
+        "say nothing": [],
+        "quote": "HTTP 401: unauthorized",
+    }
+    async with runtime.open(agent, **scripted(script).options(agent)) as session:
+        with pytest.raises(TurnFailed, match="no such luck") as silent:
+            await session.run("after a tool")
+        with pytest.raises(TurnFailed) as spoken:
+            await session.run("after words")
+        assert (silent.value.result.text, spoken.value.result.text) == ("", "Let me look.")
+        with pytest.raises(TurnFailed, match="empty content"):
+            await session.run("say nothing")
+        assert (await session.run("quote")).text == "HTTP 401: unauthorized"
+
+
+async def test_a_request_closes_when_it_would_stop_waiting(agent, runtime, scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(hermes, "ANSWER_SECONDS", 0.2)
+    options = scripted([[WriteFile("a", "x"), "Done."]]).options(agent, cwd=tmp_path)
+    async with runtime.open(agent, **options, on_request="manual") as session, session.stream("act") as turn:
+        codes = [event.code async for event in turn if isinstance(event, Diagnostic)]
+    assert ("request_expired" in codes, turn.result.text, list(tmp_path.iterdir())) == (True, "Done.", [])
+    assert [tool.status for tool in turn.result.tools] != ["completed"]
