@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, write_settings
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -14,20 +14,22 @@ from teamster.testing.steps import CallTool, Say
 
 class Copilot(Client):
     id = "copilot"
-    models = ("scripted-large", "scripted-small")
+    models = ("local/scripted-large", "local/scripted-small")
     slash_command = "usage"
     api = ChatCompletions()
-    injected = re.compile(r"<(current_datetime|reminder|system_reminder|system_notification)>.*?</\1>\s*", re.DOTALL)
+    injected = re.compile(
+        r"<(current_datetime|reminder|system_reminder|system_notification|tools_changed_notice)>.*?</\1>\s*", re.DOTALL
+    )
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
         if setup.key is None:  # with a provider of the user's own it needs no login
             return {}
-        return {
-            "COPILOT_OFFLINE": "true",
-            "COPILOT_PROVIDER_BASE_URL": f"{setup.url}/v1",
-            "COPILOT_PROVIDER_API_KEY": setup.key,
-            "COPILOT_MODEL": self.models[1],
-        }
+        # Only a file of providers makes it list models. The home is shared, so each address has a file of its own.
+        providers = setup.home / "tmp" / f"providers-{setup.url.rpartition('/')[2]}.json"
+        provider = {"name": "local", "type": "openai", "baseUrl": f"{setup.url}/v1", "apiKey": setup.key}
+        models = [{"id": model.removeprefix("local/"), "provider": "local"} for model in self.models]
+        write_settings(providers, {"providers": [provider], "models": models})
+        return {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDERS_CONFIG": str(providers), "COPILOT_MODEL": self.models[1]}
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -37,6 +39,9 @@ class Copilot(Client):
                 return [CallTool("create", {"path": path, "file_text": content})]
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"{server}-{tool}", input)]
+            case steps.Subagent(prompt, background=False):
+                task = {"agent_type": "general-purpose", "name": "chore", "description": "A chore", "prompt": prompt}
+                return [CallTool("task", task)]
         return None
 
     def side_answer(self, conversation: Conversation) -> str | None:

@@ -1,0 +1,163 @@
+"""Copilot's tool calls, and which of those that the hook reports become requests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.wire import signals
+from teamster.wire.fields import mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal
+from teamster_adapters.acp.copilot_hook import CALLED
+from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.permissions import Asking
+
+GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
+"""The hook sees every call. These are the ones that it passes on as requests."""
+
+_NAMES = {
+    ToolKind.READ: ("view",),
+    ToolKind.SEARCH: ("grep", "rg", "glob"),
+    ToolKind.EDIT: ("create", "edit", "apply_patch", "str_replace_editor"),
+    ToolKind.EXECUTE: ("bash", "powershell", "write_bash", "write_powershell"),
+    ToolKind.FETCH: ("web_fetch", "web_search"),
+    ToolKind.SUBAGENT: ("task",),
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
+_UNASKED = (ToolKind.READ, ToolKind.SEARCH, ToolKind.SUBAGENT)
+# They touch only the session's own state. Any other tool of no known kind is asked about.
+_HARMLESS = re.compile(r"(read|stop|list)_(bash|powershell)|(read|write)_agent|list_agents|report_intent|sql|skill")
+_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
+_EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class HookCall:
+    """A run of the hook that waits. It can only deny the call or leave it to Copilot's own checks."""
+
+    wire_id: Any
+    tool_id: str = ""
+
+    def response(self, answer: Answer) -> Frame:
+        if isinstance(answer, Allow):
+            return {}
+        reason = answer.message if isinstance(answer, Deny) else ""
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason or "The user refused."}
+
+
+class CopilotGate(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.builtin_tools: frozenset[ToolKind] | None = None
+        self.reply: Callable[[str, Frame], None] = lambda hook_id, verdict: None
+        self.hook_parked: Callable[[str], None] = lambda hook_id: None
+        self.allowed: set[str] = set()
+        """The calls allowed at the hook, about which Copilot may go on to ask by itself."""
+        self.started: dict[str, Frame] = {}
+        """The `tool.execution_start` of each open call, which has the names that ACP's updates lack."""
+        self.parents: dict[str, str] = {}
+        """For each call of a subagent, the call that started that subagent."""
+        self._unhooked: list[str] = []
+        self._parked: dict[str, Frame] = {}
+        """The hook is not told a call's id, and comes by another way, so it may have to wait for its call."""
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        start = self.started.get(tool.id)
+        if server := text(start, "mcpServerName"):
+            tool = replace(tool, kind=ToolKind.MCP, name=f"{server}/{text(start, 'mcpToolName')}")
+        elif name := text(start, "toolName"):
+            tool = _described(tool, name, (start or {}).get("arguments"))
+        if tool.status.final and not mappings(update, "content"):
+            output = maybe_text(update, "rawOutput", "content") or maybe_text(update, "rawOutput", "message")
+            tool = replace(tool, output=output or tool.output)
+        if tool.kind == ToolKind.EXECUTE and tool.output:
+            tool = replace(tool, output=_EXIT_NOTE.sub("", tool.output))
+        return tool
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        id = text(update, "toolCallId")
+        for signal in super().tool_update(update):
+            yield replace(signal, parent=self.parents.get(id)) if isinstance(signal, signals.ToolSeen) else signal
+        if id not in self.tools:
+            self.started.pop(id, None)
+            self.parents.pop(id, None)
+            self.allowed.discard(id)
+        elif update.get("sessionUpdate") == "tool_call":
+            self._unhooked = [each for each in self._unhooked if each in self.tools] + [id]
+            for hook_id in list(self._parked):
+                yield from self._pair(hook_id)
+
+    def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        if method != CALLED:
+            yield from super().request(method, params, frame)
+            return
+        hook_id = text(frame, "id")
+        self._parked[hook_id] = params
+        yield from self._pair(hook_id)
+        if hook_id in self._parked:
+            self.hook_parked(hook_id)
+
+    def _pair(self, hook_id: str) -> Iterator[Signal]:
+        params = self._parked[hook_id]
+        for id in self._unhooked:
+            start = self.started.get(id, {})
+            same = (start.get("toolName"), start.get("arguments")) == (params.get("toolName"), params.get("toolArgs"))
+            if same and id in self.tools:
+                self._unhooked.remove(id)
+                del self._parked[hook_id]
+                yield from self._judge(HookCall(hook_id, id), self.tools[id], text(params, "toolName"))
+                return
+
+    def unpaired(self, hook_id: str) -> Iterator[Signal]:
+        """No call like it was shown, as when a hook of the user's has changed its input. It is judged by itself."""
+        if (params := self._parked.pop(hook_id, None)) is not None:
+            name, input = text(params, "toolName"), params.get("toolArgs")
+            tool = _described(ToolCall(hook_id, title=name, input=mapping(input)), name, input)
+            if "-" in name:  # server-tool
+                tool = replace(tool, kind=ToolKind.MCP, name=name.replace("-", "/", 1))
+            yield from self._judge(HookCall(hook_id), tool, name)
+
+    def _judge(self, call: HookCall, tool: ToolCall, name: str) -> Iterator[Signal]:
+        if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
+            self.reply(call.wire_id, call.response(Deny(f"{name} is turned off.")))
+        elif tool.kind in _UNASKED or (tool.kind != ToolKind.MCP and _HARMLESS.fullmatch(name)):
+            self.reply(call.wire_id, call.response(Allow()))
+        else:
+            request = PermissionRequest(next(self.request_ids), tool)
+            self.asked[request.id] = call
+            yield from self.release_text()
+            yield signals.Asked(request, self.parents.get(tool.id))
+
+    def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        hook_id = text(params, "requestId") if method == "$/cancel_request" else ""
+        self._parked.pop(hook_id, None)
+        for signal in super().notification(method, params, frame):
+            if not (hook_id.startswith("hook") and isinstance(signal, signals.Send)):  # that hook has hung up
+                yield signal
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        call = mapping(params, "toolCall")
+        id = text(call, "toolCallId")
+        if id in self.allowed:
+            yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
+            return
+        if id in self.tools:  # the request's input is not the tool's own
+            params = params | {"toolCall": call | {"rawInput": None}}
+        for signal in super().permission(params, frame):
+            yield replace(signal, parent=self.parents.get(id)) if isinstance(signal, signals.Asked) else signal
+
+
+def _described(tool: ToolCall, name: str, input: Any) -> ToolCall:
+    kind = _KINDS.get(name, ToolKind.OTHER)
+    if name == "apply_patch":
+        patch = text(input) or text(input, "input") or text(input, "patch")
+        tool = replace(tool, input=tool.input or {"patch": patch}, paths=tuple(_PATCHED.findall(patch)) or tool.paths)
+    elif path := text(input, "path"):
+        tool = replace(tool, paths=tool.paths or (path,))
+    command = (maybe_text(input, "command") or maybe_text(input, "input")) if kind == ToolKind.EXECUTE else None
+    return replace(tool, kind=kind, name=name, command=command)
