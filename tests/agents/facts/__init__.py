@@ -1,6 +1,7 @@
 """For each pinned agent, a module of what only the tests need to know about it.
 
 NEEDS_LOGIN               whether it refuses to open when it has no credential
+REWRITES                  the settings files that it changes by itself, if any, which its page must name
 plant_in_project(folder, command)   writes the project settings by which a repository would start `command`
 plant_user_server(env, command)     adds an MCP server that runs `command` to the user's settings in that scratch home
 """

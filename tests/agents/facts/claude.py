@@ -4,6 +4,7 @@ from pathlib import Path
 from tests.agents.facts import merge_json
 
 NEEDS_LOGIN = True
+REWRITES = (".claude.json",)
 
 
 def plant_in_project(folder, command):
