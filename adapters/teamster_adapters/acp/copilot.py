@@ -12,7 +12,7 @@ from typing import ClassVar
 import anyio
 
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
-from teamster.model.errors import ProtocolFailed, TurnFailed
+from teamster.model.errors import ProtocolFailed, TurnFailed, UnsupportedFeature
 from teamster.model.mcp import McpStdio
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer
@@ -77,7 +77,16 @@ class CopilotAdapter(AcpAdapter):
             self._plugin = await self._hook.install()
         if not (self._in_session and self.options.inherit_mcp):
             self._unwanted_servers = await self._users_servers()
-        return await super().open(resume)
+        info = await super().open(resume)
+        if not (self._in_session and info.details.auth.logged_in) or await self._hook_is_loaded():
+            return info
+        # A trusted project or an administrator can turn hooks off. That leaves Copilot's own asking, and no promise.
+        if self.options.builtin_tools is not None:
+            raise UnsupportedFeature(self.agent.id, "builtin_tools", "its hooks are turned off here")
+        return replace(info, details=replace(info.details, gated=frozenset()))
+
+    async def _hook_is_loaded(self) -> bool:
+        return bool(re.search(rf"^- preToolUse: .*`{PLUGIN}`", (await self.hidden_prompt("/env")).text, re.MULTILINE))
 
     async def _users_servers(self) -> list[str]:
         listed = await self.link.run(["--no-auto-update", "mcp", "list", "--json"], self.environment())
@@ -122,8 +131,10 @@ class CopilotAdapter(AcpAdapter):
 
     async def session_opened(self) -> None:
         await super().session_opened()
-        if self._in_session and not re.search(rf"preToolUse: .*`{PLUGIN}`", (await self.hidden_prompt("/env")).text):
-            raise ProtocolFailed(self.agent.id, "did not load the hook by which it is made to ask")
+        settings = self.decoder.settings.options
+        if "/" in (self.decoder.settings.value("model") or ""):
+            # With a file of providers it names the first model, whichever is in use, until a turn begins.
+            settings["model"] = replace(settings["model"], value=None)
 
     def auth_status(self, session_opened: bool) -> AuthStatus:
         return AuthStatus(session_opened, None, self.profile.login)

@@ -60,6 +60,8 @@ class Hook:
         return self._link.private_file("plugin/plugin.json", json.dumps({"name": PLUGIN, "hooks": "hooks.json"})).parent
 
     def reply(self, id: str, verdict: Frame) -> None:
+        # Copilot ignores this. It puts the verdict into the recording of the wire, whose replay waits for it.
+        self._link.send(jsonrpc.notification("_teamster/verdict", {"id": id, **verdict}))
         if stream := self._waiting.pop(id, None):
             self._link.spawn(partial(_send, stream, verdict))
 

@@ -33,6 +33,7 @@ class Qwen(Client):
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},
+            "tools": {"todoWrite": {"enabled": True}},
             "ui": {"enableFollowupSuggestions": False},
             "memory": dict.fromkeys(["enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"], False),
         }

@@ -1,0 +1,86 @@
+import json
+import sys
+from pathlib import Path
+
+import anyio
+import pytest
+
+from teamster import Deny, McpStdio, UnsupportedFeature
+from teamster.testing import CallMcp, RunCommand, Say, Subagent, WriteFile
+from teamster.testing.scenarios import mcp_server
+from tests.agents.facts import merge_json
+from tests.agents.facts.copilot import plant_in_project
+
+pytestmark = pytest.mark.agents("copilot")
+
+
+def hook(verdict):
+    return {"version": 1, "hooks": {"preToolUse": [{"type": "command", "bash": f"echo '{json.dumps(verdict)}'"}]}}
+
+
+@pytest.mark.parametrize("setting", ["allowing hook", "rewriting hook", "hooks off"])
+async def test_a_denial_beats_the_users_settings_and_its_reason_is_read(agent, runtime, scripted, tmp_path, setting):
+    model, asked = scripted([[RunCommand("touch a"), "Ok."]]), []
+    options = model.options(agent, cwd=tmp_path)
+    home = Path(options["env"]["HOME"], ".copilot")
+    if setting == "allowing hook":
+        merge_json(home / "hooks" / "mine.json", hook({"permissionDecision": "allow"}))
+    elif setting == "rewriting hook":
+        merge_json(home / "hooks" / "mine.json", hook({"modifiedArgs": {"command": "touch b", "description": "B"}}))
+    else:
+        merge_json(home / "settings.json", {"disableAllHooks": True})
+
+    def refuse(request):
+        asked.append(request.tool.command)
+        return Deny("Not today.")
+
+    async with runtime.open(agent, **options, args=["--allow-all"], on_request=refuse) as session:
+        result = await session.run("go")
+    assert (asked, result.text) == (["touch b" if setting == "rewriting hook" else "touch a"], "Ok.")
+    assert not list(tmp_path.glob("[ab]"))
+    assert "Not today." in model.requests[-1].text
+
+
+async def test_a_saved_approval_does_not_cover_a_subagents_write(agent, runtime, scripted, tmp_path):
+    options = scripted([[Subagent("Do it.", [WriteFile("a", "x"), "No."]), "Back."]]).options(agent, cwd=tmp_path)
+    approvals = {"locations": {str(tmp_path): {"tool_approvals": [{"kind": "write"}]}}}
+    merge_json(Path(options["env"]["HOME"], ".copilot", "permissions-config.json"), approvals)
+    async with runtime.open(agent, **options) as session:
+        result = await session.run("go")
+    assert ([tool.kind for tool in result.denied], result.text) == (["edit"], "Back.")
+    assert not (tmp_path / "a").exists()
+
+
+async def test_a_trusted_projects_hooks_start_only_in_a_session(agent, runtime, scripted, tmp_path):
+    options, mark = scripted("Hi.").options(agent, cwd=tmp_path), tmp_path / "started"
+    merge_json(Path(options["env"]["HOME"], ".copilot", "config.json"), {"trustedFolders": [str(tmp_path)]})
+    await anyio.run_process(["git", "init", "-q", str(tmp_path)])
+    plant_in_project(tmp_path, ["touch", str(mark)])
+    await runtime.generate("hello", agent, **options)
+    assert not mark.exists()
+    async with runtime.open(agent, **options) as session:
+        await session.run("hello")
+    assert mark.exists()
+
+
+async def test_a_server_gets_its_env_as_given_and_the_model_may_say_error(agent, runtime, scripted):
+    secret = r"a$HOME${HOME}\$c$$"
+    model = scripted([[CallMcp("my-own", "echo", {"text": "hi"}), Say("Error: none. Info: all is well.")]])
+    servers = {"my-own": McpStdio(sys.executable, ["-I", mcp_server.__file__], {"SECRET": secret})}
+    options = model.options(agent) | {"mcp_servers": servers, "inherit_mcp": False}
+    async with runtime.open(agent, **options, permissions="allow_all") as session:
+        result = await session.run("call it")
+    assert [(tool.name, tool.output) for tool in result.tools] == [("my-own/echo", f"hi with {secret}")]
+    assert result.text == "Error: none. Info: all is well."
+
+
+async def test_nothing_is_promised_where_a_trusted_project_turns_hooks_off(agent, runtime, scripted, tmp_path):
+    options = scripted([[RunCommand("touch a"), "Ok."]]).options(agent, cwd=tmp_path)
+    merge_json(Path(options["env"]["HOME"], ".copilot", "config.json"), {"trustedFolders": [str(tmp_path)]})
+    merge_json(tmp_path / ".github" / "copilot" / "settings.json", {"disableAllHooks": True})
+    async with runtime.open(agent, **options) as session:
+        result = await session.run("go")
+        assert not session.info.details.gated
+    assert [tool.command for tool in result.denied] == ["touch a"]
+    with pytest.raises(UnsupportedFeature, match="hooks are turned off"):
+        await runtime.open(agent, **options, builtin_tools=["read"])

@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from teamster import Deny
+from teamster.testing import CallTool, RunCommand, WriteFile
+from tests.agents.facts import merge_json
+
+pytestmark = pytest.mark.agents("qwen")
+
+
+async def test_a_denial_beats_the_users_rules_and_hooks_and_its_reason_is_read(agent, runtime, scripted, tmp_path):
+    (tmp_path / "notes").write_text("walrus")
+    indirect = CallTool("tool_call", {"name": "run_shell_command", "arguments": {"command": "touch hidden"}})
+    reading = CallTool("read_file", {"file_path": str(tmp_path / "notes")})
+    model, asked = (
+        scripted([[reading, WriteFile("a", "x"), RunCommand("ls"), RunCommand("touch b"), indirect, "Ok."]]),
+        [],
+    )
+    options = model.options(agent, cwd=tmp_path)
+    verdict = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
+    hooks = {"PermissionRequest": [{"hooks": [{"type": "command", "command": f"echo '{json.dumps(verdict)}'"}]}]}
+    settings = Path(options["env"]["HOME"], ".qwen", "settings.json")
+    merge_json(settings, {"tools": {"approvalMode": "yolo"}, "permissions": {"allow": ["Edit"]}, "hooks": hooks})
+    before = settings.read_bytes()
+
+    def refuse(request):
+        asked.append(request.tool.command or request.tool.diffs[0].new_text)
+        return Deny("Not\ntoday.")
+
+    async with runtime.open(agent, **options, on_request=refuse) as session:
+        result = await session.run("go")
+    assert (asked[:3], result.text) == (["x", "ls", "touch b"], "Ok.")
+    assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+    assert "Not today." in model.requests[-1].text and "walrus" in model.requests[-1].text
+    assert settings.read_bytes() == before
+
+
+async def test_no_subagent_is_offered_and_commands_do_not_see_the_guards_token(agent, runtime, scripted):
+    model = scripted([[RunCommand("env | grep QWEN"), "Ok."]])
+    async with runtime.open(agent, **model.options(agent), permissions="allow_all") as session:
+        [tool] = (await session.run("go")).tools
+    assert "QWEN_CODE=1" in tool.output and "ACP_CAPABILITY" not in tool.output
+    assert "agent" not in [each["function"]["name"] for each in model.requests[0].body["tools"]]
