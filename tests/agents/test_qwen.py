@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from teamster import Deny
+from teamster import Deny, TextDelta, TurnEnded
 from teamster.testing import CallTool, RunCommand, WriteFile
+from teamster.testing.scenarios.stage import waiting_command
 from tests.agents.facts import merge_json
 
 pytestmark = pytest.mark.agents("qwen")
@@ -43,3 +44,18 @@ async def test_no_subagent_is_offered_and_commands_do_not_see_the_guards_token(a
         [tool] = (await session.run("go")).tools
     assert "QWEN_CODE=1" in tool.output and "ACP_CAPABILITY" not in tool.output
     assert "agent" not in [each["function"]["name"] for each in model.requests[0].body["tools"]]
+
+
+async def test_the_end_of_a_background_command_is_a_turn_without_status_text(agent, runtime, scripted, tmp_path):
+    job = CallTool("run_shell_command", {"command": waiting_command("pid", "go"), "is_background": True})
+    model = scripted({"start the job": [job, "Started."], "": "Seen."})
+    async with runtime.open(agent, **model.options(agent, cwd=tmp_path), permissions="allow_all") as session:
+        await session.run("start the job")
+        stream, said = session.events, []
+        (tmp_path / "go").touch()
+        async for event in stream:
+            if isinstance(event, TextDelta):
+                said.append((event.text, event.turn_id))
+            if isinstance(event, TurnEnded):
+                break
+    assert said == [("Seen.", event.turn_id)]

@@ -13,6 +13,7 @@ from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer, Reply
+from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame
@@ -79,6 +80,8 @@ class QwenAdapter(AcpAdapter):
             "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD": _GUARD,
             "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD_PROVIDER": "attached-v1",
         }
+        if self.options.mcp_servers:  # or the first turn may begin before their tools are known
+            env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"
         if self.options.system_prompt is not None:
             env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env
@@ -118,6 +121,11 @@ class QwenAdapter(AcpAdapter):
     def steer(self, message: Message) -> None:
         if message.text.strip() and not message.images:  # else it is left unconfirmed, and gets a turn of its own
             self.decoder.steering.append(message)
+
+    def interrupt(self) -> None:
+        if self.decoder.own_turn and not self.decoder.prompts:
+            self.link.send(jsonrpc.notification("session/cancel", {"sessionId": self.decoder.session_id}))
+        super().interrupt()
 
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)

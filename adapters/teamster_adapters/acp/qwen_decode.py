@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from teamster.model.events import CommandOutput, ContextCompacted, PlanProposed
+from teamster.model.events import CommandOutput, ContextCompacted, Diagnostic, DiagnosticLevel, PlanProposed
 from teamster.model.requests import Allow, Deny, PermissionRequest, QuestionRequest
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.turns import StopReason
 from teamster.wire import jsonrpc, signals
 from teamster.wire.adapter import Message
 from teamster.wire.fields import count, get, mapping, mappings, maybe_text, text
@@ -19,6 +20,7 @@ from teamster_adapters.acp.qwen_requests import HARMLESS, Approval, Guard, Quest
 
 _MOST_STEERS = 10  # it drops the rest of a longer list
 _UNASKED = (ToolKind.READ, ToolKind.SEARCH)
+_STATUS_SOURCES = ("background_notification", "background_task_completed", "vision_bridge_notice")
 _SILENT = frozenset(f"qwen/notify/session/{name}" for name in ("title-update", "prompt-suggestion", "model-update"))
 
 
@@ -31,6 +33,7 @@ class QwenDecoder(Decoder):
         self.steering: list[Message] = []
         """What Qwen gets when it next asks for messages, which it does after each batch of tools."""
         self.compression: Frame = {}
+        self.own_turn = False
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if "_meta" not in update:
@@ -44,7 +47,9 @@ class QwenDecoder(Decoder):
             self.compression = compression
         if not words:
             return
-        if meta.get("source") != "slash_command" or self.captured:
+        if meta.get("source") in _STATUS_SOURCES:
+            yield Diagnostic("notice", words, DiagnosticLevel.INFO)
+        elif meta.get("source") != "slash_command" or self.captured:
             yield Text(words)
         elif compression.get("phase") != "progress":
             yield CommandOutput(words)
@@ -73,8 +78,16 @@ class QwenDecoder(Decoder):
             yield from self._drain(frame)
         elif method == "qwen/control/external_tool_guard/prepare":
             yield from self._guard(Guard(frame["id"]), params)
+        elif method == "_qwencode/start_turn":  # to tell the model that a background command has ended
+            yield signals.Send(jsonrpc.response(frame["id"], {"accepted": not self.prompts}))
+            if not self.prompts:
+                yield from self._own_turn_began()
         else:
             yield from super().request(method, params, frame)
+
+    def _own_turn_began(self) -> Iterator[Signal]:
+        self.own_turn = True
+        yield signals.AgentTurnBegan()
 
     def _drain(self, frame: Frame) -> Iterator[Signal]:
         taken = [] if self.cancelling else self.steering[:_MOST_STEERS]
@@ -125,6 +138,12 @@ class QwenDecoder(Decoder):
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         if method == "qwen/notify/session/mode-update":
             yield from self._mode_update(params)
+        elif method == "_qwencode/start_turn":
+            yield from self._own_turn_began()
+        elif method == "_qwencode/end_turn":
+            if self.own_turn:
+                self.own_turn, cancelled = False, params.get("reason") == "cancelled"
+                yield signals.TurnDone(None, StopReason.CANCELLED if cancelled else StopReason.COMPLETED)
         elif method not in _SILENT:
             yield from super().notification(method, params, frame)
 
