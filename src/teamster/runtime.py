@@ -6,16 +6,14 @@ import contextlib
 import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 import anyio
 
-from teamster.engine.session import Session, check_prompt
-from teamster.engine.supervisor import Supervisor
+from teamster.engine.session import Session, check_prompt, shape_of
+from teamster.fleet import Fleet
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
-from teamster.model.checks import check_options, check_timeout, suggestion
+from teamster.model.checks import check_timeout, suggestion
 from teamster.model.errors import (
     AuthRequired,
     HandshakeTimeout,
@@ -23,7 +21,6 @@ from teamster.model.errors import (
     InvalidRequest,
     NotInstalled,
     ProcessExited,
-    SessionClosed,
     SpawnFailed,
     TeamsterError,
     TurnFailed,
@@ -31,13 +28,15 @@ from teamster.model.errors import (
 )
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, Purpose, StrPath
 from teamster.model.usage import PlanUsage
-from teamster.process.discovery import SearchPath, discover
-from teamster.process.environment import agent_environment
-from teamster.process.watchdog import Watchdog
+from teamster.process.discovery import SearchPath
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
+    from teamster.control.output import Shape
+    from teamster.store.base import SessionStore
     from teamster.testing.script import ScriptLike
+
+T = TypeVar("T")
 
 _UNUSABLE = (NotInstalled, SpawnFailed, AuthRequired, UnsupportedFeature, HandshakeTimeout, ProcessExited)
 
@@ -64,16 +63,14 @@ class Opening:
 class Runtime:
     """Finds agents and owns their sessions. Use it with `async with`, or call `aclose()` from any task.
 
-    `profiles` adds agents to the catalog. `login_shell` takes PATH from the user's login shell, for desktop apps.
+    `store` keeps every session. `profiles` adds agents to the catalog. `login_shell` takes PATH from the user's login
+    shell, for desktop apps.
     """
 
-    def __init__(self, *, profiles: Iterable[Profile] = (), login_shell: bool = False) -> None:
-        self._added = tuple(profiles)
-        self._login_shell = login_shell
-        self._mock: Callable[[Profile], Profile] | None = None
-        self._watchdog = Watchdog()
-        self._engines: set[Supervisor] = set()
-        self._closed = False
+    def __init__(
+        self, *, store: SessionStore | None = None, profiles: Iterable[Profile] = (), login_shell: bool = False
+    ) -> None:
+        self._fleet = Fleet(store, profiles, login_shell)
 
     @classmethod
     def with_mock(
@@ -81,6 +78,7 @@ class Runtime:
         script: ScriptLike | Callable[[], ScriptLike],
         *,
         capabilities: Iterable[Capability | str] | None = None,
+        store: SessionStore | None = None,
     ) -> Self:
         """The real engine over a scripted agent that answers to every id, so that no process can start.
 
@@ -88,15 +86,13 @@ class Runtime:
         """
         from teamster.testing.mock import mock_profiles
 
-        runtime = cls()
-        runtime._mock = mock_profiles(script, capabilities)
+        runtime = cls(store=store)
+        runtime._fleet.mock = mock_profiles(script, capabilities)
         return runtime
 
     def discover(self, path: SearchPath | None = None) -> Discovery:
         """Find the installed agents, without starting any. Given `path`, look only in those folders."""
-        if self._mock:
-            return Discovery(tuple(Agent(id, Path("mock")) for id in self._profiles), ())
-        return discover(self._profiles.values(), self._search_path, path)
+        return self._fleet.discover(path)
 
     def open(self, agent: Agent | str, *, cwd: StrPath, **options: Unpack[OpenOptions]) -> Opening:
         """Start a session in the folder `cwd`."""
@@ -113,7 +109,7 @@ class Runtime:
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AuthStatus:
         """Whether the agent has a login: the cheap part of `probe`."""
-        engine = self._engine(agent, Purpose.PROBE, cwd, options)
+        engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         status = await engine.start(engine.check_auth)
         await engine.aclose()
         return status
@@ -127,7 +123,7 @@ class Runtime:
         **options: Unpack[ProcessOptions],
     ) -> PlanUsage:
         """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
-        engine = self._engine(agent, Purpose.PROBE, cwd, options)
+        engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         usage = await engine.start(engine.read_plan_usage)
         await engine.aclose()
         if model is None:
@@ -151,26 +147,61 @@ class Runtime:
                 tasks.start_soon(ask, agent)
         return {agent.id: found[agent.id] for agent in agents}
 
+    @overload
     async def generate(
         self,
         prompt: str,
         agent: Agent | str | Sequence[Agent | str] | None = None,
         *,
+        output: None = None,
         timeout: float | None = 120,
         cwd: StrPath | None = None,
         **options: Unpack[GenerateOptions],
-    ) -> str:
-        """One answer in text, with tools off and the prompt taken literally.
+    ) -> str: ...
+    @overload
+    async def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: type[T],
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> T: ...
+    @overload
+    async def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: object,
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any: ...
+    async def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: object = None,
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any:
+        """One answer, as text or as the `output` type, with tools off and the prompt taken literally.
 
         With no `agent`, uses `TEAMSTER_AGENT`, or else the first usable one. A list is tried in order, and each agent
         has `timeout` seconds.
         """
         check_prompt(prompt)
         check_timeout(timeout)
+        shape = shape_of(output)
         failures: list[TeamsterError] = []
         for candidate in self._candidates(agent):
             try:
-                return await self._generate(prompt, candidate, timeout, cwd, options)
+                return await self._generate(prompt, shape, candidate, timeout, cwd, options)
             except (*_UNUSABLE, TurnFailed) as error:
                 # A prompt that one vendor failed on goes to another only if the caller listed both.
                 crashed = isinstance(error, ProcessExited) and error.result is not None
@@ -186,13 +217,7 @@ class Runtime:
 
     async def aclose(self) -> None:
         """Close every session. Safe from any task, any number of times."""
-        self._closed = True
-        engines = tuple(self._engines)
-        for engine in engines:
-            engine.request_close()
-        for engine in engines:
-            await engine.aclose()
-        self._retire_watchdog()
+        await self._fleet.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -200,83 +225,25 @@ class Runtime:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    @cached_property
-    def _profiles(self) -> dict[str, Profile]:
-        from teamster_adapters.catalog import installed_profiles
-
-        return {profile.id: profile for profile in (*installed_profiles(), *self._added)}
-
-    @cached_property
-    def _own_profiles(self) -> dict[str, Profile]:
-        """Those that are known without loading other packages' entry points."""
-        from teamster_adapters.catalog import PROFILES
-
-        return {profile.id: profile for profile in (*PROFILES, *self._added)}
-
-    @property
-    def _search_path(self) -> str:
-        return self._login_path if self._login_shell else os.environ.get("PATH", os.defpath)
-
-    @cached_property
-    def _login_path(self) -> str:
-        from teamster.process.login_shell import login_path
-
-        return login_path(os.environ.get("PATH", os.defpath))
-
-    def _resolve(self, agent: Agent | str) -> tuple[Profile, Agent]:
-        from teamster_adapters.catalog import acp_profile
-
-        if not isinstance(agent, Agent | str):
-            raise InvalidConfiguration(f"expected an Agent or an agent's id, not {agent!r}", option="agent")
-        id = agent if isinstance(agent, str) else agent.id
-        profile = acp_profile(id) if isinstance(agent, Agent) and agent.wire else self._own_profiles.get(id)
-        profile = profile or self._profiles.get(id)
-        if self._mock:
-            return self._mock(profile or acp_profile(id)), Agent(id, Path("mock"))
-        if profile is None:
-            hint = suggestion(id, self._profiles) or f"; the known ones are {', '.join(self._profiles)}"
-            raise InvalidConfiguration(f"unknown agent {id!r}{hint}", option="agent")
-        return profile, discover([profile], self._search_path).require(id) if isinstance(agent, str) else agent
-
-    def _engine(
-        self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
-    ) -> Supervisor:
-        if self._closed:
-            raise SessionClosed("the runtime is closed")
-        with contextlib.ExitStack() as undo:
-            if cwd is None and purpose != Purpose.SESSION:
-                import tempfile
-
-                cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
-            options = check_options(purpose, cwd, given)
-            profile, agent = self._resolve(agent)
-            markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
-            env = agent_environment(options, self._search_path, markers)
-            engine = Supervisor(profile, agent, options, env, self._watchdog)
-            self._engines.add(engine)
-            undo.callback(self._retire_watchdog)
-            undo.callback(self._engines.discard, engine)
-            engine.after_close.append(undo.pop_all().close)
-        return engine
-
-    def _retire_watchdog(self) -> None:
-        if self._closed and not self._engines:
-            self._watchdog.close()
-
     async def _open(
-        self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
+        self,
+        agent: Agent | str,
+        purpose: Purpose,
+        cwd: StrPath | None,
+        given: Mapping[str, Any],
+        output_schema: Mapping[str, Any] | None = None,
     ) -> Session:
-        engine = self._engine(agent, purpose, cwd, given)
+        engine = self._fleet.engine(agent, purpose, cwd, given, output_schema)
         await engine.start(engine.open_agent)
-        return Session(engine)
+        return engine.session
 
     def _candidates(self, agent: Agent | str | Sequence[Agent | str] | None) -> Sequence[Agent | str]:
         if agent is None:
             named = os.environ.get("TEAMSTER_AGENT")
-            if named and named not in self._own_profiles and named not in self._profiles and not self._mock:
-                hint = suggestion(named, self._profiles)
+            if named and not self._fleet.knows(named):
+                hint = suggestion(named, self._fleet.profiles)
                 raise InvalidConfiguration(f"TEAMSTER_AGENT names the unknown agent {named!r}{hint}", option="agent")
-            return [named] if named else list(self._profiles)
+            return [named] if named else list(self._fleet.profiles)
         if isinstance(agent, str) or not isinstance(agent, Sequence):
             return [agent]
         if not agent:
@@ -284,12 +251,19 @@ class Runtime:
         return agent
 
     async def _generate(
-        self, prompt: str, agent: Agent | str, timeout: float | None, cwd: StrPath | None, given: Mapping[str, Any]
-    ) -> str:
+        self,
+        prompt: str,
+        shape: Shape | None,
+        agent: Agent | str,
+        timeout: float | None,
+        cwd: StrPath | None,
+        given: Mapping[str, Any],
+    ) -> Any:
         async with contextlib.AsyncExitStack() as stack:
             with anyio.move_on_after(timeout):
-                session = await stack.enter_async_context(await self._open(agent, Purpose.GENERATE, cwd, given))
-                result = await session.run(prompt, literal=True)
+                session = await self._open(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
+                stack.push_async_exit(session)
+                result = await session.run(prompt, output=shape, literal=True)
                 result.raise_for_stop()
-                return result.text.strip()
+                return result.output if shape else result.text.strip()
         raise TurnFailed(f"{agent if isinstance(agent, str) else agent.id} gave no answer within {timeout:g} s")

@@ -68,7 +68,8 @@ def test_mutated_frames_give_sound_events_and_never_an_exception(id, random, jun
     monkeypatch.setenv(f"TEAMSTER_{id.upper()}_BIN", "/bin/sh")  # never started
 
     async def feed():
-        engine = Runtime()._engine(id, Purpose.SESSION, Path(), {})
+        engine = Runtime()._fleet.engine(id, Purpose.SESSION, Path(), {})
+        await engine.attach(engine.binding)
         stream = engine.events()
         engine.adapter.prompt(Message("p", "hello"))
         for frame in received(id):

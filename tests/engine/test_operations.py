@@ -106,10 +106,8 @@ async def test_what_the_agent_lacks_is_refused(tmp_path):
         session = await runtime.open("claude", cwd=tmp_path)
         await session.run("a")
         calls = {
-            "compact": session.compact,
             "rollback_files": lambda: session.rollback(files=True),
             "plan_usage": lambda: runtime.plan_usage("claude"),
-            "fork": lambda: runtime.open("claude", cwd=tmp_path, fork_from="x"),
             "steer": lambda: runtime.open("claude", cwd=tmp_path, require=["steer"]),
             "mcp": lambda: runtime.open("claude", cwd=tmp_path, mcp_servers={"a": {"command": "x"}}),
         }

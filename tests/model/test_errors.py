@@ -23,6 +23,11 @@ SAMPLES = [
     (t.ResumeFailed("x", "token", "gone"), "'token': gone"),
     (t.ProtocolFailed("x", "odd"), "x: odd"),
     (t.ProcessExited("x", -9, "oom"), "signal 9: oom"),
+    (t.StoreFailed("full"), "full"),
+    (t.RollbackConflict(["a"]), "has changed 'a'"),
+    (t.HookBlocked("stop", "no"), "stop hook: no"),
+    (t.MissingExtra("tools", "this"), 'pip install "teamster[tools]"'),
+    (t.InvalidOutput("$.a: missing", "{}"), "$.a: missing"),
     (t.TurnFailed("no", status=500), "no"),
     (t.RateLimited("slow", status=429, resets_at=datetime(2026, 1, 1, tzinfo=UTC)), "slow"),
 ]

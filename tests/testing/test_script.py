@@ -20,6 +20,8 @@ STEPS = [
     ({"type": "subagent", "prompt": "a", "steps": ["b"]}, testing.Subagent("a", (Say("b"),))),
     ({"type": "use", "input_tokens": 1, "output_tokens": 2}, testing.Use(1, 2)),
     ({"type": "emit", "event": {"type": "compaction_started"}}, testing.Emit(CompactionStarted())),
+    ({"type": "say_json", "value": [1]}, testing.SayJson([1])),
+    ({"type": "read_file", "path": "a"}, testing.ReadFile("a")),
     ({"type": "retry"}, testing.Retry()),
     ({"type": "fail", "status": 429}, Fail(429)),
     ({"type": "delay", "seconds": 1}, Delay(1)),

@@ -19,6 +19,7 @@ from teamster.testing.scripted_model.agents import CLIENTS
 
 _GROUPS = {
     Verdict.WORKS: ("✓", "green"),
+    Verdict.EMULATED: ("✓", "cyan"),
     Verdict.UNSUPPORTED: ("-", "dim"),
     Verdict.NOT_RUN: ("?", "yellow"),
     Verdict.FAILS: ("✗", "red"),

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from teamster.model.options import Options, Permissions, Purpose
-from teamster.model.requests import Allow, Answer, AnswerKind, Deny, QuestionRequest, Request
+from teamster.model.requests import Allow, Answer, AnswerKind, Deny, PermissionRequest, Request
 from teamster.model.tools import ToolCall, ToolKind
 
+if TYPE_CHECKING:
+    from teamster.model.host_tools import Tool
+    from teamster.model.policy import PolicyLike, Verdict
+
 _EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
+_CHANGE_NOTHING = (ToolKind.READ, ToolKind.SEARCH, ToolKind.FETCH, ToolKind.SUBAGENT)
 
 
 class Gate:
@@ -18,25 +25,79 @@ class Gate:
 
     def __init__(self, options: Options) -> None:
         self.mode = options.permissions
+        self.host_tools: Mapping[str, Tool] = {}
+        """By the name that a call has."""
+        self._options = options
         self._cwd = options.cwd
-        self._tools_are_off = options.purpose != Purpose.SESSION
         self._always: set[Hashable] = set()
 
-    def decide(self, request: Request) -> Answer | None:
+    def decide(self, request: Request, routine: bool = False) -> Answer | None:
         """The answer, or None if someone must be asked."""
-        if self._tools_are_off:
+        if self._options.purpose != Purpose.SESSION:
             return Deny("Tools are off for this request. Answer in text.")
-        if isinstance(request, QuestionRequest) or request.plan is not None or AnswerKind.ALLOW not in request.options:
+        if request.tool is None:
             return None
-        tool = request.tool
-        if self.mode == Permissions.ALLOW_ALL or _sameness(tool) in self._always:
+        try:
+            verdict = self._verdict(request.tool)
+            if verdict and verdict.decision == "deny":
+                return Deny(f"Denied by the application's policy: {verdict.reason}.")
+            if not isinstance(request, PermissionRequest) or request.plan is not None:
+                return None
+            answer = self._decide(request.tool, verdict, routine)
+        except Exception as error:
+            return Deny(f"Denied, since the application's policy failed on this call: {error}")
+        return None if isinstance(answer, Allow) and AnswerKind.ALLOW not in request.options else answer
+
+    def _decide(self, tool: ToolCall, verdict: Verdict | None, routine: bool) -> Answer | None:
+        decision = verdict.decision if verdict else None
+        if decision == "allow":
             return Allow()
+        if self.mode.forbids_changes and not (verdict and verdict.rule) and not self._is_harmless(tool, routine):
+            until = " until your plan is approved" if self.mode == Permissions.PLAN else ""
+            return Deny(f"Denied: this session is read-only{until}.")
+        if _sameness(tool) in self._always:
+            return Allow()
+        if decision == "ask":
+            return None
+        if routine or self.mode == Permissions.ALLOW_ALL:
+            return Allow()
+        if self.mode.forbids_changes:
+            return None if tool.kind == ToolKind.FETCH else Allow()
         if self.mode == Permissions.ACCEPT_EDITS and tool.kind in _EDITS and self._stays_in_project(tool):
             return Allow()
         return None
 
-    def remember(self, request: Request) -> None:
-        if request.tool:
+    def _verdict(self, tool: ToolCall) -> Verdict | None:
+        policy = self._options.policy
+        if policy is None and tool.command and self.mode == Permissions.ALLOW_ALL:
+            policy = self._backstop
+        return policy.check(tool, self._cwd) if policy else None
+
+    @cached_property
+    def _backstop(self) -> PolicyLike:
+        from teamster.control.policy import Policy
+
+        return Policy()
+
+    def _is_harmless(self, tool: ToolCall, routine: bool) -> bool:
+        if tool.kind == ToolKind.EXECUTE:
+            from teamster.control.read_only import is_read_only
+
+            return is_read_only(tool.command or "")
+        if tool.kind == ToolKind.MCP:
+            own = self.host_tools.get(tool.name or "")
+            return own is not None and own.read_only
+        return tool.kind in _CHANGE_NOTHING or (routine and tool.kind == ToolKind.OTHER)
+
+    def is_checked_later(self, request: Request) -> bool:
+        """A host tool is gated when it is called, which holds whether or not the agent asks first."""
+        return request.tool is not None and request.tool.kind == ToolKind.MCP and request.tool.name in self.host_tools
+
+    def allowed(self, request: Request, always: bool) -> None:
+        """Someone has allowed it."""
+        if isinstance(request, PermissionRequest) and request.plan is not None:
+            self.mode = Permissions.ASK if self.mode == Permissions.PLAN else self.mode
+        elif always and request.tool:
             self._always.add(_sameness(request.tool))
 
     def _stays_in_project(self, tool: ToolCall) -> bool:

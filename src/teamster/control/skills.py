@@ -38,7 +38,7 @@ class Skill:
             raise InvalidConfiguration(f"a skill's name must be one word with no slash, not {self.name!r}")
 
     def render(self, args: str = "") -> str:
-        """The prompt for `/name args`. `$ARGUMENTS` is all of `args`, and `$1` to `$9` are its words or quoted parts."""
+        """The prompt for `/name args`. `$ARGUMENTS` is all of `args`, and `$1` to `$9` are its words or quotes."""
         args = args.strip()
         words = ["".join(groups) for groups in _WORD.findall(args)]
         values = {str(number): word for number, word in enumerate(words, 1)} | {"ARGUMENTS": args}

@@ -78,6 +78,8 @@ class Hub:
 
     def __init__(self) -> None:
         self.room = Wakeup()
+        self.unsaved_bytes = 0
+        """Of events that wait for the store."""
         self._streams: list[Events] = []
         self._waiters = 0
 
@@ -114,6 +116,8 @@ class Hub:
 
     @property
     def full(self) -> bool:
+        if self.unsaved_bytes >= PAUSE_BYTES:
+            return True
         return not self._waiters and any(stream._bytes >= PAUSE_BYTES for stream in self._streams)
 
     async def wait_for_room(self, unless: Callable[[], bool]) -> None:

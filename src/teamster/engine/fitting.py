@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from dataclasses import replace
 
-from teamster.model.agents import AgentDetails, Capability, ConfigOption
+from teamster.model.agents import AgentDetails, Capabilities, Capability, ConfigOption, SessionInfo
 from teamster.model.checks import suggestion
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
-from teamster.model.options import Options, Purpose
+from teamster.model.events import Diagnostic
+from teamster.model.options import Options, Permissions, Purpose
+from teamster.model.tools import ToolKind
+from teamster.wire.adapter import Adapter
+
+_CHANGES = (ToolKind.EDIT, ToolKind.EXECUTE)
+_ALWAYS_EMULATED = frozenset({Capability.FORK, Capability.ROLLBACK, Capability.COMPACT, Capability.OUTPUT_SCHEMA})
 
 
-def check_honoured(agent: str, options: Options, honours: Collection[str], transports: Collection[str]) -> None:
+def check_honoured(agent: str, options: Options, adapter: Adapter) -> None:
     """Before the launch: the options that only the adapter can carry out."""
-    in_session = options.purpose == Purpose.SESSION
+    in_session, transports = options.purpose == Purpose.SESSION, adapter.mcp_transports
+    honours = adapter.honours | ({"config_home"} if adapter.profile.config_home else set())
     asked = {
         "generate": options.purpose == Purpose.GENERATE,
         "config_home": options.config_home is not None,
@@ -20,14 +27,49 @@ def check_honoured(agent: str, options: Options, honours: Collection[str], trans
         "inherit_mcp": in_session and not options.inherit_mcp,
         "system_prompt": options.system_prompt is not None,
         "builtin_tools": options.builtin_tools is not None,
-        "fork_at": options.fork_at is not None,
     }
     for name, is_asked in asked.items():
         if is_asked and name not in honours:
-            raise UnsupportedFeature(agent, name)
+            by_default = name == "project_settings" and options.guarded
+            hint = "it may run a repository's own hooks; to accept that under rules, give project_settings=True"
+            raise UnsupportedFeature(agent, name, hint if by_default else "")
     for name, server in options.mcp_servers.items():
         if server.transport not in transports:
             raise UnsupportedFeature(agent, f"MCP over {server.transport}", f"the server {name!r} needs it")
+
+
+def check_gated(agent: str, details: AgentDetails, options: Options, mode: Permissions) -> Diagnostic | None:
+    """Refuses a rule that the agent could get past unseen. Returns the warning for a mode that only asks."""
+    policy = options.policy
+    needed: dict[ToolKind, tuple[str, str]] = {}
+    if policy and not policy.best_effort:
+        hint = "; Policy(best_effort=True) accepts that"
+        kinds = (ToolKind.EDIT if kind in (ToolKind.DELETE, ToolKind.MOVE) else kind for kind in policy.denied_kinds)
+        needed |= dict.fromkeys(kinds, ("these deny rules", hint))
+    if options.hooks.get("pre_tool_use") and not (policy and policy.best_effort):
+        needed |= dict.fromkeys(_CHANGES, ("the pre_tool_use hook", "; Policy(best_effort=True) accepts that"))
+    if mode.forbids_changes:
+        from teamster.model.host_tools import HOST_SERVER
+
+        foreign = options.mcp_servers.keys() - {HOST_SERVER}
+        needed |= dict.fromkeys((*_CHANGES, *([ToolKind.MCP] if foreign else ())), (mode.value, ""))
+    for kind in sorted(needed.keys() - details.gated):
+        feature, hint = needed[kind]
+        raise UnsupportedFeature(agent, feature, f"it may run some {kind} tools without asking{hint}")
+    ungated = [kind for kind in _CHANGES if kind not in details.gated]
+    if ungated and options.purpose == Purpose.SESSION and (policy or mode != Permissions.ALLOW_ALL):
+        return Diagnostic("not_gated", f"{agent} may run some {' and '.join(ungated)} tools without asking")
+    return None
+
+
+def with_emulation(info: SessionInfo, adapter: Adapter, options: Options) -> SessionInfo:
+    native = info.details.capabilities.native
+    emulated = set(_ALWAYS_EMULATED | info.details.capabilities.emulated)
+    if Capability.MCP in native and "http" in adapter.mcp_transports and not adapter.profile.hosts_tools:
+        emulated.add(Capability.HOST_TOOLS)
+    if options.checkpoints:
+        native, emulated = native - {Capability.ROLLBACK_FILES}, emulated | {Capability.ROLLBACK_FILES}
+    return replace(info, details=replace(info.details, capabilities=Capabilities(native, frozenset(emulated - native))))
 
 
 def require(agent: str, details: AgentDetails, *needed: Capability) -> None:

@@ -7,15 +7,17 @@ import errno
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+import anyio
 import anyio.lowlevel
+import orjson
 
+from teamster.engine.binding import Binding
 from teamster.engine.buffer import Hub
 from teamster.engine.connection import Connection, Lines
 from teamster.engine.recorder import Recorder
 from teamster.engine.waiting import Outcome
-from teamster.model.agents import Agent
 from teamster.model.errors import (
     InvalidConfiguration,
     NotInstalled,
@@ -25,13 +27,12 @@ from teamster.model.errors import (
     TeamsterError,
 )
 from teamster.model.events import Diagnostic
-from teamster.model.options import Options
 from teamster.process.child import Child
 from teamster.process.command import command_for
 from teamster.process.environment import changed
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
-from teamster.wire.adapter import Adapter, EnvChanges, Finished, Profile
+from teamster.wire.adapter import Adapter, EnvChanges, Finished, ToolResult
 from teamster.wire.framing import Frame, encode, parse
 
 _QUOTED_CHARACTERS = 500
@@ -40,7 +41,6 @@ _QUOTED_CHARACTERS = 500
 class Owner(Protocol):
     """The session's engine, as its link sees it."""
 
-    adapter: Adapter
     hub: Hub
 
     def receive(self, batch: Iterable[signals.Signal], wire_bytes: int = 0) -> None: ...
@@ -51,20 +51,23 @@ class Owner(Protocol):
 
     def holding(self) -> contextlib.AbstractContextManager[None]: ...
 
-    async def restart(self, fresh: bool = False) -> None: ...
+    async def restart(self) -> None: ...
 
 
 class ProcessLink:
-    def __init__(
-        self, owner: Owner, profile: Profile, agent: Agent, options: Options, env: Mapping[str, str], watchdog: Watchdog
-    ) -> None:
-        self.env = env
+    adapter: Adapter
+
+    def __init__(self, owner: Owner, binding: Binding, watchdog: Watchdog) -> None:
+        self.env = binding.env
+        self.host_tools: Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]] | None = None
         self.fatal = False
         """Whether losing the process fails the session. While it is opening, the adapter gets the error instead."""
         self._owner = owner
-        self._profile = profile
-        self._agent = agent
-        self._options = options
+        self._profile = binding.profile
+        self._agent = binding.agent
+        self._options = binding.options
+        self._scopes: set[anyio.CancelScope] = set()
+        self._released = False
         self._watchdog = watchdog
         self._connection: Connection | None = None
         self._side_commands: list[Connection] = []
@@ -160,7 +163,8 @@ class ProcessLink:
         self._on_lines([encode(frame)])
 
     def emit(self, *batch: signals.Signal) -> None:
-        self._owner.receive(batch)
+        if not self._released:
+            self._owner.receive(batch)
 
     def restart(self, *last: signals.Signal) -> None:
         async def replace() -> None:
@@ -172,7 +176,19 @@ class ProcessLink:
             self._owner.spawn(replace)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
-        self._owner.spawn(work)
+        async def while_ours() -> None:
+            try:
+                with scope:
+                    await work()
+            finally:
+                self._scopes.discard(scope)
+
+        if not self._released:
+            self._scopes.add(scope := anyio.CancelScope())
+            self._owner.spawn(while_ours)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        return await self.host_tools(name, arguments) if self.host_tools else ToolResult("There are no tools.", True)
 
     def private_file(self, name: str, content: str) -> Path:
         if self._folder is None:
@@ -193,10 +209,13 @@ class ProcessLink:
 
     async def _farewell(self) -> None:
         with contextlib.suppress(TeamsterError):  # it may exit, or refuse, instead of answering
-            await self._owner.adapter.farewell()
+            await self.adapter.farewell()
 
     def release(self) -> None:
-        """Free everything, without waiting. Call once the session's tasks have ended."""
+        """Free everything, without waiting. Call once the agent has been stopped."""
+        self._released = True
+        for scope in self._scopes:
+            scope.cancel()
         self._lost = self._lost or SessionClosed("the session is closed")
         with contextlib.ExitStack() as steps:  # each step runs even if another fails
             if self._folder:
@@ -217,11 +236,13 @@ class ProcessLink:
             self._owner.fail(error)
 
     def _on_lines(self, lines: Lines) -> None:
+        if self._released:
+            return
         if self._recorder:
             for line in filter(None, lines):
                 self._recorder.write("received", line)
         wire_bytes = sum(map(len, lines))
-        self._owner.receive(decode_lines(self._owner.adapter, lines), wire_bytes)
+        self._owner.receive(decode_lines(self.adapter, lines), wire_bytes)
 
 
 def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
@@ -229,8 +250,11 @@ def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
     decoded: list[signals.Signal] = []
     decode = adapter.decode
     for line in lines:
-        frame = parse(line)
-        if frame is not None:
+        try:
+            frame = orjson.loads(line)  # as `parse` does, without a call for each delta
+        except orjson.JSONDecodeError:
+            frame = parse(line)
+        if type(frame) is dict:
             try:
                 decoded += decode(frame)
             except Exception as error:

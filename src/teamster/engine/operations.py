@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from teamster.engine import fitting
-from teamster.engine.supervisor import Supervisor
+from teamster.engine.conductor import conducting
+from teamster.engine.features import load
 from teamster.model import checks
-from teamster.model.agents import Capability
-from teamster.model.errors import InvalidConfiguration, InvalidRequest, ProtocolFailed, SessionBusy, TurnFailed
+from teamster.model.agents import Agent, Capability
+from teamster.model.errors import (
+    InvalidConfiguration,
+    InvalidRequest,
+    ProtocolFailed,
+    SessionBusy,
+    TurnFailed,
+    UnsupportedFeature,
+)
 from teamster.model.events import HistoryChange, HistoryChanged
-from teamster.wire.adapter import PastTurn
+from teamster.model.history import HistoryMessage
+from teamster.model.options import Permissions, Purpose
+from teamster.model.values import as_list
+
+if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
 
 COMPACT_SECONDS = 600.0
 
 
 class Operations:
-    def __init__(self, engine: Supervisor) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._configuring = anyio.Lock()
         self._compacting: anyio.CancelScope | None = None
@@ -30,9 +45,7 @@ class Operations:
         if not isinstance(id, str) or not isinstance(value, str):
             raise InvalidConfiguration(f"a setting's id and value are strings, not {id!r} and {value!r}")
         if id == "permissions":
-            with engine.command() as rules:
-                engine.gate.mode = checks.check_option(id, value)
-                rules.asking.reconsider()
+            await self._set_permissions(checks.check_option(id, value))
             return
 
         async def change() -> None:
@@ -43,20 +56,49 @@ class Operations:
                     await self._bounded(f"setting {id}", partial(engine.apply_setting, id, value))
 
         await engine.perform(change)
+        await engine.outlet.drained()
 
-    async def compact(self) -> None:
+    async def _set_permissions(self, mode: Permissions) -> None:
+        engine = self._engine
+        if mode.forbids_changes and not engine.options.guarded:
+            await self._when_idle(partial(self._relaunch_guarded, mode))
+        if mode.forbids_changes:
+            fitting.check_gated(engine.info.agent.id, engine.info.details, engine.options, mode)
+        with engine.command() as rules:
+            engine.gate.mode = mode
+            rules.asking.reconsider()
+
+    async def _relaunch_guarded(self, mode: Permissions) -> None:
+        """As it was launched, the user's own settings may let it make changes unasked."""
+        engine = self._engine
+        given, before = {**engine.binding.given, "permissions": mode}, engine.gate.mode
+        binding = engine.surroundings.bind(engine.binding.agent, Purpose.SESSION, engine.options.cwd, given)
+        engine.gate.mode = mode
+        try:
+            await engine.rebind([binding], resume=True)
+        except BaseException:
+            engine.gate.mode = before
+            raise
+        engine.features.append(load(engine, "planning.Planning"))
+
+    async def compact(self, automatic: bool = False) -> None:
         engine = self._engine
 
         async def compact() -> None:
+            from teamster.engine.compacting import compact_by_summary
+
+            native = Capability.COMPACT in engine.info.details.capabilities.native and not engine.conversation.stand_in
+            step = engine.adapter.compact if native else partial(compact_by_summary, engine, automatic)
             with anyio.CancelScope() as self._compacting:
+                engine.compacting_unasked = automatic
                 try:
-                    return await self._bounded("compacting", engine.adapter.compact, COMPACT_SECONDS)
+                    return await self._bounded("compacting", step, COMPACT_SECONDS)
                 finally:
-                    self._compacting = None
+                    self._compacting, engine.compacting_unasked = None, False
             await engine.restart()  # the one way to stop it that every agent has
             raise TurnFailed("the compaction was cancelled")
 
-        await self._when_idle(compact, Capability.COMPACT)
+        await self._when_idle(compact)
 
     def cancel(self) -> None:
         if self._compacting:
@@ -64,38 +106,75 @@ class Operations:
 
     async def rollback(self, turns: int, to: str | None, files: bool) -> None:
         engine = self._engine
+        engine.check_open()
+        if files and not engine.info.details.capabilities.supports(Capability.ROLLBACK_FILES):
+            raise UnsupportedFeature(engine.info.agent.id, Capability.ROLLBACK_FILES, "open it with checkpoints=True")
 
         async def rollback() -> None:
-            kept = _turns_kept(engine.past, turns, to)
-            dropped = engine.past[kept:]
-            if dropped:
-                last_kept = engine.past[kept - 1] if kept else None
-                await self._bounded("rolling back", partial(engine.adapter.rollback, dropped, last_kept, files))
-                engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(turn.id for turn in dropped))])
+            known = engine.conversation.transcript.turn_ids()
+            if not (dropped := known[_turns_kept(known, turns, to) :]):
+                return
+            if files and engine.options.checkpoints:
+                from teamster.engine.features.checkpoints import Checkpointing
 
-        await self._when_idle(rollback, Capability.ROLLBACK, *([Capability.ROLLBACK_FILES] if files else []))
+                checkpoints = engine.feature(Checkpointing)
+                plan = await checkpoints.plan(dropped)
+                await self._forget(dropped, files=False)
+                await checkpoints.restore(plan)
+            else:
+                await self._forget(dropped, files)
 
-    async def clear(self) -> None:
+        await self._when_idle(rollback)
+
+    async def _forget(self, dropped: Sequence[str], files: bool) -> None:
         engine = self._engine
+        agent, conversation = engine.info.agent.id, engine.conversation
+        seen = conversation.as_the_agent_saw(dropped)
+        if seen and Capability.ROLLBACK in engine.info.details.capabilities.native:
+            await self._bounded("rolling back", partial(engine.adapter.rollback, *seen, files))
+        elif files:
+            raise UnsupportedFeature(agent, Capability.ROLLBACK_FILES, "those turns need checkpoints=True")
+        elif conversation.transcript.partial:
+            raise UnsupportedFeature(
+                agent, Capability.ROLLBACK, "what came before the resume would be lost; use a store"
+            )
+        else:
+            await engine.restart(anew=True, replay=conversation.transcript.messages(False)[0].turn_id not in dropped)
+        engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped))])
+
+    async def clear(self, history: Sequence[HistoryMessage]) -> None:
+        engine = self._engine
+        try:
+            messages = as_list(history, HistoryMessage)
+        except TypeError as error:
+            raise InvalidRequest(f"history: {error}") from None
 
         async def clear() -> None:
-            await engine.restart(fresh=True)
-            engine.receive([HistoryChanged(HistoryChange.CLEAR)])
+            await engine.restart(anew=True, replay=bool(messages))
+            cleared = HistoryChanged(HistoryChange.CLEAR)
+            engine.receive([replace(cleared, change=HistoryChange.LOADED, messages=messages) if messages else cleared])
 
         await self._when_idle(clear)
 
-    async def _when_idle(self, operation: Callable[[], Awaitable[None]], *needed: Capability) -> None:
+    async def handoff(self, agent: Agent | str, options: Mapping[str, Any]) -> None:
         engine = self._engine
         engine.check_open()
-        fitting.require(engine.info.agent.id, engine.info.details, *needed)
+        await self._when_idle(partial(engine.hand_off, [engine.bind(agent, options)]))
+
+    async def _when_idle(self, operation: Callable[[], Awaitable[object]]) -> None:
+        """A slash command of ours is a turn, and may do these while the agent has been sent nothing."""
+        engine, caller = self._engine, conducting.get()
 
         async def held() -> None:
-            if engine.rules.turn or engine.rules.queue or engine.rules.held:
+            rules = engine.rules
+            from_within = caller is not None and caller is rules.turn and caller.local
+            if rules.held or (not from_within and (rules.turn or rules.queue)):
                 raise SessionBusy("the session is busy: wait for it, or cancel its turn")
             with engine.holding():
                 await operation()
 
         await engine.perform(held)
+        await engine.outlet.drained()
 
     async def _bounded(self, doing: str, step: Callable[[], Awaitable[None]], seconds: float | None = None) -> None:
         engine = self._engine
@@ -106,14 +185,13 @@ class Operations:
         raise ProtocolFailed(engine.info.agent.id, f"was still {doing} after {seconds:g} s, and was restarted")
 
 
-def _turns_kept(past: list[PastTurn], turns: int, to: str | None) -> int:
+def _turns_kept(past: list[str], turns: int, to: str | None) -> int:
     if to is not None:
         if turns != 1:
             raise InvalidRequest("give rollback either turns or to, not both")
-        ids = [turn.id for turn in past]
-        if to not in ids:
+        if to not in past:
             raise InvalidRequest(f"{to!r} is not the id of a turn in this session's history")
-        return ids.index(to) + 1
+        return past.index(to) + 1
     if type(turns) is not int or not 0 < turns <= len(past):
         raise InvalidRequest(f"cannot roll back {turns!r} turns: this session knows of {len(past)}")
     return len(past) - turns

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from teamster.engine.turn import Turn
-from teamster.model.events import Diagnostic, Event
+from teamster.model.events import ContextCompacted, Diagnostic, Event, HistoryChanged
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Prompt
 
@@ -43,8 +43,15 @@ class Consult:
 
 
 @dataclass(frozen=True, slots=True)
+class Vet:
+    """Show the request to the hooks, before anyone else."""
+
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
 class Dismiss:
-    """Stop asking `on_request`."""
+    """Stop asking `on_request` or the hooks."""
 
     request_id: str
 
@@ -55,7 +62,7 @@ class Tell:
     answer: Answer
 
 
-Effect = Begin | Steer | Interrupt | Finish | Consult | Dismiss | Tell
+Effect = Begin | Steer | Interrupt | Finish | Consult | Vet | Dismiss | Tell
 
 
 class Outbox:
@@ -68,7 +75,7 @@ class Outbox:
         self._early: list[Event] | None = []
 
     def emit(self, event: Event, turn: Turn | None, parent: str | None = None) -> None:
-        if self._early is not None:
+        if self._early is not None and not isinstance(event, HistoryChanged | ContextCompacted):  # history needs those
             if isinstance(event, Diagnostic) and len(self._early) < _MAX_EARLY_NOTICES:
                 self._early.append(event)
             return

@@ -39,6 +39,7 @@ class TurnRules:
         self.status = Status.IDLE
         self.held = 0
         """While above 0 no turn starts, because the agent is restarting or busy with an operation."""
+        self.max_steps: int | None = None
         self.closed = False
         self._new_id = new_id
         self._queue_shown: tuple[Prompt, ...] = ()
@@ -55,7 +56,7 @@ class TurnRules:
 
     def submit(self, prompt: Prompt, attended: bool, steer: bool = False) -> Delivery:
         running = self.turn
-        if steer and running and running.prompt and not running.stopping and not self.held:
+        if steer and running and running.prompt and running.with_agent and not running.stopping and not self.held:
             running.steers[prompt.id] = prompt
             self.out.effects.append(Steer(prompt))
             return Delivery(DeliveryKind.STEERED, prompt.id, running.id)
@@ -76,7 +77,9 @@ class TurnRules:
 
     def cancel(self, stop: StopReason = StopReason.CANCELLED, failure: TurnError | None = None) -> None:
         turn = self.turn
-        if turn is not None and turn.stopping is None:
+        if turn and turn.stopping == StopReason.FAILED and stop == StopReason.CANCELLED:
+            turn.stopping, turn.failure = stop, failure  # or a fallback would go on with it
+        elif turn and turn.stopping is None:
             turn.stopping, turn.failure = stop, failure
             # The interrupt goes first: an agent that saw only the withdrawal would go on with the turn.
             self.out.effects.append(Interrupt())
@@ -86,16 +89,16 @@ class TurnRules:
         return self.asking.answer(request_id, answer)
 
     def agent_gone(self, error: TurnError | None = None) -> None:
-        """End all that was in progress: as failed with `error`, or else as cancelled."""
+        """End all that the agent had in progress: as failed with `error`, or else as cancelled."""
         self.asking.withdraw(lambda pending: True, tell=False)
         self.work.abandon(ToolStatus.FAILED if error else ToolStatus.CANCELLED)
-        if self.turn:
+        if self.turn and (self.turn.with_agent or self.closed):
             self._end(self.turn, TurnEnded(StopReason.FAILED if error else StopReason.CANCELLED, True, error))
 
     def close(self, error: TurnError | None = None) -> None:
+        self.closed = True
         self.agent_gone(error)
         self.dequeue(error=error)
-        self.closed = True
 
     def settle(self) -> None:
         """Call after each command, and after each read's signals."""
@@ -122,10 +125,13 @@ class TurnRules:
                 self.work.end_message(parent, discarded)
             case signals.ToolSeen():
                 self.work.tool(signal)
+                self._count_steps()
             case signals.Asked():
+                if signal.request.tool and self.max_steps:  # so that the step too many is not allowed first
+                    self.receive(signals.ToolSeen(signal.request.tool, signal.parent))
                 self.asking.ask(signal, self.turn)
-            case signals.Retracted(request_id) if request_id in self.requests:
-                self.asking.close(request_id, Withdraw(), tell=False)
+            case signals.Retracted(request_id):
+                self.asking.withdraw(lambda pending: pending.request.id == request_id, tell=False)
             case signals.Used(usage) if self.work.turn:
                 self.work.turn.usage += usage
             case signals.Steered(prompt_id) if self.turn and prompt_id in self.turn.steers:
@@ -137,6 +143,10 @@ class TurnRules:
                 self._turn_done(signal)
             case Event():
                 self._pass_on(signal)
+
+    def _count_steps(self) -> None:
+        if self.max_steps and self.turn and len(self.turn.tools) > self.max_steps:
+            self.cancel(StopReason.LIMIT)
 
     def _pass_on(self, event: Event) -> None:
         turn, parent = self.work.owner(event.parent_tool_id), event.parent_tool_id
@@ -188,8 +198,9 @@ class TurnRules:
         )
         unfinished = {StopReason.COMPLETED: ToolStatus.COMPLETED, StopReason.FAILED: ToolStatus.FAILED}
         self.work.wind_up(turn, unfinished.get(ended.stop, ToolStatus.CANCELLED))
-        turn.finish(ended.stop, ended.error, ended.fork_point)
-        self.out.emit(replace(ended, usage=turn.usage), turn)
+        fork_point = None if turn.local else ended.fork_point or turn.id
+        turn.finish(ended.stop, ended.error, fork_point)
+        self.out.emit(replace(ended, usage=turn.usage, fork_point=fork_point, local=turn.local), turn)
         self.out.effects.append(Finish(turn))
         self.turn = self.work.turn = None
         if turn.keeps_steers:

@@ -3,33 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio.lowlevel
 
 from teamster.engine.attachments import load as load_attachments
 from teamster.engine.buffer import Events
-from teamster.engine.driver import Awaited, Draft, new_id
-from teamster.engine.operations import Operations
+from teamster.engine.driver import Awaited
+from teamster.engine.feature import Draft
 from teamster.engine.stream import TurnStream
-from teamster.engine.supervisor import Supervisor
+from teamster.engine.subscription import Subscription
+from teamster.engine.turn import new_id
 from teamster.engine.waiting import Outcome
 from teamster.model import checks
-from teamster.model.agents import SessionInfo
+from teamster.model.agents import Agent, SessionInfo
 from teamster.model.errors import InvalidRequest
-from teamster.model.options import StrPath
+from teamster.model.history import HistoryMessage
+from teamster.model.options import AgentOptions, Permissions, StrPath
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
 from teamster.model.values import as_text
 
+if TYPE_CHECKING:
+    from teamster.control.output import Shape
+    from teamster.engine.engine import Engine
+    from teamster.store.base import SessionStore
+
+T = TypeVar("T")
+
 
 class Session:
     """Made by `Runtime.open`. Any task of the same event loop may call it, and close it."""
 
-    def __init__(self, engine: Supervisor) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._operations = Operations(engine)
+        self._operations = engine.operations
+        self._reads_events = self._subscribed = False
 
     def __repr__(self) -> str:
         return f"<Session {self.id} on {self.info.agent.id}: {'closed' if self.closed else self.status}>"
@@ -54,7 +64,17 @@ class Session:
     @property
     def events(self) -> Events:
         """All of the session's events, kept from the first `prompt()` or the first use of this property."""
+        self._reads_events = True
         return self._engine.events()
+
+    @property
+    def permissions(self) -> Permissions:
+        """The mode in force. `plan` becomes `ask` once the plan is approved."""
+        return self._engine.gate.mode
+
+    @property
+    def store(self) -> SessionStore | None:
+        return self._engine.options.store
 
     @property
     def requests(self) -> tuple[Request, ...]:
@@ -88,13 +108,27 @@ class Session:
             raise InvalidRequest(f"when_busy is 'steer' or 'queue', not {when_busy!r}")
         await anyio.lowlevel.checkpoint()
         draft = self._draft(text, attachments, literal)
-        self._engine.events()
+        if not self._subscribed:
+            self._engine.events()
         return self._engine.submit(draft, steer=when_busy == "steer")
 
-    async def run(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnResult:
-        """Run a turn of its own and wait for it. A failed turn raises; cancelling this call cancels the turn."""
+    @overload
+    async def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: type[T], literal: bool = False
+    ) -> TurnResult[T]: ...
+    @overload
+    async def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnResult[Any]: ...
+    async def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnResult[Any]:
+        """Run a turn of its own and wait for it. A failed turn raises; cancelling this call cancels the turn.
+
+        `output` is a type that pydantic knows, or a JSON Schema, for `result.output`.
+        """
         await anyio.lowlevel.checkpoint()
-        draft = self._draft(text, attachments, literal)
+        draft = self._draft(text, attachments, literal, output)
         outcome: Outcome[TurnResult] = Outcome()
         self._engine.submit(draft, Awaited(outcome, None))
         try:
@@ -103,9 +137,41 @@ class Session:
         finally:
             self._engine.give_up(draft.prompt.id)
 
-    def stream(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnStream:
+    @overload
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: type[T], literal: bool = False
+    ) -> TurnStream[T]: ...
+    @overload
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnStream[Any]: ...
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnStream[Any]:
         """The same as `run`, with the turn's events as they come."""
-        return TurnStream(self._engine, self._draft(text, attachments, literal))
+        return TurnStream(self._engine, self._draft(text, attachments, literal, output))
+
+    def subscribe(self, after: int | None = None) -> Subscription:
+        """With a store: a further reader, of the events whose `sequence` is above `after`, stored and then live.
+
+        From then on `prompt()` does not start `events`, which nobody might read.
+        """
+        from teamster.engine.features.journal import Journal
+
+        if self.store is None:
+            raise InvalidRequest("subscribe needs a store, such as Runtime(store=InMemoryStore())")
+        if after is not None and (type(after) is not int or after < 0):
+            raise InvalidRequest(f"after is an event's sequence, not {after!r}")
+        self._subscribed = True
+        if not self._reads_events:
+            self._engine.drop_events()
+        self._engine.listen()
+        return Subscription(self._engine.feature(Journal), after or 0)
+
+    async def history(self) -> list[HistoryMessage]:
+        """The messages so far, oldest first, without those that were rolled back or cleared."""
+        await anyio.lowlevel.checkpoint()
+        return self._engine.conversation.transcript.messages()
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""
@@ -123,11 +189,12 @@ class Session:
             if turn:
                 turn.keeps_steers &= not clear_queue
                 rules.cancel()
-            elif turn_id is None:
+            if turn or turn_id is None:
                 self._operations.cancel()
         await anyio.lowlevel.checkpoint()
         while turn and turn.result is None:
             await self._engine.changed.wait()
+        await self._engine.outlet.drained()
 
     async def dequeue(self, prompt_id: str | None = None) -> tuple[Prompt, ...]:
         """Drop one waiting prompt, or all of them. Returns those dropped."""
@@ -147,9 +214,13 @@ class Session:
         """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits."""
         await self._operations.rollback(turns, to, files)
 
-    async def clear(self) -> None:
-        """Begin a new conversation, with the same options."""
-        await self._operations.clear()
+    async def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
+        """Begin a new conversation, with the same options. It starts from `history`, if that is given."""
+        await self._operations.clear(history)
+
+    async def handoff(self, agent: Agent | str, **options: Unpack[AgentOptions]) -> None:
+        """Go on with this conversation on another agent. If that one does not open, the present one keeps it."""
+        await self._operations.handoff(agent, options)
 
     async def aclose(self) -> None:
         """End the agent and all that it started. Safe from any task, any number of times."""
@@ -161,10 +232,18 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool) -> Draft:
+    def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool, output: object = None) -> Draft:
         self._engine.check_open()
         files = load_attachments(attachments, self.info.cwd)
-        return Draft(Prompt(new_id(), check_prompt(text), literal, tuple(files)), files)
+        return Draft(Prompt(new_id(), check_prompt(text), literal, tuple(files)), files, shape_of(output))
+
+
+def shape_of(output: object) -> Shape | None:
+    if output is None:
+        return None
+    from teamster.control.output import Shape
+
+    return output if isinstance(output, Shape) else Shape(output)
 
 
 def check_prompt(text: object) -> str:

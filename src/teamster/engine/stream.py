@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Generic, Self
 
 from teamster.engine.buffer import Events
-from teamster.engine.driver import Awaited, Draft, Driver
+from teamster.engine.driver import Awaited, Driver
+from teamster.engine.feature import Draft
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import Event
-from teamster.model.turns import TurnResult
+from teamster.model.turns import Output, TurnResult
 
 
-class TurnStream:
+class TurnStream(Generic[Output]):
     """Use with `async with`: iterate the turn's events, then read `result`. Leaving early cancels the turn."""
 
     def __init__(self, driver: Driver, draft: Draft) -> None:
         self._driver = driver
         self._draft = draft
-        self._outcome: Outcome[TurnResult] = Outcome()
+        self._outcome: Outcome[TurnResult[Output]] = Outcome()
         self._events: Events | None = None
 
     @property
@@ -27,7 +28,7 @@ class TurnStream:
         return self._draft.prompt.id
 
     @property
-    def result(self) -> TurnResult:
+    def result(self) -> TurnResult[Output]:
         """The result, once the turn has ended. Raises what `run` would for a failed turn."""
         if not self._outcome.given:
             raise SessionBusy("the turn has not ended: read its events to the end first")

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
 
+from teamster.model.errors import TeamsterError
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.model.turns import Prompt, StopReason, TurnError, TurnResult
 from teamster.model.usage import Usage
+
+
+def new_id() -> str:
+    return str(uuid4())
 
 
 @dataclass(slots=True, eq=False)
@@ -26,7 +33,19 @@ class Turn:
     tools: dict[str, ToolCall] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     started: bool = False
+    with_agent: bool = True
+    """False while teamster itself is at work on it, before, between or after the messages that the agent is sent."""
+    local: bool = False
+    """The agent has been sent nothing."""
+    output: Any = None
+    diff: str | None = None
+    raised: TeamsterError | None = None
+    """What `run` raises, where the failure is not the agent's."""
     result: TurnResult | None = None
+
+    @property
+    def last_message(self) -> str:
+        return next(("".join(parts) for parts in reversed(self.messages) if parts), "")
 
     def finish(self, stop: StopReason, error: TurnError | None = None, fork_point: str | None = None) -> None:
         tools = tuple(self.tools.values())
@@ -39,5 +58,7 @@ class Turn:
             denied=tuple(tool for tool in tools if tool.status == ToolStatus.DENIED),
             error=error,
             fork_point=fork_point,
+            output=self.output if stop == StopReason.COMPLETED else None,
+            diff=self.diff,
         )
         self.messages.clear()

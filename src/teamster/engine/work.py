@@ -57,6 +57,9 @@ class Work:
     def call(self, tool_id: str) -> Call | None:
         return self._calls.get(tool_id)
 
+    def unfinished(self, name: str) -> list[Call]:
+        return [call for call in self._calls.values() if call.tool.name == name and not call.tool.status.final]
+
     def owner(self, parent: str | None) -> Turn | None:
         if parent is None:
             return self.turn

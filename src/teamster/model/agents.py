@@ -81,7 +81,9 @@ class Capability(StrEnum):
     SUBAGENTS = "subagents"
     CONTEXT_USAGE = "context_usage"
     PLAN_USAGE = "plan_usage"
+    OUTPUT_SCHEMA = "output_schema"
     MCP = "mcp"
+    HOST_TOOLS = "host_tools"
 
 
 class Support(StrEnum):

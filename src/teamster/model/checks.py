@@ -6,21 +6,32 @@ Plain functions, because every `open` runs them and loading pydantic would doubl
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from teamster.model.agents import Capability
+from teamster.model.agents import Agent, Capability
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
-from teamster.model.options import GenerateOptions, OpenOptions, Options, Permissions, ProcessOptions, Purpose
+from teamster.model.options import (
+    AgentOptions,
+    GenerateOptions,
+    OpenOptions,
+    Options,
+    Permissions,
+    ProcessOptions,
+    Purpose,
+)
 from teamster.model.requests import Allow, Answer, Deny, Reply
 from teamster.model.tools import ToolKind
 from teamster.model.usage import Price
 from teamster.model.values import (
+    as_count,
     as_environment,
     as_flag,
     as_folder,
+    as_list,
     as_mapping,
     as_member,
     as_members,
@@ -54,6 +65,8 @@ def check_options(purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Op
             values[name] = None
     if purpose != Purpose.SESSION:
         values["project_settings"] = values["inherit_mcp"] = False
+    elif values.get("policy") or values.get("permissions", Permissions.ASK).forbids_changes:
+        values.setdefault("project_settings", False)  # a repository's hooks would run past any rule
     options = Options(purpose=purpose, **values)
     _check_together(options)
     return options
@@ -64,9 +77,22 @@ def _check_together(options: Options) -> None:
         raise InvalidConfiguration("give either resume or fork_from, not both", option="fork_from")
     if options.fork_at and not options.fork_from:
         raise InvalidConfiguration("fork_at needs fork_from, the conversation's resume token", option="fork_at")
+    for name in ("session_id", "memory"):
+        if getattr(options, name) and options.store is None:
+            raise InvalidConfiguration(f"{name} needs a store, such as Runtime(store=SqliteStore())", option=name)
     for name in ("model", "effort"):
         if getattr(options, name) and name in options.config:
             raise InvalidConfiguration(f"{name} is given both by itself and in config", option=name)
+
+
+def check_agent_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords that go with another agent in the same session."""
+    known = AgentOptions.__optional_keys__
+    for name in given.keys() - known - {"cwd"}:
+        if name in _CHECKS:
+            raise InvalidConfiguration(f"{name} belongs to the session, and stays as it is", option=name)
+        raise InvalidConfiguration(f"unknown option {name!r}{suggestion(str(name), known)}", option=name)
+    return dict(given)
 
 
 def check_option(name: str, value: object) -> Any:
@@ -137,6 +163,49 @@ def _handler(value: object) -> object:
     return value
 
 
+def _share(value: object) -> float:
+    if as_positive(value) >= 1:
+        raise ValueError(f"expected a share of the context window, between 0 and 1, not {value!r}")
+    return as_positive(value)
+
+
+def _fallback(value: object) -> tuple[tuple[Agent | str, Mapping[str, Any]], ...]:
+    entries = []
+    for entry in as_list(value, object):
+        match (entry, {}) if isinstance(entry, Agent | str) else entry:
+            case [Agent() | str() as agent, Mapping() as options]:
+                entries.append((agent, check_agent_options(options)))
+            case _:
+                raise TypeError("each entry is an agent, or a pair of an agent and a dict of its options")
+    return tuple(entries)
+
+
+def _hooks(value: object) -> dict[str, tuple[Callable[[Any], Any], ...]]:
+    from teamster.model.hooks import Hooks
+
+    known = Hooks.__optional_keys__
+    for name, functions in as_mapping(value).items():
+        if name not in known:
+            raise ValueError(f"unknown hook {name!r}{suggestion(str(name), known)}")
+        if not isinstance(functions, Sequence) or not all(map(callable, functions)):
+            raise TypeError(f"{name} takes a list of functions, not {functions!r}")
+    return {name: tuple(functions) for name, functions in as_mapping(value).items() if functions}
+
+
+def _instance(name: str) -> Callable[[object], object]:
+    def check(value: object) -> object:
+        if not isinstance(value, _public(name)):
+            raise TypeError(f"expected a {name}, not {type(value).__name__}")
+        return value
+
+    return check
+
+
+def _public(name: str) -> Any:
+    """One of the package's classes that are loaded on first use."""
+    return getattr(sys.modules["teamster"], name)
+
+
 _CHECKS: dict[str, Callable[[object], object]] = {
     "cwd": as_folder,
     "env": as_environment,
@@ -164,6 +233,21 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "on_request": _handler,
     "turn_timeout": as_positive,
     "stall_after": as_positive,
+    "store": _instance("SessionStore"),
+    "session_id": as_name,
+    "checkpoints": lambda value: value if isinstance(value, bool) else as_path(value),
+    "auto_compact": _share,
+    "context_limit": as_count,
+    "fallback": _fallback,
+    "budget": _instance("Budget"),
+    "max_steps": as_count,
+    "tools": lambda value: as_list(value, _public("Tool")),
+    "skills": lambda value: value if isinstance(value, bool) else as_list(value, _public("Skill")),
+    "memory": as_flag,
+    "commands": lambda value: as_list(value, _public("Command")),
+    "policy": _instance("Policy"),
+    "hooks": _hooks,
+    "hook_timeout": as_positive,
 }
 
 

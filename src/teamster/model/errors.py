@@ -2,15 +2,17 @@
 
 TeamsterError
     the caller's mistake: InvalidConfiguration, InvalidRequest, UnsupportedFeature, SessionBusy, SessionClosed,
-                          ReaderLagged, RollbackConflict
-    missing set-up:       NotInstalled, SpawnFailed, AuthRequired
+                          ReaderLagged, RollbackConflict, HookBlocked
+    missing set-up:       NotInstalled, SpawnFailed, AuthRequired, MissingExtra
     the store's failure:  StoreFailed
-    the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed, ProcessExited, TurnFailed (RateLimited)
+    the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed, ProcessExited,
+                          TurnFailed (RateLimited, InvalidOutput)
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +78,31 @@ class RollbackConflict(TeamsterError):
     def __init__(self, paths: Sequence[str]) -> None:
         super().__init__(f"nothing was rolled back, because someone else has changed {', '.join(map(repr, paths))}")
         self.paths = tuple(paths)
+
+
+class HookBlocked(TeamsterError):
+    """A hook refused to let the session open or the prompt through, or failed while deciding."""
+
+    def __init__(self, hook: str, reason: str) -> None:
+        super().__init__(f"blocked by the {hook} hook: {reason}")
+        self.hook = hook
+        self.reason = reason
+
+
+class MissingExtra(TeamsterError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, extra: str, needed_for: str) -> None:
+        super().__init__(f'for {needed_for}, install the extra: pip install "teamster[{extra}]"')
+        self.extra = extra
+
+
+@contextmanager
+def needs_extra(extra: str, needed_for: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtra(extra, needed_for) from error
 
 
 class NotInstalled(TeamsterError):
@@ -160,6 +187,14 @@ class RateLimited(TurnFailed):
     def __init__(self, message: str, *, status: int | None = None, resets_at: datetime | None = None) -> None:
         super().__init__(message, status=status)
         self.resets_at = resets_at
+
+
+class InvalidOutput(TurnFailed):
+    """The answer did not fit `output`, even after a request to repair it. `text` is that answer."""
+
+    def __init__(self, problem: str, text: str) -> None:
+        super().__init__(f"the answer does not fit the output's schema: {problem}")
+        self.text = text
 
 
 def _last_words(stderr: str) -> str:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 from teamster.model.agents import SessionInfo
+from teamster.model.history import HistoryMessage
 from teamster.model.requests import Answer, Request
 from teamster.model.tools import PlanStep, ToolCall
 from teamster.model.turns import Prompt, Status, StopReason, TurnError
@@ -71,6 +72,8 @@ class TurnEnded(Event):
     error: TurnError | None = None
     usage: Usage = field(default_factory=Usage)
     fork_point: str | None = None
+    local: bool = False
+    """The prompt never reached the agent, so it is no part of the history: a command of ours, or a blocked prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +89,7 @@ class Retrying(Event):
 
 @dataclass(frozen=True, slots=True)
 class UserMessage(Event):
-    """A steering prompt has joined the turn."""
+    """More was sent within the turn. With the id of the turn's own prompt, it is what was sent in that one's place."""
 
     type = "user_message"
     prompt: Prompt
@@ -189,6 +192,10 @@ class QueueChanged(Event):
 class HistoryChange(StrEnum):
     ROLLBACK = "rollback"
     CLEAR = "clear"
+    LOADED = "loaded"
+    """The history is now `messages`, which came from another conversation."""
+    HANDOFF = "handoff"
+    """The history is as it was, and `agent` goes on with it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +203,12 @@ class HistoryChanged(Event):
     type = "history_changed"
     change: HistoryChange
     removed_turn_ids: tuple[str, ...] = ()
+    messages: tuple[HistoryMessage, ...] = ()
+    partial: bool = False
+    """The conversation began before `messages`, and only its agent knows that part."""
+    agent: str | None = None
+    error: TurnError | None = None
+    """What made a fallback hand it over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +223,8 @@ class ContextCompacted(Event):
     tokens_before: int | None = None
     tokens_after: int | None = None
     automatic: bool = False
+    summary: str | None = None
+    """Where teamster did the compacting."""
 
 
 @dataclass(frozen=True, slots=True)

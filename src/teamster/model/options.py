@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from teamster.model.agents import Capability
+from teamster.model.agents import Agent, Capability
 from teamster.model.mcp import McpServer
 from teamster.model.requests import RequestHandler
 from teamster.model.tools import ToolKind
 from teamster.model.usage import Price
+
+if TYPE_CHECKING:
+    from teamster.control.skills import Skill
+    from teamster.model.budget import Budget
+    from teamster.model.commands import Command
+    from teamster.model.hooks import Hooks
+    from teamster.model.host_tools import Tool
+    from teamster.model.policy import PolicyLike
+    from teamster.store.base import SessionStore
 
 StrPath = str | os.PathLike[str]
 
@@ -22,6 +31,13 @@ class Permissions(StrEnum):
     ASK = "ask"
     ACCEPT_EDITS = "accept_edits"
     ALLOW_ALL = "allow_all"
+    READ_ONLY = "read_only"
+    PLAN = "plan"
+    """Read-only until the proposed plan is approved."""
+
+    @property
+    def forbids_changes(self) -> bool:
+        return self in (Permissions.READ_ONLY, Permissions.PLAN)
 
 
 class ProcessOptions(TypedDict, total=False):
@@ -42,19 +58,46 @@ class GenerateOptions(ProcessOptions, total=False):
     config: Mapping[str, str] | None
     instructions: str | None
     system_prompt: str | None
+    prices: Mapping[str, Price] | None
+    budget: Budget | None
 
 
-class OpenOptions(GenerateOptions, total=False):
+class AgentOptions(ProcessOptions, total=False):
+    """What `handoff` and a `fallback` entry take: the options that belong to one agent."""
+
+    model: str | None
+    effort: str | None
+    config: Mapping[str, str] | None
+    instructions: str | None
+    system_prompt: str | None
     project_settings: bool
+    builtin_tools: Sequence[ToolKind | str] | None
+    mcp_servers: Mapping[str, McpServer | Mapping[str, Any]] | None
+    inherit_mcp: bool
+
+
+class OpenOptions(AgentOptions, total=False):
     resume: str | None
     fork_from: str | None
     fork_at: str | None
     require: Sequence[Capability | str] | None
-    builtin_tools: Sequence[ToolKind | str] | None
-    mcp_servers: Mapping[str, McpServer | Mapping[str, Any]] | None
-    inherit_mcp: bool
+    store: SessionStore | None
+    session_id: str | None
+    checkpoints: bool | StrPath
+    auto_compact: float | None
+    context_limit: int | None
+    fallback: Sequence[Agent | str | tuple[Agent | str, AgentOptions]] | None
     prices: Mapping[str, Price] | None
-    permissions: Permissions | Literal["ask", "accept_edits", "allow_all"]
+    budget: Budget | None
+    max_steps: int | None
+    tools: Sequence[Tool] | None
+    skills: bool | Sequence[Skill]
+    memory: bool
+    commands: Sequence[Command] | None
+    policy: PolicyLike | None
+    hooks: Hooks | None
+    hook_timeout: float
+    permissions: Permissions | Literal["ask", "accept_edits", "allow_all", "read_only", "plan"]
     on_request: RequestHandler | Literal["manual"] | None
     turn_timeout: float | None
     stall_after: float | None
@@ -99,3 +142,26 @@ class Options:
     on_request: RequestHandler | Literal["manual"] | None = None
     turn_timeout: float | None = None
     stall_after: float | None = 120.0
+    store: SessionStore | None = None
+    session_id: str | None = None
+    checkpoints: bool | Path = False
+    auto_compact: float | None = None
+    context_limit: int | None = None
+    fallback: tuple[tuple[Agent | str, Mapping[str, Any]], ...] = field(default=(), repr=False)
+    budget: Budget | None = None
+    max_steps: int | None = None
+    tools: tuple[Tool, ...] = ()
+    """An adapter sees them only if its profile has `hosts_tools`. Otherwise they are among `mcp_servers`."""
+    skills: bool | tuple[Skill, ...] = False
+    memory: bool = False
+    commands: tuple[Command, ...] = ()
+    policy: PolicyLike | None = None
+    hooks: Mapping[str, tuple[Callable[[Any], Any], ...]] = field(default_factory=dict)
+    hook_timeout: float = 60.0
+    output_schema: Mapping[str, Any] | None = None
+    """In `generate`, the schema that its one message will carry, for an agent that takes it only at launch."""
+
+    @property
+    def guarded(self) -> bool:
+        """The agent must show us every call that it can, whatever the user's own settings allow."""
+        return bool(self.policy or self.permissions.forbids_changes or self.hooks.get("pre_tool_use"))

@@ -5,10 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from teamster.model.errors import TurnFailed
 from teamster.model.tools import ToolCall
 from teamster.model.usage import Usage
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", covariant=True, default=Any)
+else:  # `default` needs Python 3.13
+    Output = TypeVar("Output", covariant=True)
 
 
 class Status(StrEnum):
@@ -57,6 +65,12 @@ class ErrorKind(StrEnum):
     """Any other failure that the agent reported."""
     AGENT = "agent"
     """The agent itself died or broke its protocol."""
+    BLOCKED = "blocked"
+    """A hook refused the prompt."""
+    OUTPUT = "output"
+    """The answer did not fit `output`."""
+    HOST = "host"
+    """Something on the application's side failed: a slash command, the store or a checkpoint."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +89,7 @@ class TurnError:
 
 
 @dataclass(frozen=True, slots=True)
-class TurnResult:
+class TurnResult(Generic[Output]):
     turn_id: str
     stop: StopReason
     text: str = ""
@@ -86,6 +100,10 @@ class TurnResult:
     error: TurnError | None = None
     fork_point: str | None = None
     """Give it to `open(fork_at=...)` to branch off after this turn."""
+    output: Output = cast(Any, None)  # noqa: RUF009 (immutable)
+    """The value that `output=` asked for. None unless the turn completed."""
+    diff: str | None = None
+    """With `checkpoints`, what the turn did to the files, as a unified diff."""
 
     def raise_for_stop(self) -> None:
         """Raise `TurnFailed` unless the turn completed."""

@@ -57,6 +57,21 @@ def as_positive(value: object) -> float:
     return value
 
 
+def as_count(value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"expected a whole number above 0, not {value!r}")
+    return value
+
+
+def as_list(value: object, kind: type[_Value]) -> tuple[_Value, ...]:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        raise TypeError(f"expected a list, not {type(value).__name__}")
+    for each in value:
+        if not isinstance(each, kind):
+            raise TypeError(f"each entry must be a {kind.__name__}, unlike {each!r}")
+    return tuple(value)
+
+
 def as_path(value: object) -> Path:
     try:
         return Path(as_name(value)).expanduser().absolute()

@@ -18,8 +18,10 @@ import anyio
 
 from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import Event, MessageEnded, TextDelta, TurnEnded, TurnStarted, UserMessage
+from teamster.model.history import HistoryMessage
 from teamster.store import records
 from teamster.store.interrupted import closing_events
+from teamster.store.transcript import Transcript
 from teamster.store.values import EventRecord, LoadedSession, MemoryEntry, StoredSession, now
 
 __all__ = ["EventRecord", "LoadedSession", "Memory", "MemoryEntry", "SessionStore", "StoredSession"]
@@ -154,6 +156,12 @@ class SessionStore(ABC):
                 if not added:  # or else it had a holder while we read
                     return LoadedSession(replace(session, last_sequence=closing[-1].sequence), events + closing)
         return LoadedSession(session, events)
+
+    async def history(self, id: str) -> builtins.list[HistoryMessage]:
+        """The session's messages, as `Session.history` gives them."""
+        transcript = Transcript()
+        transcript.observe((await self.load(id)).events)
+        return transcript.messages()
 
     async def rename(self, id: str, title: str) -> None:
         if not await self._set_title(id, _name("a title", title)):

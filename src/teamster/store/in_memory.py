@@ -43,7 +43,8 @@ class InMemoryStore(SessionStore):
         with self._lock:
             own = self._own
             if old := own.sessions.get(session.id):
-                session = replace(session, created_at=old.created_at, title=old.title or session.title)
+                title, last = old.title or session.title, max(old.last_sequence, session.last_sequence)
+                session = replace(session, created_at=old.created_at, title=title, last_sequence=last)
             own.sessions[session.id] = session
             own.records.setdefault(session.id, []).extend(records)
 

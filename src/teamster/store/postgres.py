@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from teamster.model.errors import InvalidConfiguration, StoreFailed
+from teamster.model.errors import InvalidConfiguration, StoreFailed, needs_extra
 from teamster.store.sql import SCHEMA, Database, SqlStore
 
 if TYPE_CHECKING:
@@ -28,10 +28,8 @@ class PostgresStore(SqlStore):
     _database: _Server
 
     def __init__(self, conninfo: str) -> None:
-        try:
+        with needs_extra("postgres", "PostgresStore"):
             import psycopg
-        except ImportError as error:
-            raise InvalidConfiguration("PostgresStore needs psycopg: pip install 'teamster[postgres]'") from error
         try:
             psycopg.conninfo.conninfo_to_dict(conninfo)
         except psycopg.Error:

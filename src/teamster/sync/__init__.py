@@ -2,6 +2,6 @@
 
 from teamster.sync.runtime import Runtime
 from teamster.sync.session import Session
-from teamster.sync.streams import Events, TurnStream
+from teamster.sync.streams import Events, Subscription, TurnStream
 
-__all__ = ["Events", "Runtime", "Session", "TurnStream"]
+__all__ = ["Events", "Runtime", "Session", "Subscription", "TurnStream"]

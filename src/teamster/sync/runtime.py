@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 import anyio
 
@@ -19,7 +19,10 @@ from teamster.sync.session import Session
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
+    from teamster.store.base import SessionStore
     from teamster.testing.script import ScriptLike
+
+T = TypeVar("T")
 
 
 class Runtime:
@@ -28,8 +31,10 @@ class Runtime:
     One that is still open when the program ends has its agents killed.
     """
 
-    def __init__(self, *, profiles: Iterable[Profile] = (), login_shell: bool = False) -> None:
-        self._async = runtime.Runtime(profiles=profiles, login_shell=login_shell)
+    def __init__(
+        self, *, store: SessionStore | None = None, profiles: Iterable[Profile] = (), login_shell: bool = False
+    ) -> None:
+        self._async = runtime.Runtime(store=store, profiles=profiles, login_shell=login_shell)
         self._bridge = Bridge()
         atexit.register(self._end_at_exit)
 
@@ -39,9 +44,10 @@ class Runtime:
         script: ScriptLike | Callable[[], ScriptLike],
         *,
         capabilities: Iterable[Capability | str] | None = None,
+        store: SessionStore | None = None,
     ) -> Self:
         """The real engine over a scripted agent that answers to every id, so that no process can start."""
-        mocked = runtime.Runtime.with_mock(script, capabilities=capabilities)
+        mocked = runtime.Runtime.with_mock(script, capabilities=capabilities, store=store)
         blocking = cls()
         blocking._async = mocked
         return blocking
@@ -81,17 +87,53 @@ class Runtime:
         """For each installed agent, its `plan_usage`, or the error that says why there is none."""
         return self._bridge.wait(self._async.plan_usage_all)
 
+    @overload
     def generate(
         self,
         prompt: str,
         agent: Agent | str | Sequence[Agent | str] | None = None,
         *,
+        output: None = None,
         timeout: float | None = 120,
         cwd: StrPath | None = None,
         **options: Unpack[GenerateOptions],
-    ) -> str:
-        """One answer in text, with tools off and the prompt taken literally."""
-        return self._bridge.wait(self._async.generate, prompt, agent, timeout=timeout, cwd=cwd, **options)
+    ) -> str: ...
+    @overload
+    def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: type[T],
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> T: ...
+    @overload
+    def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: object,
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any: ...
+    def generate(
+        self,
+        prompt: str,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        *,
+        output: object = None,
+        timeout: float | None = 120,
+        cwd: StrPath | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Any:
+        """One answer, as text or as the `output` type, with tools off and the prompt taken literally."""
+        return self._bridge.wait(
+            lambda: self._async.generate(prompt, agent, output=output, timeout=timeout, cwd=cwd, **options)
+        )
 
     def close(self) -> None:
         """Close every session, and end the loop's thread. Safe from any thread, any number of times."""

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from teamster.engine import session
-from teamster.model.agents import SessionInfo
-from teamster.model.options import StrPath
+from teamster.model.agents import Agent, SessionInfo
+from teamster.model.history import HistoryMessage
+from teamster.model.options import AgentOptions, Permissions, StrPath
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
 from teamster.sync.bridge import Bridge
-from teamster.sync.streams import Events, TurnStream
+from teamster.sync.streams import Events, Subscription, TurnStream
+
+if TYPE_CHECKING:
+    from teamster.store.base import SessionStore
+
+T = TypeVar("T")
 
 
 class Session:
@@ -49,6 +55,15 @@ class Session:
         return self._bridge.call(lambda: self._events)
 
     @property
+    def permissions(self) -> Permissions:
+        """The mode in force. `plan` becomes `ask` once the plan is approved."""
+        return self._async.permissions
+
+    @property
+    def store(self) -> SessionStore | None:
+        return self._async.store
+
+    @property
     def requests(self) -> tuple[Request, ...]:
         """The open requests, oldest first."""
         return self._bridge.call(lambda: self._async.requests)
@@ -74,13 +89,43 @@ class Session:
         """Hand over a prompt and return at once. Its events come on `events`."""
         return self._bridge.wait(self._async.prompt, text, attachments, when_busy=when_busy, literal=literal)
 
-    def run(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnResult:
+    @overload
+    def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: type[T], literal: bool = False
+    ) -> TurnResult[T]: ...
+    @overload
+    def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnResult[Any]: ...
+    def run(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnResult[Any]:
         """Run a turn of its own and wait for it. A failed turn raises; Ctrl-C cancels the turn."""
-        return self._bridge.wait(self._async.run, text, attachments, literal=literal)
+        return self._bridge.wait(self._async.run, text, attachments, output=output, literal=literal)
 
-    def stream(self, text: str, attachments: Sequence[StrPath] = (), *, literal: bool = False) -> TurnStream:
+    @overload
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: type[T], literal: bool = False
+    ) -> TurnStream[T]: ...
+    @overload
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnStream[Any]: ...
+    def stream(
+        self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
+    ) -> TurnStream[Any]:
         """The same as `run`, with the turn's events as they come."""
-        return TurnStream(self._bridge, self._bridge.call(self._async.stream, text, attachments, literal=literal))
+        return TurnStream(
+            self._bridge, self._bridge.call(self._async.stream, text, attachments, output=output, literal=literal)
+        )
+
+    def subscribe(self, after: int | None = None) -> Subscription:
+        """With a store: a further reader, of the events whose `sequence` is above `after`, stored and then live."""
+        return Subscription(self._bridge, self._bridge.call(self._async.subscribe, after))
+
+    def history(self) -> list[HistoryMessage]:
+        """The messages so far, oldest first, without those that were rolled back or cleared."""
+        return self._bridge.wait(self._async.history)
 
     def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""
@@ -106,9 +151,13 @@ class Session:
         """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits."""
         return self._bridge.wait(self._async.rollback, turns, to=to, files=files)
 
-    def clear(self) -> None:
-        """Begin a new conversation, with the same options."""
-        return self._bridge.wait(self._async.clear)
+    def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
+        """Begin a new conversation, with the same options. It starts from `history`, if that is given."""
+        return self._bridge.wait(self._async.clear, history)
+
+    def handoff(self, agent: Agent | str, **options: Unpack[AgentOptions]) -> None:
+        """Go on with this conversation on another agent. If that one does not open, the present one keeps it."""
+        return self._bridge.wait(self._async.handoff, agent, **options)
 
     def close(self) -> None:
         """End the agent and all that it started. Safe from any thread, any number of times."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Self
+from typing import Generic, Self
 
-from teamster.engine import buffer, stream
+from teamster.engine import buffer, stream, subscription
 from teamster.model.errors import InvalidRequest
 from teamster.model.events import Event
-from teamster.model.turns import TurnResult
+from teamster.model.turns import Output, TurnResult
 from teamster.sync.bridge import Bridge
 
 
@@ -45,10 +45,33 @@ class Events:
         self._ready += self._async.take_ready()
 
 
-class TurnStream:
+class Subscription:
+    """The stored events, and then the live ones. It holds up nobody and needs no closing."""
+
+    def __init__(self, bridge: Bridge, events: subscription.Subscription) -> None:
+        self._bridge = bridge
+        self._async = events
+        self._ready: deque[Event] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if not self._ready:
+            self._bridge.wait(self._fetch)
+        if not self._ready:
+            raise StopIteration
+        return self._ready.popleft()
+
+    async def _fetch(self) -> None:
+        if event := await anext(self._async, None):
+            self._ready.append(event)
+
+
+class TurnStream(Generic[Output]):
     """Use with `with`: iterate the turn's events, then read `result`. Leaving early cancels the turn."""
 
-    def __init__(self, bridge: Bridge, turn: stream.TurnStream) -> None:
+    def __init__(self, bridge: Bridge, turn: stream.TurnStream[Output]) -> None:
         self._bridge = bridge
         self._async = turn
         self._events: Events | None = None
@@ -59,7 +82,7 @@ class TurnStream:
         return self._async.id
 
     @property
-    def result(self) -> TurnResult:
+    def result(self) -> TurnResult[Output]:
         """The result, once the turn has ended. Raises what `run` would for a failed turn."""
         return self._async.result
 

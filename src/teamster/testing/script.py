@@ -14,6 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.events import Event
+from teamster.store.replay import CLOSING
 from teamster.testing.steps import Delay, Emit, Pause, Say, Step, Subagent
 
 Steps = str | Step | Sequence[str | Step]
@@ -77,6 +78,7 @@ class Script:
 
     def turn_for(self, prompt: str, index: int) -> tuple[Step, ...] | None:
         """The steps that answer `prompt`, which is number `index` (from 0). None if the script has no answer."""
+        prompt = prompt.rpartition(CLOSING)[2]  # a replay holds the earlier prompts, markers and all
         if found := [marker for marker in self._marked if marker in prompt]:
             return self._marked[max(found, key=len)]
         return self._ordered[index] if index < len(self._ordered) else None

@@ -28,6 +28,14 @@ class Say(_Step):
 
 
 @dataclass(frozen=True)
+class SayJson(_Step):
+    """Answer with `value` as structured output, in whichever way the agent has asked for it."""
+
+    value: Any
+    type: Literal["say_json"] = field(default="say_json", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
 class Think(_Step):
     """Stream `text` as reasoning."""
 
@@ -56,6 +64,15 @@ class WriteFile(_Step):
 
 
 @dataclass(frozen=True)
+class ReadFile(_Step):
+    """Call the read tool, with `path` taken from the session's folder. The mock reads nothing and reports `output`."""
+
+    path: str
+    output: str = ""
+    type: Literal["read_file"] = field(default="read_file", repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
 class CallTool(_Step):
     """Call any tool by the agent's own name for it. The mock reports `output`, after a request if `asks`."""
 
@@ -68,7 +85,7 @@ class CallTool(_Step):
 
 @dataclass(frozen=True)
 class CallMcp(_Step):
-    """Call a tool of an MCP server. The mock asks, calls nothing and reports `output`."""
+    """Call a tool of an MCP server. The mock really calls one of `host`; for others it asks, and reports `output`."""
 
     server: str
     tool: str
@@ -197,5 +214,5 @@ async def _until(event: threading.Event) -> None:
         await anyio.sleep(_POLL_SECONDS)
 
 
-ToolStep = RunCommand | WriteFile | CallTool | CallMcp | Ask | UpdatePlan | ProposePlan | Subagent
-Step = Say | Think | ToolStep | Use | Emit | Retry | Fail | Delay | Pause
+ToolStep = RunCommand | WriteFile | ReadFile | CallTool | CallMcp | Ask | UpdatePlan | ProposePlan | Subagent
+Step = Say | SayJson | Think | ToolStep | Use | Emit | Retry | Fail | Delay | Pause

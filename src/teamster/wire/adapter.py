@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from teamster.model.agents import Agent, AuthStatus, SessionInfo
 from teamster.model.errors import UnsupportedFeature
 from teamster.model.options import Options
 from teamster.model.requests import Answer
+from teamster.model.tools import ToolCall
 from teamster.model.usage import PlanUsage
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
@@ -38,6 +39,10 @@ class Profile:
     """The variables that move its settings and login; `{}` in a value stands for the folder."""
     markers: tuple[str, ...] = ()
     """Variables that it sets for its own commands, which must not reach an agent that such a command starts."""
+    reports: frozenset[str] = frozenset()
+    """Which of `tokens` and `cost` it reports for every turn. A budget needs them."""
+    hosts_tools: bool = False
+    """Its adapter offers `options.tools` over its own wire, and runs them with `Link.call_tool`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +68,19 @@ class Message:
     text: str
     literal: bool = False
     images: tuple[Image, ...] = ()
+    schema: Mapping[str, Any] | None = None
+    """What the answer must fit. Set only if `Adapter.takes_schema` said yes."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class PastTurn:
-    """A turn that a prompt began. Its id is that message's id, and `fork_point` is what its `TurnDone` gave."""
+    """A turn as the agent saw it. Its id is its message's id, and `fork_point` is what its `TurnDone` gave."""
 
     id: str
     fork_point: str | None
@@ -105,7 +118,10 @@ class Link(Protocol):
         """Report `last`, then replace a process that can no longer work, and resume. No turn starts in between."""
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
-        """Run `work` in the session's own task group."""
+        """Run `work` in the session's own task group, for as long as this adapter has the session."""
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run a host tool, if the policy lets it. Report the call too, as an MCP call named `host/<name>`."""
 
     def private_file(self, name: str, content: str) -> Path:
         """A file that only this user can read, removed at close: for what must stay out of argv."""
@@ -175,6 +191,14 @@ class Adapter(ABC):
 
     @abstractmethod
     def answer(self, request_id: str, answer: Answer) -> None: ...
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        """Have an `Allow` of that request run `input` instead. Returns the call as it then is, or None if it cannot."""
+        return None
+
+    def takes_schema(self, schema: Mapping[str, Any]) -> bool:
+        """Whether the agent itself can hold the next answer to this schema."""
+        return False
 
     async def configure(self, id: str, value: str) -> None:
         """Change an advertised option, whose value the engine has checked, and emit `InfoChanged`. A turn may be on."""

@@ -48,6 +48,8 @@ class Asked:
 
     request: Request
     parent: str | None = None
+    routine: bool = False
+    """The agent would have gone ahead, as for a read in the project, and asks only because the session is `guarded`."""
 
 
 @dataclass(slots=True)
@@ -85,6 +87,8 @@ class TurnDone:
     extensions: Frame = field(default_factory=dict)
     fork_point: str | None = None
     """Whatever this adapter's `fork` and `rollback` need to find the turn again."""
+    output: str | None = None
+    """The JSON for a message's `schema`, where the agent gives it apart from its last message."""
 
 
 @dataclass(slots=True)

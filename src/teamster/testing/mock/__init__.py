@@ -27,4 +27,6 @@ def mock_profiles(
         assert playing is not None
         return MockAdapter(setup, playing, Capabilities(native))
 
-    return lambda profile: replace(profile, adapter=build, config_home={"MOCK_HOME": "{}"})
+    return lambda profile: replace(
+        profile, adapter=build, config_home={"MOCK_HOME": "{}"}, reports=frozenset({"tokens", "cost"}), hosts_tools=True
+    )

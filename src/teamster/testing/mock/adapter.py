@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import anyio
@@ -23,7 +24,7 @@ from teamster.model.agents import (
 )
 from teamster.model.errors import UnsupportedFeature
 from teamster.model.requests import Answer
-from teamster.model.tools import ToolKind
+from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.model.usage import PlanUsage
 from teamster.testing.mock.performer import Performer
@@ -33,7 +34,7 @@ from teamster.wire import signals
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.framing import Frame
 
-_OPTIONS = (
+_OPTIONS: tuple[ConfigOption, ...] = (
     ConfigOption("model", "Model", "mock", {"mock": "Mock"}, open_ended=True),
     ConfigOption("effort", "Effort", "medium", {"low": "Low", "medium": "Medium", "high": "High"}),
     ConfigOption("mode", "Mode", "default", {"default": "Default", "plan": "Plan"}),
@@ -58,7 +59,7 @@ class MockAdapter(Adapter):
         super().__init__(setup)
         self._playing = playing
         self._capabilities = capabilities
-        self._performer = Performer(self.link, self.options.cwd, capabilities.supports(Capability.PERMISSIONS))
+        self._performer = Performer(self.link, self.options, capabilities.supports(Capability.PERMISSIONS))
         self._turn: anyio.CancelScope | None = None
         self._settings = _OPTIONS
 
@@ -88,6 +89,8 @@ class MockAdapter(Adapter):
 
     def prompt(self, message: Message) -> None:
         self._note("prompt", message.text)
+        if message.schema:
+            self._note("schema", message.schema)
         for image in message.images:
             self._note("image", image)
         self._begin(message.id, message.text, self._playing.script.turn_for(message.text, self._playing.turns))
@@ -104,6 +107,13 @@ class MockAdapter(Adapter):
     def answer(self, request_id: str, answer: Answer) -> None:
         self._note("answer", answer)
         self._performer.answered(request_id, answer)
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        self._note("rewrite", dict(input))
+        return self._performer.rewrite(request_id, input)
+
+    def takes_schema(self, schema: Mapping[str, Any]) -> bool:
+        return self._capabilities.supports(Capability.OUTPUT_SCHEMA)
 
     async def configure(self, id: str, value: str) -> None:
         self._note("configure", (id, value))

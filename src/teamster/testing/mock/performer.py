@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Awaitable, Callable, Sequence
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import anyio
 import anyio.lowlevel
 
 from teamster.engine.waiting import Outcome
 from teamster.model import events
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.options import Options
 from teamster.model.requests import Allow, Answer, PermissionRequest, Question, QuestionRequest, Request
 from teamster.model.tools import FileDiff, PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
 from teamster.model.turns import TurnError
@@ -26,10 +29,12 @@ WINDOW_TOKENS = 200_000
 
 
 class Performer:
-    def __init__(self, link: Link, cwd: Path, asks: bool) -> None:
+    def __init__(self, link: Link, options: Options, asks: bool) -> None:
         self.context_tokens: int | None = None
         self._link = link
-        self._cwd = cwd
+        self._cwd = options.cwd
+        self._guarded = options.guarded
+        self._calls: dict[str, ToolCall] = {}
         self._asks = asks
         self._numbers = itertools.count(1)
         self._asked: dict[str, Outcome[Answer]] = {}
@@ -37,6 +42,17 @@ class Performer:
 
     def answered(self, request_id: str, answer: Answer) -> None:
         self._asked.pop(request_id).succeed(answer)
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall:
+        tool = self._calls[request_id]
+        command, path = input.get("command", tool.command), input.get("path")
+        tool = replace(tool, input=dict(input), command=command, title=command or tool.title)
+        if path and tool.paths:
+            path = str(self._cwd / path)
+            diffs = tuple(FileDiff(path, None, input.get("content", "")) for _ in tool.diffs)
+            tool = replace(tool, paths=(path,), diffs=diffs)
+        self._calls[request_id] = tool
+        return tool
 
     def take_background(self) -> list[Callable[[], Awaitable[None]]]:
         """The work that goes on once the turn has ended."""
@@ -59,6 +75,8 @@ class Performer:
         match step:
             case steps.Say(text) | steps.Think(text):
                 emit(*(signals.Text(word, "", isinstance(step, steps.Think), parent) for word in words(text)))
+            case steps.SayJson(value):
+                emit(signals.MessageDone(parent=parent), signals.Text(json.dumps(value), parent=parent))
             case steps.Delay(seconds):
                 await anyio.sleep(seconds)
             case steps.Pause():
@@ -80,14 +98,24 @@ class Performer:
                 tool = ToolCall(
                     id, ToolKind.EXECUTE, command, name="shell", input={"command": command}, command=command
                 )
-                if await self._start(tool, parent):
-                    await self._run(tool, parent, output, (), background)
+                if allowed := await self._start(tool, parent):
+                    await self._run(allowed, parent, output, (), background)
             case steps.WriteFile(path, content):
                 full = str(self._cwd / path)
                 tool = ToolCall(
                     id, ToolKind.EDIT, f"Write {path}", name="write", input={"path": full, "content": content}
                 )
                 await self._call(replace(tool, paths=(full,), diffs=(FileDiff(full, None, content),)), parent, "")
+            case steps.ReadFile(path, output):
+                full = str(self._cwd / path)
+                tool = ToolCall(id, ToolKind.READ, f"Read {path}", name="read", input={"path": full}, paths=(full,))
+                await self._call(tool, parent, output, asks=False)
+            case steps.CallMcp(server, name, input) if server == HOST_SERVER:
+                tool = ToolCall(id, ToolKind.MCP, f"{server}/{name}", name=f"{server}/{name}", input=input)
+                self._link.emit(signals.ToolSeen(tool, parent))
+                result = await self._link.call_tool(name, input)
+                status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
+                self._link.emit(signals.ToolSeen(replace(tool, status=status, output=result.text), parent))
             case steps.CallTool(name, input, output, asks):
                 await self._call(ToolCall(id, title=name, name=name, input=input), parent, output, asks)
             case steps.CallMcp(server, name, input, output):
@@ -105,22 +133,28 @@ class Performer:
                     await self._finish(tool, parent, "", ())
             case steps.Subagent(prompt, inner, background):
                 tool = ToolCall(id, ToolKind.SUBAGENT, prompt, name="subagent", input={"prompt": prompt})
-                await self._start(tool, parent, asks=False)
-                await self._run(tool, parent, "", inner, background)
+                if await self._start(tool, parent, asks=False):
+                    await self._run(tool, parent, "", inner, background)
 
     async def _call(self, tool: ToolCall, parent: str | None, output: str, asks: bool = True) -> None:
-        if await self._start(tool, parent, asks):
-            await self._finish(tool, parent, output, ())
+        if allowed := await self._start(tool, parent, asks):
+            await self._finish(allowed, parent, output, ())
 
-    async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> bool:
+    async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> ToolCall | None:
+        """The call as it may run, or None if it may not."""
         self._link.emit(signals.ToolSeen(tool, parent))
-        if not (asks and self._asks):
-            return True
-        return isinstance(await self._ask(PermissionRequest(f"ask-{tool.id}", tool), parent), Allow)
+        if not (self._asks and (asks or self._guarded)):
+            return tool
+        request = PermissionRequest(f"ask-{tool.id}", tool)
+        self._calls[request.id] = tool
+        try:
+            return self._calls[request.id] if isinstance(await self._ask(request, parent, not asks), Allow) else None
+        finally:
+            del self._calls[request.id]
 
-    async def _ask(self, request: Request, parent: str | None) -> Answer:
+    async def _ask(self, request: Request, parent: str | None, routine: bool = False) -> Answer:
         answer = self._asked[request.id] = Outcome()
-        self._link.emit(signals.Asked(request, parent))
+        self._link.emit(signals.Asked(request, parent, routine))
         return await answer.get()
 
     async def _run(

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from teamster.model.turns import TurnResult
 from teamster.runtime import Opening, Runtime
 from teamster.testing.script import ScriptLike
 from teamster.testing.scripted_model import ModelRequest, ScriptedModel
+from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.scripted_model.player import NO_SUCH_TOOL
 
 SCENARIO_SECONDS = 240
@@ -30,6 +32,8 @@ _Event = TypeVar("_Event", bound=Event)
 
 class Verdict(StrEnum):
     WORKS = "works"
+    EMULATED = "emulated"
+    """It works, and teamster does it for the agent."""
     UNSUPPORTED = "unsupported"
     FAILS = "fails"
     NOT_RUN = "not run"
@@ -67,10 +71,18 @@ class Stage:
         """The agent's settings files, as they were before it ran."""
         self._cleanup = cleanup
 
-    def script(self, script: ScriptLike, retries: bool = False) -> None:
+    def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
+        """With `permissive`, the user's own settings allow the agent everything."""
         self.model = self._cleanup.enter_context(ScriptedModel(script, retries=retries))
         home = Path(self.options()["env"]["HOME"])
+        if permissive:
+            CLIENTS[self.agent.id].allow_everything(home)
         self.settings = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A second folder, outside the project."""
+        return Path(self._cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
 
     def options(self, **more: Any) -> dict[str, Any]:
         options = self.model.options(self.agent, self.folder)
@@ -118,7 +130,11 @@ async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: Agen
                 raise
             return Outcome(Verdict.UNSUPPORTED)
         rewritten = [path.name for path, content in stage.settings.items() if path.read_bytes() != content]
-        return Outcome(Verdict.WORKS, f"the agent rewrote {', '.join(rewritten)}" if rewritten else "")
+        emulated = scenario.flag in details.capabilities.emulated
+        return Outcome(
+            Verdict.EMULATED if emulated else Verdict.WORKS,
+            f"the agent rewrote {', '.join(rewritten)}" if rewritten else "",
+        )
 
 
 def expect(actual: object, wanted: object, what: str) -> None:

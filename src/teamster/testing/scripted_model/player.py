@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
+from teamster.engine.compacting import SUMMARY_REQUEST
 from teamster.testing.script import Received, Script, words
-from teamster.testing.scripted_model.agents.client import Client
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client
 from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens
 from teamster.testing.scripted_model.request import Conversation, Entry, ModelRequest
 from teamster.testing.steps import (
@@ -19,8 +20,10 @@ from teamster.testing.steps import (
     Emit,
     Fail,
     Pause,
+    ReadFile,
     Retry,
     Say,
+    SayJson,
     Step,
     Subagent,
     Think,
@@ -81,6 +84,8 @@ class Player:
         client = caller.client
         side_answer = "" if conversation.token_count else client.side_answer(conversation)
         prompt, place = _position(client, conversation)
+        if side_answer is None and SUMMARY_REQUEST in prompt:
+            side_answer = SUMMARY
         inputs = (entry.call_id or _prompt(client, entry).strip() for entry in conversation.entries)
         moment = _Moment(caller, session, tuple(filter(None, inputs)))
         with self._lock:
@@ -128,7 +133,9 @@ class Player:
 
     def _spelt_out(self, caller: Caller, step: Step, conversation: Conversation) -> Sequence[Step]:
         """The step in this agent's own tools."""
-        if isinstance(step, WriteFile):
+        if isinstance(step, SayJson):
+            return caller.client.structured(step.value, conversation)
+        if isinstance(step, WriteFile | ReadFile):
             step = replace(step, path=str(caller.cwd / step.path))
         elif isinstance(step, Subagent):
             self._subagents[step.prompt.strip()] = step.steps

@@ -54,8 +54,15 @@ class Client(ABC):
     def calls(self, step: ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         """What the model does to carry out `step` with this agent's tools, or None if it has none for that.
 
-        `conversation` is the request that began the turn. A `WriteFile` has its full path by now.
+        `conversation` is the request that began the turn. A file's step has its full path by now.
         """
+
+    def structured(self, value: object, conversation: Conversation) -> Sequence[Say | CallTool]:
+        """How the model gives `value` as its structured answer."""
+        return [Say(json.dumps(value))]
+
+    def allow_everything(self, home: Path) -> None:  # noqa: B027 (optional)
+        """Write user settings under which the agent would run any command and edit unasked, if it has such."""
 
     @abstractmethod
     def side_answer(self, conversation: Conversation) -> str | None:

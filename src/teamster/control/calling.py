@@ -1,0 +1,30 @@
+"""Calls the application's functions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import anyio.lowlevel
+
+from teamster.process.pipes import in_thread
+
+
+class CallbackFailed(Exception):
+    """Whatever the function raised, as its cause."""
+
+
+async def call_back(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A plain function runs in a thread, since it may well block."""
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    try:
+        if inspect.iscoroutinefunction(function):
+            value = function(*arguments, **keywords)
+        else:  # in a list, since trio refuses a coroutine as a thread's result
+            [value] = await in_thread(lambda: [function(*arguments, **keywords)])
+        return await value if inspect.isawaitable(value) else value
+    except (Exception, SystemExit, anyio.get_cancelled_exc_class()) as error:
+        await anyio.lowlevel.checkpoint_if_cancelled()  # our own cancel is no failure of the function's
+        raise CallbackFailed(f"{type(error).__name__}: {error}") from error

@@ -1,0 +1,57 @@
+"""`@tool`: a host tool from a typed function."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypedDict, Unpack, cast, overload
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.host_tools import Tool
+
+_SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters|Returns|Raises):?[ \t]*$|:(?:param|returns?|raises)\b)", re.M)
+
+
+class _Settings(TypedDict, total=False):
+    read_only: bool
+    concurrent: bool
+    max_result_chars: int
+    deferred: bool
+
+
+@overload
+def tool(function: Callable[..., Any], /, *, name: str | None = None, **settings: Unpack[_Settings]) -> Tool: ...
+@overload
+def tool(*, name: str | None = None, **settings: Unpack[_Settings]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None, /, *, name: str | None = None, **settings: Unpack[_Settings]
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a `Tool`. The schema comes from the signature, and the descriptions from the docstring."""
+    if function is None:
+        return lambda function: tool(function, name=name, **settings)
+    import pydantic
+
+    name = name or getattr(function, "__name__", repr(function))
+    kinds = {parameter.kind for parameter in inspect.signature(function).parameters.values()}
+    if kinds & {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}:
+        raise InvalidConfiguration(f"the tool {name} must take all its arguments as keywords", option="tools")
+    try:
+        schema = pydantic.TypeAdapter(cast(Any, function)).json_schema()
+        validated = pydantic.validate_call(function)
+    except (pydantic.PydanticUserError, NameError) as error:
+        raise InvalidConfiguration(f"the tool {name} has no JSON Schema: {error}", option="tools") from error
+    docstring = inspect.getdoc(function) or ""
+    for argument, described in schema["properties"].items():
+        described.pop("title", None)
+        if text := _about(argument, docstring):
+            described.setdefault("description", text)
+    return Tool(name, _SECTION.split(docstring)[0].strip(), schema, validated, **settings)
+
+
+def _about(argument: str, docstring: str) -> str:
+    """In Google's style or Sphinx's, with its more deeply indented lines."""
+    name = re.escape(argument)
+    head = rf"^(?P<indent>[ \t]+(?={name})|(?=:param))(?::param (?:[^:\n]+ )?{name}|{name}(?: \([^\n]*?\))?):"
+    found = re.search(rf"{head}(?P<text>.*(?:\n(?P=indent)[ \t]+\S.*)*)", docstring, re.M)
+    return " ".join(found["text"].split()) if found else ""

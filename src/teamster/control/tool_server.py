@@ -1,0 +1,88 @@
+"""Host tools as an MCP server on loopback, for agents whose wire has no channel for them.
+
+It has a thread and an asyncio loop of its own, since uvicorn cannot run on trio. It serves only with its secret.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from teamster.model.errors import needs_extra
+from teamster.model.host_tools import HOST_SERVER, Tool
+from teamster.model.mcp import McpHttp
+from teamster.wire.adapter import ToolResult
+
+with needs_extra("tools", "host tools on this agent"):
+    import uvicorn
+    from mcp import types
+    from mcp.server.lowlevel import Server
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+    from starlette.responses import Response
+    from starlette.types import Receive, Scope, Send
+
+Call = Callable[[str, Mapping[str, Any]], Future[ToolResult]]
+"""Begins a call, from the server's thread. The future is cancelled if the agent stops waiting."""
+
+
+class ToolServer:
+    def __init__(self, tools: Sequence[Tool], call: Call) -> None:
+        self._tools = tools
+        self._call = call
+        self._bearer = f"Bearer {secrets.token_urlsafe(32)}"
+        server: Server[Any] = Server(HOST_SERVER, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
+        self._manager = StreamableHTTPSessionManager(server, stateless=True)
+        config = uvicorn.Config(
+            self._serve_request,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=1,
+        )
+        self._server = uvicorn.Server(config)
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self.address = McpHttp(f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp", {"Authorization": self._bearer})
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="teamster tools", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+    def join(self) -> None:
+        self._thread.join()
+
+    async def _serve(self) -> None:
+        with self._socket:
+            async with self._manager.run():
+                await self._server.serve([self._socket])
+
+    async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not secrets.compare_digest(dict(scope["headers"]).get(b"authorization", b""), self._bearer.encode()):
+            await Response(status_code=403)(scope, receive, send)  # a 401 would start an agent's OAuth flow
+        elif scope["method"] != "POST":  # nothing is ever pushed, so no stream is offered
+            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+        else:
+            await self._manager.handle_request(scope, receive, send)
+
+    async def _list_tools(self, *_: object) -> types.ListToolsResult:
+        listed = [
+            types.Tool(
+                name=tool.name,
+                description=tool.description,
+                input_schema=dict(tool.schema),
+                annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+            )
+            for tool in self._tools
+        ]
+        return types.ListToolsResult(tools=listed)
+
+    async def _call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await asyncio.wrap_future(self._call(call.name, call.arguments or {}))
+        return types.CallToolResult(content=[types.TextContent(type="text", text=result.text)], is_error=result.failed)

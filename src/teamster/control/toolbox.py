@@ -1,0 +1,102 @@
+"""A session's host tools: what the model is shown, and how a call is run."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import anyio
+import pydantic_core
+
+from teamster.control.calling import CallbackFailed, call_back
+from teamster.control.schemas import checker
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.host_tools import Tool
+from teamster.model.values import checked
+from teamster.wire.adapter import ToolResult
+
+_log = logging.getLogger("teamster")
+_CALL = "call_tool"
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._deferred = [tool for tool in tools if tool.deferred]
+        finder, caller = self._doors()
+        self.shown = (*(tool for tool in tools if not tool.deferred), *((finder, caller) if self._deferred else ()))
+        names = [tool.name for tool in (*self.shown, *self._deferred)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise InvalidConfiguration(f"tools: there are two named {twice}", option="tools")
+        self.tools = {tool.name: tool for tool in (*self.shown, *self._deferred)}
+        self._checks = {name: checked(f"tools: {name}", checker, tool.schema) for name, tool in self.tools.items()}
+        self._locks = {name: anyio.Lock() for name, tool in self.tools.items() if not tool.concurrent}
+
+    def _doors(self) -> tuple[Tool, Tool]:
+        """Few agents notice a tool list that changes, so deferred tools are found and called through these two."""
+        names = ", ".join(tool.name for tool in self._deferred)
+        query = {"type": "string", "description": "Words of a tool's name or description"}
+        call = {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}}
+        return (
+            Tool(
+                "find_tools",
+                f"Get the description and input schema of these further tools, to use them with {_CALL}: {names}.",
+                {"type": "object", "properties": {"query": query}, "required": ["query"]},
+                self._find,
+                read_only=True,
+                concurrent=True,
+            ),
+            Tool(
+                _CALL,
+                "Call a tool that find_tools has described.",
+                {"type": "object", "properties": call, "required": ["name"]},
+                _no_such_tool,
+            ),
+        )
+
+    async def _find(self, query: str) -> list[dict[str, Any]]:
+        words = query.casefold().split() or [""]
+        return [
+            {"name": tool.name, "description": tool.description, "schema": tool.schema}
+            for tool in self._deferred
+            if any(word in f"{tool.name} {tool.description}".casefold() for word in words)
+        ]
+
+    def resolve(self, name: str, arguments: Mapping[str, Any]) -> tuple[Tool | None, Mapping[str, Any]]:
+        """The tool that a call really means."""
+        inner = arguments.get("arguments") or {}
+        if name == _CALL and isinstance(inner, Mapping):
+            for tool in self._deferred:
+                if tool.name == arguments.get("name"):
+                    return tool, inner
+        return self.tools.get(name), arguments
+
+    async def run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
+        try:
+            self._checks[tool.name](dict(arguments))
+        except ValueError as error:
+            return _result(tool, f"Bad arguments: {error}", failed=True)
+        try:
+            async with self._locks.get(tool.name) or contextlib.nullcontext():
+                value = await call_back(tool.function, **arguments)
+        except CallbackFailed as error:
+            _log.info("the tool %s failed", tool.name, exc_info=error.__cause__)
+            return _result(tool, str(error), failed=True)
+        if isinstance(value, str) or value is None:
+            return _result(tool, value or "Done.")
+        try:
+            return _result(tool, json.dumps(pydantic_core.to_jsonable_python(value, fallback=str), ensure_ascii=False))
+        except ValueError as error:
+            return _result(tool, f"The tool ran, but its result is not JSON: {error}", failed=True)
+
+
+def _no_such_tool(name: str, arguments: object = None) -> None:
+    raise LookupError(f"find_tools describes no tool {name!r} that takes these arguments")
+
+
+def _result(tool: Tool, text: str, failed: bool = False) -> ToolResult:
+    if (over := len(text) - tool.max_result_chars) > 0:
+        text = f"{text[: tool.max_result_chars]}\n[{over} more characters were cut]"
+    return ToolResult(text.encode(errors="replace").decode(), failed)

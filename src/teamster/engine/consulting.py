@@ -1,0 +1,110 @@
+"""Carries requests to the application's functions, and answers back to whoever asked."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from teamster.control.calling import CallbackFailed, call_back
+from teamster.engine.feature import Refused
+from teamster.engine.waiting import Outcome
+from teamster.model.checks import check_answer
+from teamster.model.errors import InvalidRequest
+from teamster.model.events import Diagnostic
+from teamster.model.requests import Answer, Deny, Request, Withdraw
+from teamster.model.tools import ToolCall
+from teamster.wire import signals
+
+if TYPE_CHECKING:
+    from teamster.engine.driver import Driver
+
+_log = logging.getLogger("teamster")
+inside: ContextVar[object] = ContextVar("inside", default=None)
+"""In a session's own tasks, and so in the application's functions that they call: that session's engine."""
+
+
+class Consulting:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._scopes: dict[str, anyio.CancelScope] = {}
+        self._own: dict[str, Outcome[Answer]] = {}
+        self._rewritten: dict[str, ToolCall] = {}
+
+    async def ask(self, asked: signals.Asked) -> tuple[Answer, ToolCall | None]:
+        """Put a request of teamster's own. Returns the answer, and the call as the hooks left it."""
+        request = asked.request
+        answer = self._own[request.id] = Outcome()
+        try:
+            with self._driver.command() as rules:
+                if rules.closed:
+                    return Withdraw(), request.tool
+                rules.asking.ask(asked, rules.turn, own=True)
+            return await answer.get(), self._rewritten.get(request.id, request.tool)
+        finally:
+            self._driver.receive([signals.Retracted(request.id)])
+            del self._own[request.id]
+            self._rewritten.pop(request.id, None)
+
+    def rewrite(self, request_id: str, tool: ToolCall, input: Mapping[str, Any]) -> ToolCall | None:
+        if request_id not in self._own:
+            return self._driver.adapter.rewrite(request_id, input)
+        self._rewritten[request_id] = replace(tool, input=dict(input))
+        return self._rewritten[request_id]
+
+    def tell(self, request_id: str, answer: Answer) -> None:
+        if own := self._own.get(request_id):
+            own.succeed(answer)
+        else:
+            self._driver.adapter.answer(request_id, answer)
+
+    def consult(self, request: Request) -> None:
+        self._start(request, self._consult)
+
+    def vet(self, request: Request) -> None:
+        self._start(request, self._vet)
+
+    def dismiss(self, request_id: str) -> None:
+        if scope := self._scopes.pop(request_id, None):
+            scope.cancel()
+
+    def _start(self, request: Request, work: Callable[[Request], Awaitable[None]]) -> None:
+        scope = self._scopes[request.id] = anyio.CancelScope()
+        self._driver.spawn(partial(_within, scope, partial(work, request)))
+
+    async def _consult(self, request: Request) -> None:
+        driver = self._driver
+        handler = driver.options.on_request
+        assert callable(handler)
+        try:
+            answer = check_answer(await call_back(handler, request))
+            with driver.command() as rules:
+                rules.answer(request.id, answer)
+        except (CallbackFailed, InvalidRequest) as error:
+            _log.warning("on_request failed, so the request is denied", exc_info=error.__cause__ or error)
+            driver.notify(Diagnostic("handler_failed", f"on_request failed: {error}"))
+            with driver.command() as rules:
+                rules.answer(request.id, Deny("Permission was not granted: the application's handler failed."))
+
+    async def _vet(self, request: Request) -> None:
+        driver, refusal = self._driver, None
+        if (pending := driver.rules.asking.vetting.get(request.id)) is None:
+            return
+        try:
+            for feature in driver.features:
+                request = await feature.vet(request, pending.routine)
+        except Refused as reason:
+            refusal = Deny(str(reason))
+        self._scopes.pop(request.id, None)
+        with driver.command() as rules:
+            rules.asking.vetted(request, refusal, rules.turn)
+
+
+async def _within(scope: anyio.CancelScope, work: Callable[[], Awaitable[None]]) -> None:
+    with scope:
+        await work()

@@ -1,0 +1,283 @@
+"""Gives a session its agent: at first, after a restart, and at a handoff."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, TypeVar
+
+import anyio
+
+from teamster.engine import fitting
+from teamster.engine.binding import Binding, Surroundings
+from teamster.engine.conversation import STAND_IN
+from teamster.engine.features import features_for
+from teamster.engine.link import ProcessLink
+from teamster.engine.operations import Operations
+from teamster.engine.session import Session
+from teamster.engine.supervisor import Supervisor
+from teamster.model.agents import Agent, AuthStatus, Capability, SessionInfo
+from teamster.model.checks import check_agent_options, check_option
+from teamster.model.errors import (
+    AuthRequired,
+    HandshakeTimeout,
+    InvalidConfiguration,
+    ResumeFailed,
+    TeamsterError,
+    UnsupportedFeature,
+)
+from teamster.model.events import Diagnostic, HistoryChange, HistoryChanged
+from teamster.model.history import HistoryMessage
+from teamster.model.options import Purpose
+from teamster.model.turns import TurnError
+from teamster.model.usage import PlanUsage
+from teamster.store.transcript import Transcript
+from teamster.wire.adapter import Setup
+
+_Value = TypeVar("_Value")
+_STAY_BEHIND = ("model", "effort", "config", "args", "config_home", "resume", "fork_from", "fork_at")
+
+
+class Engine(Supervisor):
+    def __init__(self, binding: Binding, surroundings: Surroundings) -> None:
+        super().__init__(binding.agent, binding.options)
+        self.binding = binding
+        self.surroundings = surroundings
+        self.link = ProcessLink(self, binding, surroundings.watchdog)
+        self.settings: dict[str, str] = {}
+        """What the caller chose, to be set again on a restart."""
+        self.stored_token: str | None = None
+        """From the store, if this agent may still hold that conversation."""
+        self.operations = Operations(self)
+        self.session = Session(self)
+        self.features = features_for(self)
+
+    async def open_agent(self) -> None:
+        for feature in self.features:
+            await feature.start()
+        await self.attach(self.binding)
+        options = self.options
+        if token := options.fork_from or options.resume:
+            await self._continue(token, fork=token == options.fork_from)
+        else:
+            await self._resume_or_replay(self.stored_token)
+        self.check_fit()
+        for feature in self.features:
+            await feature.opened()
+
+    async def check_auth(self) -> AuthStatus:
+        await self.attach(self.binding)
+        return await self._in_time(self.adapter.auth())
+
+    async def read_plan_usage(self) -> PlanUsage:
+        await self.open_agent()
+        agent, details = self.info.agent.id, self.info.details
+        if details.auth.logged_in is False:
+            raise AuthRequired(agent, details.auth.login)
+        fitting.require(agent, details, Capability.PLAN_USAGE)
+        return await self._in_time(self.adapter.plan_usage())
+
+    async def attach(self, binding: Binding) -> None:
+        """Make that agent's adapter. Nothing is launched yet."""
+        self.link.release()
+        self.binding, self.link = binding, ProcessLink(self, binding, self.surroundings.watchdog)
+        profile, options = binding.profile, binding.options
+        self.reported = SessionInfo(binding.agent, options.cwd)
+        for feature in self.features:
+            options = await feature.prepare(options)
+        self.options = options
+        build = profile.adapter
+        if isinstance(build, str):
+            module, _, name = build.partition(":")
+            build = getattr(import_module(module), name)
+        assert callable(build)
+        self.link.adapter = build(Setup(profile, binding.agent, options, self.link))
+        fitting.check_honoured(binding.agent.id, options, self.adapter)
+        named = {"model": options.model, "effort": options.effort}
+        self.settings = {id: value for id, value in named.items() if value} | dict(options.config)
+
+    def check_fit(self) -> None:
+        agent, details = self.info.agent.id, self.info.details
+        fitting.require(agent, details, *sorted(self.options.require))
+        if warning := fitting.check_gated(agent, details, self.options, self.gate.mode):
+            self.notify(warning)
+        for feature in self.features:
+            feature.check()
+
+    def refresh_info(self) -> None:
+        info = fitting.with_emulation(self.reported, self.adapter, self.options)
+        if self.conversation.stand_in:
+            info = replace(info, resume_token=self.conversation.stand_in)
+        for feature in self.features:
+            info = feature.dress(info)
+        if info.resume_token != self.info.resume_token and self.options.purpose == Purpose.SESSION:
+            known, transcript = self.surroundings.transcripts, self.conversation.transcript
+            if known.get(self.info.resume_token or "") is transcript:
+                del known[self.info.resume_token or ""]
+            if info.resume_token:
+                known[info.resume_token] = transcript
+        self.set_info(info)
+
+    async def _continue(self, token: str, fork: bool) -> None:
+        """`resume` and `fork_from`: by the agent if it can, and otherwise by a replay of what teamster knows."""
+        agent, at = self.binding.agent.id, self.options.fork_at
+        messages, partial = await self._known(token, at)
+        try:
+            if token.startswith(STAND_IN):
+                raise ResumeFailed(agent, token, "only its Session, or a store, has that conversation")
+            if at and "fork_at" not in self.adapter.honours:
+                raise UnsupportedFeature(agent, "fork_at")
+            await self._handshake(self.adapter.fork(token, at) if fork else self.adapter.open(token))
+        except (UnsupportedFeature, ResumeFailed) as error:
+            if isinstance(error, UnsupportedFeature) and error.feature not in ("fork", "fork_at", "resume"):
+                raise
+            if partial or (isinstance(error, ResumeFailed) and not token.startswith(STAND_IN)):
+                if isinstance(error, UnsupportedFeature) and fork:
+                    reason = "it has no fork for that, and teamster's needs that Session to be held, or a store"
+                    raise ResumeFailed(agent, token, reason) from error
+                raise
+            await self.begin_anew(replay=bool(messages))
+        else:
+            self.conversation.instructions = self._owed_instructions
+        loaded = HistoryChanged(HistoryChange.LOADED, messages=tuple(messages), partial=partial)
+        if self.options.store:
+            self.receive([loaded])
+        else:  # nobody could hear it
+            self.conversation.transcript.observe([loaded])
+
+    async def _known(self, token: str, at: str | None) -> tuple[Sequence[HistoryMessage], bool]:
+        """That conversation's messages, and whether some are missing."""
+        transcript, store = self.surroundings.transcripts.get(token), self.options.store
+        if transcript is None and store and (stored := await store.find(token)):
+            transcript = Transcript()
+            transcript.observe((await store.load(stored.id)).events)
+        messages = transcript.until(at) if transcript else None
+        return messages or (), transcript is None or messages is None or transcript.partial
+
+    async def _resume_or_replay(self, token: str | None) -> None:
+        transcript, agent = self.conversation.transcript, self.binding.agent.id
+        replay = bool(transcript.messages(running=False))
+        try:
+            if token and not token.startswith(STAND_IN):
+                await self._handshake(self.adapter.open(token))
+                return
+        except (ResumeFailed, UnsupportedFeature) as error:
+            if isinstance(error, UnsupportedFeature) and error.feature != Capability.RESUME:
+                raise
+            if transcript.partial:  # a replay would lose the beginning
+                raise
+            if replay:
+                self.notify(Diagnostic("replayed", f"the history is replayed to {agent}, since {error}"))
+        await self.begin_anew(replay)
+
+    async def begin_anew(self, replay: bool) -> None:
+        """Launch the agent on an empty conversation, and with `replay` tell it ours along with the next message."""
+        await self._handshake(self.adapter.open(None))
+        self.conversation.begin_anew(self._owed_instructions, replay)
+        self.refresh_info()
+
+    @property
+    def _owed_instructions(self) -> str:
+        return "" if "instructions" in self.adapter.honours else self.options.instructions or ""
+
+    async def apply_setting(self, id: str, value: str) -> None:
+        if fitting.checked_setting(self.info.agent.id, self.info.details, id, value).value != value:
+            await self.adapter.configure(id, value)
+        self.settings[id] = value
+
+    async def _handshake(self, opening: Awaitable[SessionInfo]) -> None:
+        chosen = self._settings_in_force()
+        info = await self._in_time(opening)
+        if info.details.auth.logged_in is False and self.options.purpose != Purpose.PROBE:
+            raise AuthRequired(info.agent.id, info.details.auth.login)
+        self.link.opened()
+        self.reported = info
+        self.refresh_info()
+        for id, value in chosen.items():
+            await self._in_time(self.apply_setting(id, value))
+
+    def _settings_in_force(self) -> dict[str, str]:
+        """The agent changes some itself: it leaves its plan mode, and a new model may have other efforts."""
+        if not (now := {option.id: option.value for option in self.reported.details.config_options}):
+            return dict(self.settings)
+        return {id: value for id in sorted(self.settings, key="model".__ne__) if (value := now.get(id))}
+
+    async def _in_time(self, step: Awaitable[_Value]) -> _Value:
+        with anyio.move_on_after(self.options.handshake_timeout):
+            return await step
+        raise HandshakeTimeout(self.binding.agent.id, self.options.handshake_timeout, self.link.stderr)
+
+    async def restart(self, anew: bool = False, replay: bool = False) -> None:
+        """Replace the agent's process. It goes on with its conversation, or else begins `anew`."""
+
+        async def restart() -> None:
+            try:
+                with self.holding():
+                    await self._stop_agent()
+                    await (self.begin_anew(replay) if anew else self._resume_or_replay(self._agent_token))
+            except TeamsterError as error:
+                self.fail(error)
+                raise
+
+        await self.perform(restart)
+
+    @property
+    def _agent_token(self) -> str | None:
+        return self.info.resume_token if self.reported.details.capabilities.supports(Capability.RESUME) else None
+
+    async def _stop_agent(self) -> None:
+        for feature in self.features:
+            feature.interrupted()
+        await self.link.stop()
+        with self.command() as rules:
+            rules.agent_gone()
+
+    def bind(self, agent: Agent | str, options: Mapping[str, Any]) -> Binding:
+        """Another agent, with this session's options but for those that mean something to one agent only."""
+        own, cwd = check_agent_options(options), self.options.cwd
+        if check_option("cwd", own.pop("cwd", cwd)) != cwd:
+            raise InvalidConfiguration(f"cwd: a session stays in its folder, {cwd}", option="cwd")
+        carried = {name: value for name, value in self.binding.given.items() if name not in _STAY_BEHIND}
+        return self.surroundings.bind(agent, Purpose.SESSION, cwd, carried | own)
+
+    async def hand_off(self, candidates: Sequence[Binding], cause: TurnError | None = None) -> Binding:
+        """Give the conversation to the first that opens. If none does, the present agent keeps it."""
+        binding = await self.rebind(candidates, resume=False)
+        if self.conversation.transcript.partial:
+            self.notify(Diagnostic("history_partial", "what came before the resume could not be handed over"))
+            self.conversation.transcript.partial = False
+        self.receive([HistoryChanged(HistoryChange.HANDOFF, agent=binding.agent.id, error=cause)])
+        return binding
+
+    async def rebind(self, candidates: Sequence[Binding], resume: bool) -> Binding:
+        before, settings, token = self.binding, self._settings_in_force(), self._agent_token
+        failures: list[TeamsterError] = []
+        with self.holding():
+            for binding in candidates:
+                await self._stop_agent()
+                try:
+                    await self.attach(binding)
+                    if resume:
+                        self.settings = settings
+                        await self._resume_or_replay(token)
+                    else:
+                        await self._handshake(self.adapter.open(None))
+                    self.check_fit()
+                except TeamsterError as error:
+                    failures.append(error)
+                    if binding is not candidates[-1]:
+                        self.notify(Diagnostic("fallback_failed", str(error)))
+                    continue
+                if not resume:
+                    self.conversation.begin_anew(self._owed_instructions, bool(self.conversation.transcript.messages()))
+                    self.refresh_info()
+                return binding
+            try:
+                await self._stop_agent()
+                await self.attach(before)
+                self.settings = settings
+                await self._resume_or_replay(token)
+            except TeamsterError as error:
+                self.fail(error)
+        raise failures[-1]

@@ -1,0 +1,79 @@
+"""`commands` and `skills`: the slash commands that teamster answers or expands."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from teamster.control.calling import CallbackFailed, call_back
+from teamster.control.skills import Skill, load_skills
+from teamster.engine.feature import Draft, Feature, Halt
+from teamster.engine.turn import Turn
+from teamster.model.agents import SessionInfo, SlashCommand
+from teamster.model.commands import Command
+from teamster.model.errors import TeamsterError, TurnFailed
+from teamster.model.events import CommandOutput, Diagnostic
+from teamster.model.hooks import Rewrite
+from teamster.model.turns import StopReason
+from teamster.process.pipes import in_thread
+
+if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
+
+_log = logging.getLogger("teamster")
+_FOLDERS = (".claude/skills", ".agents/skills")
+
+
+class Commands(Feature):
+    conducts = True
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._known: dict[str, Command | Skill] = {}
+
+    async def start(self) -> None:
+        options = self.engine.options
+        skills = await self._project_skills() if options.skills is True else options.skills or ()
+        self._known = {skill.name: skill for skill in skills}
+        self._known |= {command.name: command for command in options.commands}
+
+    async def _project_skills(self) -> list[Skill]:
+        broken: dict[Path, str] = {}
+        folders = [self.engine.options.cwd / folder for folder in _FOLDERS]
+        skills = await in_thread(partial(load_skills, *folders, on_error=broken.__setitem__))
+        for path, reason in broken.items():
+            self.engine.notify(Diagnostic("bad_skill", f"skipped the skill {path}: {reason}"))
+        return skills
+
+    def dress(self, info: SessionInfo) -> SessionInfo:
+        ours = (SlashCommand(each.name, each.description, each.argument_hint) for each in self._known.values())
+        theirs = (each for each in info.details.commands if each.name not in self._known)
+        return replace(info, details=replace(info.details, commands=(*ours, *theirs)))
+
+    async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
+        name, args = [*draft.prompt.text.split(maxsplit=1), ""][:2]
+        found = self._known.get(name[1:]) if name.startswith("/") and not draft.prompt.literal else None
+        if found is None:
+            return draft
+        text = found.render(args) if isinstance(found, Skill) else await self._call(found, args.strip())
+        return replace(draft, prompt=replace(draft.prompt, text=text or name, literal=True))
+
+    async def _call(self, command: Command, args: str) -> str:
+        try:
+            result = await call_back(command.function, self.engine.session, args)
+        except CallbackFailed as error:
+            if isinstance(error.__cause__, TeamsterError):
+                raise error.__cause__ from None
+            _log.warning("/%s failed", command.name, exc_info=error.__cause__)
+            raise TurnFailed(f"/{command.name} failed: {error}") from error.__cause__
+        match result:
+            case Rewrite(str(prompt)) if prompt.strip():
+                return prompt
+            case str():
+                self.engine.receive([CommandOutput(result)])
+            case _ if result is not None:
+                raise TurnFailed(f"/{command.name} must return text, None or a Rewrite with a prompt, not {result!r}")
+        raise Halt(StopReason.COMPLETED)

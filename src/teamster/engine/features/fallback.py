@@ -1,0 +1,73 @@
+"""`fallback`: hands a turn that cannot go on to the next agent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from teamster.engine.binding import Binding
+from teamster.engine.conductor import further
+from teamster.engine.feature import Draft, Feature
+from teamster.engine.turn import Turn
+from teamster.model.errors import NotInstalled, TeamsterError
+from teamster.model.events import Diagnostic, Event, Retrying
+from teamster.model.turns import ErrorKind, StopReason
+from teamster.wire.signals import TurnDone
+
+if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
+
+_CAUSES = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOADED, ErrorKind.AUTH)
+_PATIENCE_ATTEMPTS, _PATIENCE_SECONDS = 3, 30
+_GO_ON = (
+    "The assistant before you could not finish my last request. The record shows what it had already done. "
+    "Finish the request, and do not repeat the steps that completed."
+)
+
+
+class Fallback(Feature):
+    conducts = True
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._left: list[Binding] = []
+        self._retries = 0
+
+    async def start(self) -> None:
+        for agent, options in self.engine.options.fallback:
+            try:
+                self._left.append(self.engine.bind(agent, options))
+            except NotInstalled as error:
+                self.engine.notify(Diagnostic("fallback_failed", str(error)))
+
+    async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
+        self._retries = 0
+        return draft
+
+    def observe(self, events: Sequence[Event]) -> None:
+        """Some agents retry for many minutes."""
+        for event in events:
+            if type(event) is Retrying and event.error.kind in _CAUSES and self._left:
+                self._retries += 1
+                attempt, wait = event.attempt or self._retries, event.delay_seconds or 0
+                running = (turn := self.engine.rules.turn) and turn.prompt and turn.id == event.turn_id
+                if running and (attempt >= _PATIENCE_ATTEMPTS or wait > _PATIENCE_SECONDS):
+                    self.engine.stop_turn(StopReason.FAILED, event.error)
+
+    async def after_answer(self, turn: Turn, done: TurnDone) -> Draft | None:
+        engine, error = self.engine, done.error
+        if done.stop != StopReason.FAILED or error is None or error.kind not in _CAUSES or not self._left:
+            return None
+        candidates, self._left, self._retries = self._left, [], 0
+
+        async def hand_off() -> None:
+            taken = await engine.hand_off(candidates, error)
+            self._left = candidates[[each is taken for each in candidates].index(True) + 1 :]
+
+        try:
+            await engine.perform(hand_off)
+        except TeamsterError as failure:
+            engine.notify(Diagnostic("fallback_failed", str(failure)))
+            return None
+        return replace(further(_GO_ON), files=engine.conductor.drafts[turn.id].files)

@@ -1,0 +1,173 @@
+"""`store`: saves each event before anyone is given it, and takes up a stored session."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import anyio
+
+from teamster.engine.feature import Feature
+from teamster.engine.outlet import Outlet
+from teamster.engine.waiting import Wakeup
+from teamster.model.errors import InvalidConfiguration, StoreFailed
+from teamster.model.events import Diagnostic, Event, HistoryChange, HistoryChanged, TurnEnded
+from teamster.model.history import Role
+from teamster.model.turns import ErrorKind, StopReason, TurnError
+from teamster.store.base import SessionStore, StoredSession
+from teamster.store.interrupted import closing_events
+from teamster.store.values import now
+
+if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
+
+_TITLE_CHARS = 80
+_EVENT_BYTES = 256
+
+
+class Journal(Feature, Outlet):
+    """Whatever arrives during one write goes into the next, so a fast agent costs few of them."""
+
+    def __init__(self, engine: Engine) -> None:
+        Feature.__init__(self, engine)
+        Outlet.__init__(self, engine.hub)
+        assert engine.options.store is not None
+        self.store: SessionStore = engine.options.store
+        self.saved = 0
+        """The last sequence that is in the store."""
+        self.progress = Wakeup()
+        self.closed = False
+        self._record = StoredSession(
+            engine.rules.out.session_id, cwd=str(engine.options.cwd), host=socket.gethostname()
+        )
+        self._earlier: StoredSession | None = None
+        self._claim = contextlib.AsyncExitStack()
+        self._waiting: list[tuple[list[Event], int] | Callable[[], object]] = []
+        self._opened = self._writing = False
+        engine.outlet = self
+
+    async def start(self) -> None:
+        engine, store, id = self.engine, self.store, self._record.id
+        with anyio.CancelScope(shield=True, deadline=anyio.current_time() + engine.options.handshake_timeout) as timer:
+            await self._claim.enter_async_context(store.claim(id))
+        if timer.cancelled_caught:
+            raise StoreFailed(f"the store did not answer within {engine.options.handshake_timeout:g} s")
+        if (earlier := await store.get(id)) is None:
+            return
+        if engine.options.resume or engine.options.fork_from:
+            raise InvalidConfiguration(
+                f"session {id!r} exists, so it takes no resume or fork_from", option="session_id"
+            )
+        events = [event async for event in store.events(id)]
+        if closing := closing_events(events):
+            await store.append(earlier, closing)
+        engine.conversation.transcript.observe(events + closing)
+        self.saved = engine.rules.out.sequence = closing[-1].sequence if closing else earlier.last_sequence
+        self._earlier = earlier
+        if (earlier.agent, earlier.host, earlier.cwd) == (engine.binding.agent.id, self._record.host, self._record.cwd):
+            engine.stored_token = earlier.resume_token
+
+    async def opened(self) -> None:
+        engine = self.engine
+        if self._earlier and self._earlier.agent != engine.binding.agent.id:
+            engine.receive([HistoryChanged(HistoryChange.HANDOFF, agent=engine.binding.agent.id)])
+        if engine.conversation.stand_in and engine.conversation.transcript.partial:
+            engine.notify(Diagnostic("history_partial", "what came before the resume could not be handed over"))
+        if not self._earlier:
+            await self._save([])
+        self._opened = True
+        self._write_soon()
+        await self.drained()
+        engine.check_open()
+
+    def publish(self, events: list[Event], wire_bytes: int) -> None:
+        self._waiting.append((events, wire_bytes))
+        self.hub.unsaved_bytes += wire_bytes + _EVENT_BYTES * len(events)
+        self._write_soon()
+
+    def then(self, step: Callable[[], object]) -> None:
+        if self._waiting:
+            self._waiting.append(step)
+        else:
+            step()
+
+    def _write_soon(self) -> None:
+        if self.closed or self.failure:
+            self._deliver(len(self._waiting))
+        elif self._waiting and self._opened and not self._writing:
+            self._writing = True
+            self.engine.spawn(self._write)
+
+    async def _write(self) -> None:
+        try:
+            while count := len(self._waiting):
+                events: list[Event] = []
+                for entry in self._waiting:
+                    events += entry[0] if isinstance(entry, tuple) else ()
+                if events:
+                    await self._save(events)
+                self._deliver(count)
+        except StoreFailed as error:
+            self.failure = error
+            self.engine.fail(error)
+            self._deliver(len(self._waiting))
+        finally:
+            self._writing = False
+
+    async def _save(self, events: list[Event]) -> None:
+        info, seconds = self.engine.info, self.engine.options.handshake_timeout
+        record = self._record = replace(
+            self._record,
+            title=self._record.title or self._title(),
+            agent=info.agent.id,
+            resume_token=info.resume_token,
+            updated_at=now(),
+            last_sequence=events[-1].sequence if events else self.saved,
+        )
+        try:
+            with anyio.fail_after(seconds):
+                await self.store.append(record, events)
+        except StoreFailed:
+            raise
+        except Exception as error:
+            raise StoreFailed(f"the session could not be saved: {type(error).__name__}: {error}") from error
+        self.saved = record.last_sequence
+        self.progress.notify()
+
+    def _title(self) -> str:
+        prompts = (each.text for each in self.engine.conversation.transcript.messages(False) if each.role == Role.USER)
+        return " ".join(next(prompts, "")[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+
+    def _deliver(self, count: int) -> None:
+        due, self._waiting[:count] = self._waiting[:count], []
+        for entry in due:
+            if not isinstance(entry, tuple):
+                entry()
+                continue
+            events, wire_bytes = entry
+            self.hub.unsaved_bytes -= wire_bytes + _EVENT_BYTES * len(events)
+            self.hub.publish(list(map(self._unsaved, events)) if self.failure else events, wire_bytes)
+        self.hub.room.notify()
+
+    def _unsaved(self, event: Event) -> Event:
+        """A turn that is not in the store must not be told as one that is."""
+        if not isinstance(event, TurnEnded):
+            return event
+        return replace(event, stop=StopReason.FAILED, error=TurnError(ErrorKind.HOST, str(self.failure)))
+
+    async def close(self) -> None:
+        try:
+            if self._opened:
+                await self.drained()
+        finally:
+            await self._claim.aclose()
+
+    def release(self) -> None:
+        self.closed = True
+        if any(isinstance(entry, tuple) for entry in self._waiting):
+            self.failure = self.failure or StoreFailed("the session ended before its last events were saved")
+        self._write_soon()
+        self.progress.notify()

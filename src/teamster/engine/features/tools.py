@@ -1,0 +1,143 @@
+"""`tools`: offers the host's tools to the agent, and puts each call through the policy and the hooks."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import anyio.from_thread
+import anyio.lowlevel
+
+from teamster.control.toolbox import Toolbox
+from teamster.engine.feature import Feature
+from teamster.engine.turn import new_id
+from teamster.engine.work import Call
+from teamster.model.agents import Capability
+from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.options import Options
+from teamster.model.requests import Allow, Deny, PermissionRequest
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.process.pipes import in_thread
+from teamster.wire.adapter import ToolResult
+from teamster.wire.signals import Asked, ToolSeen
+
+if TYPE_CHECKING:
+    from teamster.control.tool_server import ToolServer
+    from teamster.engine.engine import Engine
+
+_CANCELLED = ToolResult("The call was cancelled.", failed=True)
+_REPORT_SECONDS = 1.0
+
+
+class HostTools(Feature):
+    _toolbox: Toolbox
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._server: ToolServer | None = None
+        self._running: set[anyio.CancelScope] = set()
+        self._served: set[tuple[str | None, str]] = set()
+
+    async def prepare(self, options: Options) -> Options:
+        if HOST_SERVER in options.mcp_servers:
+            raise InvalidConfiguration(
+                f"mcp_servers: {HOST_SERVER!r} is the name of the host's tools", option="mcp_servers"
+            )
+        toolbox = self._toolbox = Toolbox(options.tools)
+        self.engine.gate.host_tools = {f"{HOST_SERVER}/{name}": tool for name, tool in toolbox.tools.items()}
+        self.engine.link.host_tools = self.call
+        if self.engine.binding.profile.hosts_tools:
+            return replace(options, tools=toolbox.shown)
+        if self._server is None:
+            server = await in_thread(_server_class)  # the import takes most of a second
+            self._server = server(toolbox.shown, partial(self._call_from_thread, anyio.lowlevel.current_token()))
+        return replace(options, tools=(), mcp_servers={**options.mcp_servers, HOST_SERVER: self._server.address})
+
+    def check(self) -> None:
+        if not self.engine.info.details.capabilities.supports(Capability.HOST_TOOLS):
+            raise UnsupportedFeature(self.engine.info.agent.id, Capability.HOST_TOOLS)
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        scope = anyio.CancelScope()
+        self._running.add(scope)
+        try:
+            with scope:
+                return await self._call(name, arguments)
+            return _CANCELLED
+        finally:
+            self._running.remove(scope)
+
+    async def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        engine = self.engine
+        tool, meant = self._toolbox.resolve(name, arguments)
+        if tool is None:
+            return ToolResult(f"There is no tool {name}.", failed=True)
+        seen = await self._reported(f"{HOST_SERVER}/{name}", arguments)
+        called = f"{HOST_SERVER}/{tool.name}"
+        call = seen.tool if seen else ToolCall(new_id(), title=called)
+        call = replace(call, kind=ToolKind.MCP, name=called, input=dict(meant))
+        asked = Asked(PermissionRequest(new_id(), call), seen.parent if seen else None, routine=True)
+        answer, allowed = await engine.consulting.ask(asked)
+        if not isinstance(answer, Allow) or allowed is None:
+            return ToolResult(answer.message or "Denied.", failed=True) if isinstance(answer, Deny) else _CANCELLED
+        result = await self._toolbox.run(tool, allowed.input)
+        if seen is None:
+            status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
+            engine.receive([ToolSeen(replace(allowed, status=status, output=result.text))])
+        return result
+
+    async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
+        """The agent's own report of this call. It comes by another pipe, so it may be a little behind."""
+        with anyio.move_on_after(_REPORT_SECONDS), self.engine.hub.waiting():
+            while True:
+                calls = {
+                    (call.turn.id if call.turn else None, call.tool.id): call
+                    for call in self.engine.rules.work.unfinished(name)
+                }
+                for key in sorted(calls.keys() - self._served, key=lambda key: calls[key].tool.input != arguments):
+                    self._served.add(key)
+                    return calls[key]
+                await anyio.sleep(0.01)
+        return None
+
+    def _call_from_thread(
+        self, token: anyio.lowlevel.EventLoopToken, name: str, arguments: Mapping[str, Any]
+    ) -> Future[ToolResult]:
+        future: Future[ToolResult] = Future()
+
+        async def serve() -> None:
+            result = _CANCELLED
+            try:
+                result = await self.call(name, arguments)
+            finally:
+                with contextlib.suppress(InvalidStateError):  # the agent has stopped waiting
+                    future.set_result(result)
+
+        anyio.from_thread.run_sync(self.engine.spawn, serve, token=token)
+        return future
+
+    def interrupted(self) -> None:
+        for scope in self._running:
+            scope.cancel()
+
+    async def close(self) -> None:
+        self.interrupted()
+        if self._server:
+            self._server.stop()
+            await in_thread(self._server.join)
+
+    def release(self) -> None:
+        if self._server:
+            self._server.stop()
+
+
+def _server_class() -> type[ToolServer]:
+    from teamster.control.tool_server import ToolServer
+
+    return ToolServer

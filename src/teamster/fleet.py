@@ -1,0 +1,130 @@
+"""A runtime's agents and engines: which agents there are, and which of them are running."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from teamster.engine.binding import Binding
+from teamster.engine.engine import Engine
+from teamster.model.agents import Agent, Discovery
+from teamster.model.checks import check_option, check_options, suggestion
+from teamster.model.errors import InvalidConfiguration, SessionClosed
+from teamster.model.options import Purpose, StrPath
+from teamster.process.discovery import SearchPath, discover
+from teamster.process.environment import agent_environment
+from teamster.process.watchdog import Watchdog
+from teamster.store.transcript import Transcript
+from teamster.wire.adapter import Profile
+
+if TYPE_CHECKING:
+    from teamster.store.base import SessionStore
+
+
+class Fleet:
+    def __init__(self, store: SessionStore | None, profiles: Iterable[Profile], login_shell: bool) -> None:
+        self.store = store if store is None else check_option("store", store)
+        self.mock: Callable[[Profile], Profile] | None = None
+        self.watchdog = Watchdog()
+        self.transcripts: WeakValueDictionary[str, Transcript] = WeakValueDictionary()
+        self._added = tuple(profiles)
+        self._login_shell = login_shell
+        self._engines: set[Engine] = set()
+        self._closed = False
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        from teamster_adapters.catalog import installed_profiles
+
+        return {profile.id: profile for profile in (*installed_profiles(), *self._added)}
+
+    @cached_property
+    def _own_profiles(self) -> dict[str, Profile]:
+        """Those that are known without loading other packages' entry points."""
+        from teamster_adapters.catalog import PROFILES
+
+        return {profile.id: profile for profile in (*PROFILES, *self._added)}
+
+    @property
+    def _search_path(self) -> str:
+        return self._login_path if self._login_shell else os.environ.get("PATH", os.defpath)
+
+    @cached_property
+    def _login_path(self) -> str:
+        from teamster.process.login_shell import login_path
+
+        return login_path(os.environ.get("PATH", os.defpath))
+
+    def discover(self, path: SearchPath | None) -> Discovery:
+        if self.mock:
+            return Discovery(tuple(Agent(id, Path("mock")) for id in self.profiles), ())
+        return discover(self.profiles.values(), self._search_path, path)
+
+    def knows(self, id: str) -> bool:
+        return bool(self.mock) or id in self._own_profiles or id in self.profiles
+
+    def _resolve(self, agent: Agent | str) -> tuple[Profile, Agent]:
+        from teamster_adapters.catalog import acp_profile
+
+        if not isinstance(agent, Agent | str):
+            raise InvalidConfiguration(f"expected an Agent or an agent's id, not {agent!r}", option="agent")
+        id = agent if isinstance(agent, str) else agent.id
+        profile = acp_profile(id) if isinstance(agent, Agent) and agent.wire else self._own_profiles.get(id)
+        profile = profile or self.profiles.get(id)
+        if self.mock:
+            return self.mock(profile or acp_profile(id)), Agent(id, Path("mock"))
+        if profile is None:
+            hint = suggestion(id, self.profiles) or f"; the known ones are {', '.join(self.profiles)}"
+            raise InvalidConfiguration(f"unknown agent {id!r}{hint}", option="agent")
+        return profile, discover([profile], self._search_path).require(id) if isinstance(agent, str) else agent
+
+    def bind(self, agent: Agent | str, purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Binding:
+        if purpose == Purpose.SESSION:
+            given = {"store": self.store, **given}
+        options = check_options(purpose, cwd, given)
+        profile, agent = self._resolve(agent)
+        markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
+        return Binding(profile, agent, options, agent_environment(options, self._search_path, markers), given)
+
+    def engine(
+        self,
+        agent: Agent | str,
+        purpose: Purpose,
+        cwd: StrPath | None,
+        given: Mapping[str, Any],
+        output_schema: Mapping[str, Any] | None = None,
+    ) -> Engine:
+        """An engine that has yet to be started."""
+        if self._closed:
+            raise SessionClosed("the runtime is closed")
+        with contextlib.ExitStack() as undo:
+            if cwd is None and purpose != Purpose.SESSION:
+                import tempfile
+
+                cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
+            binding = self.bind(agent, purpose, cwd, given)
+            engine = Engine(replace(binding, options=replace(binding.options, output_schema=output_schema)), self)
+            self._engines.add(engine)
+            undo.callback(self._retire_watchdog)
+            undo.callback(self._engines.discard, engine)
+            engine.after_close.append(undo.pop_all().close)
+        return engine
+
+    async def aclose(self) -> None:
+        self._closed = True
+        engines = tuple(self._engines)
+        for engine in engines:
+            engine.request_close()
+        for engine in engines:
+            await engine.aclose()
+        self._retire_watchdog()
+
+    def _retire_watchdog(self) -> None:
+        if self._closed and not self._engines:
+            self.watchdog.close()

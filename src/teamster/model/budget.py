@@ -1,0 +1,35 @@
+"""A limit on what sessions may use together."""
+
+from __future__ import annotations
+
+import threading
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.usage import Usage
+from teamster.model.values import as_count, as_positive, checked
+
+
+class Budget:
+    """Counts what every session that is given it uses, from any thread. `tokens` includes cached ones."""
+
+    def __init__(self, *, usd: float | None = None, tokens: int | None = None) -> None:
+        if usd is None and tokens is None:
+            raise InvalidConfiguration("a Budget needs usd, tokens or both", option="budget")
+        self.usd = None if usd is None else checked("usd", as_positive, usd)
+        self.tokens = None if tokens is None else checked("tokens", as_count, tokens)
+        self.spent_usd = 0.0
+        self.spent_tokens = 0
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"Budget(usd={self.usd}, tokens={self.tokens})"
+
+    @property
+    def exhausted(self) -> bool:
+        limits = ((self.spent_usd, self.usd), (self.spent_tokens, self.tokens))
+        return any(limit is not None and spent >= limit for spent, limit in limits)
+
+    def charge(self, usage: Usage) -> None:
+        with self._lock:
+            self.spent_usd += usage.cost_usd or 0
+            self.spent_tokens += usage.total_tokens or 0

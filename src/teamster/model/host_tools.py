@@ -1,0 +1,51 @@
+"""Tools that run in the application's own process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.values import as_count, as_flag, as_mapping, as_text, checked
+
+HOST_SERVER = "host"
+"""Every agent sees host tools as this MCP server's, so a call is named `host/<name>`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """`function` is plain or async, and is called with the arguments that `schema` describes, as keywords."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    function: Callable[..., Any]
+    _: KW_ONLY
+    read_only: bool = False
+    """It may run under `read_only` and `plan`."""
+    concurrent: bool = False
+    """Several calls of it may run at once."""
+    max_result_chars: int = 50_000
+    deferred: bool = False
+    """The model sees its schema only once it looks for it."""
+
+    def __post_init__(self) -> None:
+        # Agents put up to 14 characters before it, and providers take 64.
+        if not isinstance(self.name, str) or not re.fullmatch(r"(?=.{1,48}$)[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", self.name):
+            raise InvalidConfiguration(
+                f"a tool's name has up to 48 letters, digits, '-' and single '_' between them, unlike {self.name!r}",
+                option="tools",
+            )
+        checked("description", as_text, self.description)
+        if checked("schema", as_mapping, self.schema).get("type") != "object":
+            raise InvalidConfiguration(f'the schema of {self.name} must have "type": "object"', option="tools")
+        if not callable(self.function):
+            raise InvalidConfiguration(f"the function of {self.name} cannot be called", option="tools")
+        for flag in ("read_only", "concurrent", "deferred"):
+            checked(flag, as_flag, getattr(self, flag))
+        checked("max_result_chars", as_count, self.max_result_chars)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)

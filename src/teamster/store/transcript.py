@@ -1,0 +1,115 @@
+"""A conversation's messages, gathered from its events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from teamster.model import events
+from teamster.model.events import Event, HistoryChange, TextDelta
+from teamster.model.history import HistoryMessage, Role
+from teamster.model.turns import Prompt
+
+
+class Transcript:
+    """It leaves out reasoning, the inside of subagents, and prompts that never reached an agent."""
+
+    def __init__(self) -> None:
+        self.partial = False
+        """The conversation began earlier, and only its agent knows that part."""
+        self.fork_points: dict[str, str] = {}
+        """The turn that each one ends."""
+        self._ended: list[HistoryMessage] = []
+        self._running: dict[tuple[Role, str], HistoryMessage] = {}
+        self._turn_id: str | None = None
+        self._parts: dict[str, list[str]] = {}
+        self._outliving: set[str] = set()
+
+    def messages(self, running: bool = True) -> list[HistoryMessage]:
+        """With `running`, the turn that is under way too."""
+        return self._ended + (self._running_messages() if running else [])
+
+    def _running_messages(self) -> list[HistoryMessage]:
+        return [
+            replace(message, text="".join(self._parts[id])) if role == Role.ASSISTANT and id in self._parts else message
+            for (role, id), message in self._running.items()
+        ]
+
+    def turn_ids(self) -> list[str]:
+        """Of the ended turns that a prompt began, oldest first."""
+        return list(dict.fromkeys(each.turn_id for each in self._ended if each.role == Role.USER and each.turn_id))
+
+    def until(self, fork_point: str | None) -> list[HistoryMessage] | None:
+        """The messages up to the end of that turn, or None if there is no such turn."""
+        if fork_point is None:
+            return list(self._ended)
+        turn_id = self.fork_points.get(fork_point, fork_point)
+        ends = [index for index, message in enumerate(self._ended, 1) if message.turn_id == turn_id]
+        return self._ended[: ends[-1]] if ends else None
+
+    def observe(self, batch: Iterable[Event]) -> None:
+        parts = self._parts
+        for event in batch:
+            if type(event) is TextDelta and (known := parts.get(event.message_id)):
+                known.append(event.text)
+            elif event.parent_tool_id is None:
+                self._observe(event)
+
+    def _observe(self, event: Event) -> None:
+        in_turn = event.turn_id is not None and event.turn_id == self._turn_id
+        match event:
+            case TextDelta(text, id) if in_turn:
+                self._parts[id] = [text]
+                self._running[Role.ASSISTANT, id] = HistoryMessage(Role.ASSISTANT, "", event.turn_id)
+            case events.MessageEnded(id, discarded) if id in self._parts:
+                text, key = "".join(self._parts.pop(id)), (Role.ASSISTANT, id)
+                self._running[key] = replace(self._running[key], text=text)
+                if discarded:
+                    del self._running[key]
+            case events.ToolUpdated(tool) if in_turn:
+                self._running[Role.TOOL, tool.id] = HistoryMessage(Role.TOOL, tool.title, event.turn_id, tool)
+            case events.ToolUpdated(tool) if tool.id in self._outliving and tool.status.final:
+                self._outliving.remove(tool.id)
+                self._ended = [
+                    replace(each, tool=tool)
+                    if each.tool and (each.tool.id, each.turn_id) == (tool.id, event.turn_id)
+                    else each
+                    for each in self._ended
+                ]
+            case events.TurnStarted(prompt):
+                self._turn_id = event.turn_id
+                if prompt:
+                    self._prompted(prompt)
+            case events.UserMessage(prompt) if in_turn:
+                self._prompted(prompt)
+            case events.TurnEnded():
+                self._turn_ended(event)
+            case events.ContextCompacted(summary=str(summary)):
+                self._ended.append(
+                    HistoryMessage(Role.SUMMARY, summary, self._ended[-1].turn_id if self._ended else None)
+                )
+            case events.HistoryChanged():
+                self._changed(event)
+
+    def _prompted(self, prompt: Prompt) -> None:
+        text = prompt.text + "".join(f"\n\nAttached file: {path}" for path in prompt.attachments)
+        self._running[Role.USER, prompt.id] = HistoryMessage(Role.USER, text, self._turn_id)
+
+    def _turn_ended(self, ended: events.TurnEnded) -> None:
+        if not ended.local:
+            self._ended += self._running_messages()
+            tools = (each.tool for each in self._running.values() if each.tool)
+            self._outliving.update(tool.id for tool in tools if not tool.status.final)
+            if ended.fork_point and ended.turn_id:
+                self.fork_points[ended.fork_point] = ended.turn_id
+        self._running.clear()
+        self._parts.clear()
+        self._turn_id = None
+
+    def _changed(self, changed: events.HistoryChanged) -> None:
+        if changed.change in (HistoryChange.CLEAR, HistoryChange.LOADED):
+            self._ended, self.partial = list(changed.messages), changed.partial
+        elif changed.change == HistoryChange.ROLLBACK:
+            removed = set(changed.removed_turn_ids)
+            cuts = (index for index, message in enumerate(self._ended) if message.turn_id in removed)
+            del self._ended[next(cuts, len(self._ended)) :]
