@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -15,7 +15,7 @@ from teamster.engine.binding import Binding
 from teamster.engine.engine import Engine
 from teamster.model.agents import Agent, Discovery
 from teamster.model.checks import check_option, check_options, suggestion
-from teamster.model.errors import InvalidConfiguration, SessionClosed
+from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
 from teamster.model.options import Purpose, StrPath
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment
@@ -24,6 +24,7 @@ from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
+    from teamster.pool import Pool
     from teamster.store.base import SessionStore
 
 
@@ -36,6 +37,7 @@ class Fleet:
         self._added = tuple(profiles)
         self._login_shell = login_shell
         self._engines: set[Engine] = set()
+        self._pools: list[Pool] = []
         self._closed = False
 
     @cached_property
@@ -101,6 +103,14 @@ class Fleet:
         output_schema: Mapping[str, Any] | None = None,
     ) -> Engine:
         """An engine that has yet to be started."""
+
+        def bind(folder: object) -> Binding:
+            binding = self.bind(agent, purpose, folder, given)
+            return replace(binding, options=replace(binding.options, output_schema=output_schema))
+
+        return self._engine(bind, purpose, cwd)
+
+    def _engine(self, bind: Callable[[Any], Binding], purpose: Purpose, cwd: StrPath | None) -> Engine:
         if self._closed:
             raise SessionClosed("the runtime is closed")
         with contextlib.ExitStack() as undo:
@@ -108,23 +118,70 @@ class Fleet:
                 import tempfile
 
                 cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
-            binding = self.bind(agent, purpose, cwd, given)
-            engine = Engine(replace(binding, options=replace(binding.options, output_schema=output_schema)), self)
+            engine = Engine(bind(cwd), self)
             self._engines.add(engine)
             undo.callback(self._retire_watchdog)
             undo.callback(self._engines.discard, engine)
             engine.after_close.append(undo.pop_all().close)
         return engine
 
+    async def warm(
+        self,
+        agent: Agent | str,
+        purpose: Purpose,
+        cwd: StrPath | None,
+        given: Mapping[str, Any],
+        size: int,
+        idle: float,
+    ) -> None:
+        from teamster.pool import Pool
+
+        if self._closed:
+            raise SessionClosed("the runtime is closed")
+        binding = self.bind(agent, purpose, cwd or os.sep, given)
+        if (pool := self._pool(binding, cwd)) is None:
+            folder = binding.options.cwd if cwd else None
+            # From the binding, so that a later change to the caller's dicts or to the environment changes nothing.
+            pool = Pool(binding, cwd is None, partial(self._engine, lambda at: _at(binding, at), purpose, folder))
+            self._pools.append(pool)
+        try:
+            await pool.fill(size, idle)
+        except TeamsterError:
+            await pool.aclose()
+            raise
+        if size == 0:
+            await pool.aclose()
+
+    def take_warm(
+        self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
+    ) -> Engine | None:
+        if not self._pools or (cwd is None and purpose == Purpose.SESSION):
+            return None
+        pool = self._pool(self.bind(agent, purpose, cwd or os.sep, given), cwd)
+        return pool.take() if pool else None
+
+    def _pool(self, binding: Binding, cwd: StrPath | None) -> Pool | None:
+        self._pools = [pool for pool in self._pools if not pool.closed]
+        return next((pool for pool in self._pools if pool.serves(binding, cwd is None)), None)
+
     async def aclose(self) -> None:
         self._closed = True
+        for pool in self._pools:
+            pool.request_close()
         engines = tuple(self._engines)
         for engine in engines:
             engine.request_close()
         for engine in engines:
             await engine.aclose()
+        for pool in tuple(self._pools):
+            await pool.aclose()
         self._retire_watchdog()
 
     def _retire_watchdog(self) -> None:
         if self._closed and not self._engines:
             self.watchdog.close()
+
+
+def _at(binding: Binding, folder: StrPath) -> Binding:
+    same = folder == binding.options.cwd
+    return binding if same else replace(binding, options=replace(binding.options, cwd=Path(folder).resolve()))

@@ -6,14 +6,15 @@ import contextlib
 import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio
 
+from teamster.engine.engine import Engine
 from teamster.engine.session import Session, check_prompt, shape_of
 from teamster.fleet import Fleet
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
-from teamster.model.checks import check_timeout, suggestion
+from teamster.model.checks import check_timeout, check_warming, suggestion
 from teamster.model.errors import (
     AuthRequired,
     HandshakeTimeout,
@@ -215,6 +216,28 @@ class Runtime:
                 first.add_note(f"Also tried: {other}")
         raise first
 
+    async def warm(
+        self,
+        agent: Agent | str,
+        size: int = 1,
+        *,
+        cwd: StrPath | None = None,
+        only: Literal["generate", "open"] | None = None,
+        idle_timeout: float = 600,
+        **options: Unpack[OpenOptions],
+    ) -> None:
+        """Keep `size` processes ready for `generate`, and as many for `open`, where these options fit that call.
+
+        Returns once they are ready. They end after `idle_timeout` seconds with no call, or with `size=0`.
+        """
+        purposes = check_warming(size, only, idle_timeout, cwd, options)
+        for purpose in purposes:
+            try:
+                await self._fleet.warm(agent, purpose, cwd, options, size, idle_timeout)
+            except UnsupportedFeature:
+                if purpose == purposes[-1]:  # an agent that cannot generate is still warmed for sessions
+                    raise
+
     async def aclose(self) -> None:
         """Close every session. Safe from any task, any number of times."""
         await self._fleet.aclose()
@@ -226,14 +249,9 @@ class Runtime:
         await self.aclose()
 
     async def _open(
-        self,
-        agent: Agent | str,
-        purpose: Purpose,
-        cwd: StrPath | None,
-        given: Mapping[str, Any],
-        output_schema: Mapping[str, Any] | None = None,
+        self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
     ) -> Session:
-        engine = self._fleet.engine(agent, purpose, cwd, given, output_schema)
+        engine = self._fleet.take_warm(agent, purpose, cwd, given) or self._fleet.engine(agent, purpose, cwd, given)
         await engine.start(engine.open_agent)
         return engine.session
 
@@ -259,11 +277,22 @@ class Runtime:
         cwd: StrPath | None,
         given: Mapping[str, Any],
     ) -> Any:
+        async def ask(engine: Engine) -> Any:
+            await engine.start(engine.open_agent)
+            result = await engine.session.run(prompt, output=shape, literal=True)
+            result.raise_for_stop()
+            return result.output if shape else result.text.strip()
+
         async with contextlib.AsyncExitStack() as stack:
             with anyio.move_on_after(timeout):
-                session = await self._open(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
-                stack.push_async_exit(session)
-                result = await session.run(prompt, output=shape, literal=True)
-                result.raise_for_stop()
-                return result.output if shape else result.text.strip()
+                if engine := self._fleet.take_warm(agent, Purpose.GENERATE, cwd, given):
+                    stack.callback(engine.request_close)  # behind the caller; the runtime's close waits for it
+                    try:
+                        return await ask(engine)
+                    except ProcessExited as error:
+                        if error.result and error.result.text:  # or else it may have been dying when it was taken
+                            raise
+                engine = self._fleet.engine(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
+                stack.push_async_callback(engine.aclose)
+                return await ask(engine)
         raise TurnFailed(f"{agent if isinstance(agent, str) else agent.id} gave no answer within {timeout:g} s")

@@ -52,6 +52,10 @@ class Connection:
     def stderr(self) -> str:
         return self._stderr.decode(errors="replace")
 
+    @property
+    def alive(self) -> bool:
+        return self._child.running
+
     def send(self, line: bytes) -> None:
         if not self._stdin_wanted:
             return

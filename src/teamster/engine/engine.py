@@ -49,6 +49,7 @@ class Engine(Supervisor):
         """What the caller chose, to be set again on a restart."""
         self.stored_token: str | None = None
         """From the store, if this agent may still hold that conversation."""
+        self._launched = False
         self.operations = Operations(self)
         self.session = Session(self)
         self.features = features_for(self)
@@ -56,6 +57,15 @@ class Engine(Supervisor):
     async def open_agent(self) -> None:
         for feature in self.features:
             await feature.start()
+        if self._launched:
+            self.refresh_info()
+        else:
+            await self.launch()
+        for feature in self.features:
+            await feature.opened()
+
+    async def launch(self) -> None:
+        """The slow part of opening, which a warm engine has done before anyone asks."""
         await self.attach(self.binding)
         options = self.options
         if token := options.fork_from or options.resume:
@@ -63,8 +73,7 @@ class Engine(Supervisor):
         else:
             await self._resume_or_replay(self.stored_token)
         self.check_fit()
-        for feature in self.features:
-            await feature.opened()
+        self._launched = True
 
     async def check_auth(self) -> AuthStatus:
         await self.attach(self.binding)

@@ -80,6 +80,11 @@ class ProcessLink:
     def stderr(self) -> str:
         return self._connection.stderr if self._connection else ""
 
+    @property
+    def alive(self) -> bool:
+        """Asks the system, which knows of an exit before the event loop does."""
+        return self._connection is None or self._connection.alive
+
     def opened(self) -> None:
         if self._lost:
             raise self._lost

@@ -36,7 +36,8 @@ class Supervisor(Driver):
 
     async def start(self, first: Callable[[], Awaitable[_Value]]) -> _Value:
         """Start the task and have it do `first`. If that fails or the caller is cancelled, nothing is left."""
-        start_detached(self._supervise, f"teamster {self.info.agent.id}")
+        if not self._started.is_set():  # a warm one has its task already
+            start_detached(self._supervise, f"teamster {self.info.agent.id}")
         try:
             await self._started.wait()
             return await self.perform(first)

@@ -254,3 +254,21 @@ _CHECKS: dict[str, Callable[[object], object]] = {
 def check_timeout(value: object) -> None:
     if value is not None:
         checked("timeout", as_positive, value)
+
+
+def check_warming(size: object, only: object, idle: object, cwd: object, given: Mapping[str, Any]) -> list[Purpose]:
+    """The calls that processes with these options can serve."""
+    if type(size) is not int or not 0 <= size <= 64:
+        raise InvalidConfiguration(f"size: expected a whole number from 0 to 64, not {size!r}", option="size")
+    checked("idle_timeout", as_positive, idle)
+    for name in ("resume", "fork_from", "session_id", "memory"):
+        if given.get(name):
+            raise InvalidConfiguration(f"{name} differs from call to call, so it cannot be warmed", option=name)
+    if only not in (None, "generate", "open"):
+        raise InvalidConfiguration(f"only: expected 'generate' or 'open', not {only!r}", option="only")
+    generates = only == "generate" or (only is None and given.keys() <= _KEYWORDS[Purpose.GENERATE])
+    opens = only == "open" or (only is None and (cwd is not None or not generates))
+    if opens and cwd is None:
+        check_options(Purpose.SESSION, ".", given)  # a misspelt option is the likelier mistake
+        check_option("cwd", cwd)
+    return [Purpose.GENERATE] * generates + [Purpose.SESSION] * opens

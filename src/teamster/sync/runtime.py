@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio
 
@@ -133,6 +133,21 @@ class Runtime:
         """One answer, as text or as the `output` type, with tools off and the prompt taken literally."""
         return self._bridge.wait(
             lambda: self._async.generate(prompt, agent, output=output, timeout=timeout, cwd=cwd, **options)
+        )
+
+    def warm(
+        self,
+        agent: Agent | str,
+        size: int = 1,
+        *,
+        cwd: StrPath | None = None,
+        only: Literal["generate", "open"] | None = None,
+        idle_timeout: float = 600,
+        **options: Unpack[OpenOptions],
+    ) -> None:
+        """Keep `size` processes ready for `generate`, and as many for `open`, where these options fit that call."""
+        return self._bridge.wait(
+            self._async.warm, agent, size, cwd=cwd, only=only, idle_timeout=idle_timeout, **options
         )
 
     def close(self) -> None:

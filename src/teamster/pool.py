@@ -1,0 +1,147 @@
+"""Agents that have been launched ahead of the calls that will use them."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable
+
+import anyio
+
+from teamster.engine.binding import Binding
+from teamster.engine.engine import Engine
+from teamster.engine.waiting import Outcome, Wakeup, start_detached
+from teamster.model.errors import SessionClosed, TeamsterError
+
+_log = logging.getLogger("teamster")
+REPLACE_AFTER_SECONDS = 1.0
+"""So that an agent that dies as soon as it is up is not started in a tight loop."""
+HEAD_START_SECONDS = 0.5
+"""The caller's agent has the processor first: a launch beside it can double the time of a short answer."""
+
+
+class Pool:
+    """For one agent, one purpose and one set of options. A task of its own does the launching."""
+
+    def __init__(self, binding: Binding, in_scratch: bool, make: Callable[[], Engine]) -> None:
+        self._binding = binding
+        self._in_scratch = in_scratch
+        self._make = make
+        self._size = 0
+        self._idle_timeout = math.inf
+        self._expires = 0.0
+        self._not_before = 0.0
+        self._ready: list[Engine] = []
+        self._launching: set[Engine] = set()
+        self._filling: list[Outcome[None]] = []
+        self._changed = Wakeup()
+        self._closed = False
+        self._ended = anyio.Event()
+        start_detached(self._keep, f"teamster warm {binding.agent.id}")
+
+    def serves(self, binding: Binding, in_scratch: bool) -> bool:
+        own = self._binding
+        return (own.agent, own.options, own.env, self._in_scratch) == (
+            binding.agent,
+            binding.options,
+            binding.env,
+            in_scratch,
+        )
+
+    async def fill(self, size: int, idle_timeout: float) -> None:
+        """Returns once that many are ready, and raises what a launch did."""
+        self._size, self._idle_timeout = size, idle_timeout
+        self._filling.append(filled := Outcome())
+        self._wanted()
+        await filled.get()
+
+    def take(self) -> Engine | None:
+        self._wanted()
+        for engine in self._ready:
+            if engine.ending is None and engine.link.alive:
+                self._ready.remove(engine)
+                if self._not_before <= (now := anyio.current_time()):
+                    self._not_before = now + HEAD_START_SECONDS
+                return engine
+        return None
+
+    def _wanted(self) -> None:
+        self._expires = anyio.current_time() + self._idle_timeout
+        self._changed.notify()
+
+    async def aclose(self) -> None:
+        self.request_close()
+        with anyio.CancelScope(shield=True):
+            await self._ended.wait()
+
+    def request_close(self) -> None:
+        self._closed = True
+        self._settle(SessionClosed("the warm processes were closed"))
+        for engine in (*self._ready, *self._launching):
+            engine.request_close()
+        self._changed.notify()
+
+    async def _keep(self) -> None:
+        try:
+            async with anyio.create_task_group() as launches:
+                while not self._closed:
+                    now = anyio.current_time()
+                    size = self._size if now < self._expires or self._filling else 0
+                    while len(self._ready) > size:
+                        launches.start_soon(self._ready.pop().aclose)
+                    while len(self._ready) + len(self._launching) < size and now >= self._not_before:
+                        self._launching.add(engine := self._engine())
+                        launches.start_soon(self._launch, engine)
+                    if len(self._ready) >= size:
+                        self._settle(None)
+                    due = min((time for time in (self._expires, self._not_before) if time > now), default=math.inf)
+                    with anyio.CancelScope(deadline=due):
+                        await self._changed.wait()
+                for engine in self._ready:
+                    launches.start_soon(engine.aclose)
+        except* Exception as group:  # such as a folder or an agent that has been removed
+            _log.warning("stopped keeping %s warm: %s", self._binding.agent.id, group.exceptions[0])
+            self._settle(group.exceptions[0])
+            self.request_close()
+        finally:
+            self._ended.set()
+
+    def _engine(self) -> Engine:
+        def lost() -> None:
+            if engine in self._ready and not self._closed:
+                self._ready.remove(engine)
+                self._not_before = anyio.current_time() + REPLACE_AFTER_SECONDS
+                self._changed.notify()
+
+        engine = self._make()
+        engine.after_close.append(lost)
+        return engine
+
+    async def _launch(self, engine: Engine) -> None:
+        try:
+            await engine.start(engine.launch)
+        except TeamsterError as error:
+            _log.info("could not keep %s warm: %s", self._binding.agent.id, error)
+            self._expires = 0  # until the next call, which meets the error itself
+            self._settle(error)
+        else:
+            if self._closed:
+                await engine.aclose()
+            else:
+                self._ready.append(engine)
+                self._expires = anyio.current_time() + self._idle_timeout if self._filling else self._expires
+        finally:
+            self._launching.remove(engine)
+            self._changed.notify()
+
+    def _settle(self, error: Exception | None) -> None:
+        while self._filling:
+            filled = self._filling.pop()
+            if error:
+                filled.fail(error)
+            else:
+                filled.succeed(None)
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
