@@ -96,6 +96,8 @@ from teamster.runtime import Opening, Runtime
 from teamster.wire.adapter import Profile
 
 if typing.TYPE_CHECKING:
+    from teamster.addons.commands import BUILTIN_COMMANDS
+    from teamster.addons.presets import load_preset
     from teamster.control.decorator import tool
     from teamster.control.policy import Policy
     from teamster.control.skills import Skill, load_skills
@@ -127,6 +129,7 @@ if typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BUILTIN_COMMANDS",
     "AddContext",
     "Agent",
     "AgentDetails",
@@ -263,12 +266,15 @@ __all__ = [
     "UserMessage",
     "Verdict",
     "Withdraw",
+    "load_preset",
     "load_skills",
     "tool",
 ]
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
+    "addons.commands": ["BUILTIN_COMMANDS"],
+    "addons.presets": ["load_preset"],
     "control.decorator": ["tool"],
     "control.policy": ["Policy"],
     "control.skills": ["Skill", "load_skills"],

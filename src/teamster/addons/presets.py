@@ -1,0 +1,114 @@
+"""Named sets of options, from a TOML file."""
+
+from __future__ import annotations
+
+import codecs
+import inspect
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from teamster.control.policy import Policy
+from teamster.model.budget import Budget
+from teamster.model.checks import check_option, suggestion
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.options import OpenOptions, StrPath
+from teamster.model.usage import Price
+from teamster.model.values import as_mapping, as_name, as_path, checked
+
+_REFUSED = {
+    **dict.fromkeys(("cwd", "resume", "fork_from", "fork_at", "session_id"), "it belongs to one conversation"),
+    **dict.fromkeys(("store", "tools", "commands", "hooks", "on_request"), "only a program can give it"),
+}
+_KEYS = (OpenOptions.__optional_keys__ | {"agent"}) - _REFUSED.keys()
+_PATHS = ("config_home", "record_wire", "checkpoints")
+
+
+def load_preset(name: str, path: StrPath | None = None) -> dict[str, Any]:
+    """The keywords for `open` in the table `name` of the file `path`, by default the user's own `presets.toml`.
+
+    Each call makes a new `Budget`. Raises `InvalidConfiguration`, which names the file, the preset and the key.
+    """
+    checked("preset", as_name, name)
+    file = presets_file(path)
+    presets = _read(file)
+    if name not in presets:
+        hint = suggestion(name, presets) or f"; it has {', '.join(presets) or 'none'}"
+        raise InvalidConfiguration(f"{file} has no preset {name!r}{hint}", option="preset")
+    options = {}
+    for key, value in presets[name].items():
+        try:
+            options[key] = _option(key, value, file.parent)
+        except (InvalidConfiguration, TypeError, ValueError) as error:
+            raise bad_key(file, name, key, str(error).removeprefix(f"{key}: ")) from None
+    return options
+
+
+def presets_file(path: StrPath | None) -> Path:
+    if path is None:
+        return platformdirs.user_config_path("teamster", appauthor=False) / "presets.toml"
+    return checked("path", as_path, path)
+
+
+def bad_key(file: Path, name: str, key: str, problem: str) -> InvalidConfiguration:
+    return InvalidConfiguration(f"{file}: preset {name!r}, key {key!r}: {problem}", option=key)
+
+
+def _read(file: Path) -> dict[str, dict[str, Any]]:
+    try:
+        data = file.read_bytes()
+        # Windows PowerShell saves text as UTF-16.
+        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        presets = tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InvalidConfiguration(f"cannot read the presets in {file}: {error.strerror}", option="preset") from None
+    except ValueError as error:
+        raise InvalidConfiguration(f"{file} is not valid TOML: {error}", option="preset") from None
+    for key, value in presets.items():
+        if not isinstance(value, dict):
+            raise InvalidConfiguration(f"{file}: the key {key!r} must be under a preset's [name]", option="preset")
+    return presets
+
+
+def _option(key: str, value: Any, folder: Path) -> Any:
+    if key in _REFUSED:
+        raise ValueError(f"a preset cannot hold this, since {_REFUSED[key]}")
+    if key not in _KEYS:
+        raise ValueError(f"there is no such option{suggestion(key, _KEYS)}")
+    if key == "agent":
+        return as_name(value)
+    if key == "policy":
+        value = _build(Policy, value)
+    elif key == "budget":
+        value = _build(Budget, value)
+    elif key == "prices":
+        value = {model: _price(model, price) for model, price in as_mapping(value).items()}
+    elif key in _PATHS and isinstance(value, str):
+        # From the file, so that a preset cannot lead into whichever repository it is used in.
+        value = as_path(value if as_name(value).startswith("~") else folder / value)
+    check_option(key, value)
+    return value
+
+
+def _build(kind: Callable[..., object], table: object) -> object:
+    return kind(**_fields(table, inspect.signature(kind).parameters))
+
+
+def _price(model: str, table: object) -> Price:
+    fields = _fields(table, inspect.signature(Price).parameters)
+    for name in ("input", "output", *fields):
+        if type(fields.get(name)) not in (int, float) or not fields[name] >= 0:
+            raise ValueError(f"{model}: {name} must be a number, 0 or above")
+    return Price(**fields)
+
+
+def _fields(table: object, known: Collection[str]) -> Mapping[str, Any]:
+    if not isinstance(table, dict):
+        raise TypeError(f"expected a table with some of {', '.join(known)}")
+    for name in table:
+        if name not in known:
+            raise ValueError(f"unknown key {name!r}{suggestion(name, known)}")
+    return table
