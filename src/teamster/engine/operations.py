@@ -39,6 +39,12 @@ class Operations:
         self._configuring = anyio.Lock()
         self._compacting: anyio.CancelScope | None = None
 
+    @property
+    def in_command(self) -> bool:
+        """The caller is part of the running turn, and the agent has been sent nothing: a slash command, or a hook."""
+        turn = conducting.get()
+        return turn is not None and turn is self._engine.rules.turn and turn.local
+
     async def configure(self, id: object, value: object) -> None:
         engine = self._engine
         engine.check_open()
@@ -126,6 +132,15 @@ class Operations:
 
         await self._when_idle(rollback)
 
+    async def diff(self) -> str:
+        from teamster.engine.features.checkpoints import Checkpointing
+
+        engine = self._engine
+        engine.check_open()
+        if not engine.options.checkpoints:
+            raise UnsupportedFeature(engine.info.agent.id, "diff", "open it with checkpoints=True")
+        return await engine.feature(Checkpointing).diff(engine.conversation.transcript.turn_ids())
+
     async def _forget(self, dropped: Sequence[str], files: bool) -> None:
         engine = self._engine
         agent, conversation = engine.info.agent.id, engine.conversation
@@ -163,12 +178,11 @@ class Operations:
 
     async def _when_idle(self, operation: Callable[[], Awaitable[object]]) -> None:
         """A slash command of ours is a turn, and may do these while the agent has been sent nothing."""
-        engine, caller = self._engine, conducting.get()
+        engine, in_command = self._engine, self.in_command
 
         async def held() -> None:
             rules = engine.rules
-            from_within = caller is not None and caller is rules.turn and caller.local
-            if rules.held or (not from_within and (rules.turn or rules.queue)):
+            if rules.held or (not in_command and (rules.turn or rules.queue)):
                 raise SessionBusy("the session is busy: wait for it, or cancel its turn")
             with engine.holding():
                 await operation()

@@ -18,9 +18,12 @@ from teamster.engine.waiting import Outcome
 from teamster.model import checks
 from teamster.model.agents import Agent, SessionInfo
 from teamster.model.errors import InvalidRequest
+from teamster.model.events import ContextUsage
 from teamster.model.history import HistoryMessage
+from teamster.model.mcp import McpServer
 from teamster.model.options import AgentOptions, Permissions, StrPath
 from teamster.model.requests import Answer, Request
+from teamster.model.tools import PlanStep
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
 from teamster.model.values import as_text
@@ -28,6 +31,8 @@ from teamster.model.values import as_text
 if TYPE_CHECKING:
     from teamster.control.output import Shape
     from teamster.engine.engine import Engine
+    from teamster.model.host_tools import Tool
+    from teamster.model.policy import PolicyLike
     from teamster.store.base import SessionStore
 
 T = TypeVar("T")
@@ -71,6 +76,30 @@ class Session:
     def permissions(self) -> Permissions:
         """The mode in force. `plan` becomes `ask` once the plan is approved."""
         return self._engine.gate.mode
+
+    @property
+    def policy(self) -> PolicyLike | None:
+        return self._engine.options.policy
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The host's tools, those of `memory` included."""
+        return tuple(self._engine.gate.host_tools.values())
+
+    @property
+    def mcp_servers(self) -> dict[str, McpServer]:
+        """Those that the application gave."""
+        return dict(self._engine.binding.options.mcp_servers)
+
+    @property
+    def context(self) -> ContextUsage | None:
+        """The agent's latest figure. None until it gives one, and again after the history has been cut."""
+        return self._engine.conversation.context
+
+    @property
+    def plan(self) -> tuple[PlanStep, ...]:
+        """The agent's task list."""
+        return self._engine.conversation.transcript.plan
 
     @property
     def store(self) -> SessionStore | None:
@@ -171,7 +200,11 @@ class Session:
     async def history(self) -> list[HistoryMessage]:
         """The messages so far, oldest first, without those that were rolled back or cleared."""
         await anyio.lowlevel.checkpoint()
-        return self._engine.conversation.transcript.messages()
+        return self._engine.conversation.transcript.messages(running=not self._operations.in_command)
+
+    async def diff(self) -> str:
+        """With `checkpoints`: what the turns in the history did to the files, as one unified diff."""
+        return await self._operations.diff()
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""

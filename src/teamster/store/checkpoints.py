@@ -71,6 +71,15 @@ class Checkpoints:
                 self._end_running()
             return self._diff(self._changes(turn_id))
 
+    def diff(self, turn_ids: Sequence[str]) -> str:
+        """One unified diff for those of the turns, given oldest first, that have a checkpoint."""
+        with self._working():
+            total: dict[str, Change] = {}
+            for turn_id in turn_ids:
+                for path, change in self._changes(turn_id).items() if self._record(turn_id).exists() else ():
+                    total[path] = Change(total.get(path, change).before, change.after)
+            return self._diff(total)
+
     def plan(self, turn_ids: Sequence[str], *, known_only: bool = False) -> Restore:
         """Works out how to undo the latest turns, given oldest first. It changes nothing in the project.
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from teamster.model import events
 from teamster.model.events import Event, HistoryChange, TextDelta
 from teamster.model.history import HistoryMessage, Role
+from teamster.model.tools import PlanStep
 from teamster.model.turns import Prompt
 
 
@@ -19,6 +20,7 @@ class Transcript:
         """The conversation began earlier, and only its agent knows that part."""
         self.fork_points: dict[str, str] = {}
         """The turn that each one ends."""
+        self.plan: tuple[PlanStep, ...] = ()
         self._ended: list[HistoryMessage] = []
         self._running: dict[tuple[Role, str], HistoryMessage] = {}
         self._turn_id: str | None = None
@@ -88,6 +90,8 @@ class Transcript:
                 self._ended.append(
                     HistoryMessage(Role.SUMMARY, summary, self._ended[-1].turn_id if self._ended else None)
                 )
+            case events.PlanUpdated(steps):
+                self.plan = steps
             case events.HistoryChanged():
                 self._changed(event)
 
@@ -108,7 +112,7 @@ class Transcript:
 
     def _changed(self, changed: events.HistoryChanged) -> None:
         if changed.change in (HistoryChange.CLEAR, HistoryChange.LOADED):
-            self._ended, self.partial = list(changed.messages), changed.partial
+            self._ended, self.partial, self.plan = list(changed.messages), changed.partial, ()
         elif changed.change == HistoryChange.ROLLBACK:
             removed = set(changed.removed_turn_ids)
             cuts = (index for index, message in enumerate(self._ended) if message.turn_id in removed)

@@ -8,15 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from teamster.engine import session
 from teamster.model.agents import Agent, SessionInfo
+from teamster.model.events import ContextUsage
 from teamster.model.history import HistoryMessage
+from teamster.model.mcp import McpServer
 from teamster.model.options import AgentOptions, Permissions, StrPath
 from teamster.model.requests import Answer, Request
+from teamster.model.tools import PlanStep
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
 from teamster.sync.bridge import Bridge
 from teamster.sync.streams import Events, Subscription, TurnStream
 
 if TYPE_CHECKING:
+    from teamster.model.host_tools import Tool
+    from teamster.model.policy import PolicyLike
     from teamster.store.base import SessionStore
 
 T = TypeVar("T")
@@ -58,6 +63,30 @@ class Session:
     def permissions(self) -> Permissions:
         """The mode in force. `plan` becomes `ask` once the plan is approved."""
         return self._async.permissions
+
+    @property
+    def policy(self) -> PolicyLike | None:
+        return self._async.policy
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The host's tools, those of `memory` included."""
+        return self._async.tools
+
+    @property
+    def mcp_servers(self) -> dict[str, McpServer]:
+        """Those that the application gave."""
+        return self._async.mcp_servers
+
+    @property
+    def context(self) -> ContextUsage | None:
+        """The agent's latest figure. None until it gives one, and again after the history has been cut."""
+        return self._async.context
+
+    @property
+    def plan(self) -> tuple[PlanStep, ...]:
+        """The agent's task list."""
+        return self._async.plan
 
     @property
     def store(self) -> SessionStore | None:
@@ -126,6 +155,10 @@ class Session:
     def history(self) -> list[HistoryMessage]:
         """The messages so far, oldest first, without those that were rolled back or cleared."""
         return self._bridge.wait(self._async.history)
+
+    def diff(self) -> str:
+        """With `checkpoints`: what the turns in the history did to the files, as one unified diff."""
+        return self._bridge.wait(self._async.diff)
 
     def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""

@@ -52,6 +52,9 @@ class Checkpointing(Feature):
             self._begun = None
             turn.diff = await _blocking(partial(self._checkpoints.end, turn.id))
 
+    async def diff(self, turn_ids: Sequence[str]) -> str:
+        return await _blocking(partial(self._checkpoints.diff, turn_ids))
+
     async def plan(self, turn_ids: Sequence[str]) -> Restore:
         return await _blocking(partial(self._checkpoints.plan, turn_ids))
 
