@@ -17,6 +17,8 @@ PROFILES = (
         folders=("~/.claude/local",),
         config_home={"CLAUDE_CONFIG_DIR": "{}"},
         markers=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SESSION_ID"),
+        reports=frozenset({"tokens", "cost"}),
+        hosts_tools=True,
     ),
     Profile(
         id="codex",
@@ -28,6 +30,7 @@ PROFILES = (
         login=("codex login",),
         config_home={"CODEX_HOME": "{}"},
         markers=("CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_CI"),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="pi",
@@ -39,6 +42,8 @@ PROFILES = (
         login=("pi auth login PROVIDER",),
         config_home={"PI_CODING_AGENT_DIR": "{}"},
         markers=("PI_CODING_AGENT", "PI_SESSION_ID", "PI_SESSION_FILE"),
+        reports=frozenset({"tokens"}),  # it has a cost only for the models that it has a price for
+        hosts_tools=True,
     ),
     Profile(
         id="opencode",
@@ -73,6 +78,7 @@ PROFILES = (
         login=("qwen",),
         config_home={"QWEN_HOME": "{}"},
         markers=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="copilot",
@@ -84,6 +90,7 @@ PROFILES = (
         login=("copilot login",),
         config_home={"COPILOT_HOME": "{}"},
         markers=("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="grok",
