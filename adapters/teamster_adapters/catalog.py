@@ -56,6 +56,7 @@ PROFILES = (
         folders=("~/.opencode/bin",),
         config_home={"XDG_CONFIG_HOME": "{}/config", "XDG_DATA_HOME": "{}/data", "XDG_STATE_HOME": "{}/state"},
         markers=("OPENCODE", "OPENCODE_PID", "OPENCODE_CLIENT"),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="gemini",
@@ -67,6 +68,7 @@ PROFILES = (
         login=("gemini",),
         config_home={"GEMINI_CLI_HOME": "{}"},
         markers=("GEMINI_CLI",),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="qwen",
@@ -103,6 +105,7 @@ PROFILES = (
         folders=("~/.grok/bin",),
         config_home={"GROK_HOME": "{}"},
         markers=("GROK_SESSION_ID",),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="hermes",
@@ -114,6 +117,7 @@ PROFILES = (
         login=("hermes setup",),
         config_home={"HERMES_HOME": "{}"},
         markers=("HERMES_SESSION_ID", "HERMES_SESSION_KEY"),
+        reports=frozenset({"tokens"}),
     ),
     Profile(
         id="cursor",
