@@ -16,9 +16,11 @@ from teamster import Agent, Allow, Deny, ErrorKind, PlanUsageUpdated, TextDelta
 from teamster.model.options import Options
 from teamster.wire import signals
 from teamster.wire.adapter import Message, Setup
+from teamster_adapters import hook_main
 from teamster_adapters.catalog import PROFILES
-from teamster_adapters.codex import details, hook, hook_main, results, tools
+from teamster_adapters.codex import details, hook, results, schemas, tools
 from teamster_adapters.codex.adapter import CodexAdapter
+from teamster_adapters.hook_listener import HookListener
 
 
 class Wire:
@@ -144,12 +146,12 @@ async def test_the_hook_is_heard_only_with_its_token(anyio_backend, tmp_path):
 
     def overhear(frame):
         heard.append(frame["params"])
-        gate.reply(frame["id"], "No.")
+        gate.reply(frame["id"], hook.verdict(Deny("No."), None))
 
     async with anyio.create_task_group() as tasks:
         link = SimpleNamespace(spawn=tasks.start_soon, private_file=private_file, overhear=overhear)
-        gate = hook.Hook(link, 1 << 20, heard.append)
-        line = tomllib.loads(await gate.setting())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+        gate = HookListener(link, 1 << 20, heard.append)
+        line = tomllib.loads(hook.setting(await gate.command(), False))["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
         assert str(token) in shlex.split(line)
         call = b'{"tool_name": "apply_patch"}'
         denied = await anyio.run_process(line, input=call)
@@ -165,3 +167,43 @@ async def test_without_the_hook_it_streams_and_admits_that_commands_are_not_gate
     async with runtime.open(agent, cwd=tmp_path) as session, session.stream("flood 3") as turn:
         deltas = [event async for event in turn if isinstance(event, TextDelta)]
     assert (len(deltas), turn.result.stop, "execute" in session.info.details.gated) == (3, "completed", False)
+
+
+def record(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def test_a_schema_is_closed_for_strict_mode():
+    inner = record(name={"anyOf": [{"type": "string"}, {"type": "null"}]})
+    schema = record(all={"type": "array", "items": {"$ref": "#/$defs/One"}}) | {"$defs": {"One": inner}}
+    closed = {"additionalProperties": False}
+    assert schemas.strict(schema) == schema | closed | {"$defs": {"One": inner | closed}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "array", "items": {"type": "string"}},
+        record(a={"type": "string"}) | {"required": []},
+        record(a={"type": "object", "additionalProperties": {"type": "integer"}}),
+        record(a={"oneOf": [{"type": "string"}]}),
+        record(a={"type": "array"}),
+        record(a={}),
+        record(a=True),
+    ],
+)
+def test_a_schema_that_strict_mode_rejects_is_left_to_the_prompt(wire, schema):
+    assert not wire.adapter.takes_schema(schema)
+
+
+@pytest.mark.parametrize(
+    ("input", "printed"),
+    [
+        ({"cmd": "a", "login": False, "command": "b"}, {"command": "b"}),
+        ({"cmd": "b", "login": False}, {"command": "b"}),
+        ({"cmd": "b", "login": True}, None),
+    ],
+)
+def test_only_the_text_of_a_command_can_be_rewritten(input, printed):
+    call = {"tool_name": "Bash", "tool_input": {"command": "a"}, "arguments": {"cmd": "a", "login": False}}
+    assert tools.hook_input(tools.from_hook(call, Path("/project")), input) == printed

@@ -2,7 +2,7 @@ import pytest
 
 from teamster.wire.signals import Text
 from teamster_adapters.acp.copilot_decode import CopilotDecoder
-from teamster_adapters.acp.copilot_hook import CALLED
+from teamster_adapters.hook_listener import CALLED
 
 
 @pytest.fixture

@@ -1,13 +1,15 @@
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 
-from teamster import Allow, Deny, PlanUsageUpdated, Reply
-from teamster.testing import CallTool, Pause, RunCommand, Subagent, WriteFile
+from teamster import Allow, Deny, McpStdio, PlanUsageUpdated, Policy, Reply, tool
+from teamster.testing import CallMcp, CallTool, Pause, RunCommand, Subagent, UpdatePlan, WriteFile
+from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import until
 from teamster.testing.scripted_model.apis.openai_responses import FREEFORM
 
@@ -178,3 +180,54 @@ async def test_a_cancel_ends_a_subagents_command_and_spares_an_earlier_turns(age
         await until(lambda: not running("202") and not running("203"), "the turn's commands to end")
         assert running("201")
     assert not running("201")
+
+
+async def test_rules_see_a_commands_folder_a_patch_in_the_shell_and_the_users_own_server(agent, runtime, scripted):
+    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: sub/secret\n+x\n*** End Patch\nEOF"
+    elsewhere = CallTool("exec_command", {"cmd": "echo x > secret", "workdir": "sub"})
+    servers = [CallMcp(name, "echo", {"text": "hi"}) for name in ("my-own", "other")]
+    model = scripted([[elsewhere, RunCommand(patch), *servers, "Done."]])
+    options = model.options(agent)
+    (options["cwd"] / "sub").mkdir()
+    server = f'command = "{sys.executable}"\nargs = ["-I", "{mcp_server.__file__}"]\nrequired = true\n'
+    for name in ("my-own", "other"):
+        add_settings(options, last=f'[mcp_servers.{name}]\n{server}default_tools_approval_mode = "approve"')
+    rules = Policy(deny=["edit(sub/secret)", "mcp(my-own/echo)"])
+    async with runtime.open(agent, permissions="allow_all", policy=rules, **options) as session:
+        result = await session.run("go")
+    assert [tool.status for tool in result.tools] == ["denied", "denied", "denied", "completed"]
+    assert (os.listdir(options["cwd"] / "sub"), "web_search" in model.requests[0].tools) == ([], False)
+
+
+async def test_under_guard_each_call_is_shown_once_and_routine_ones_need_no_answer(agent, runtime, scripted):
+    wait = RunCommand("until [ -e done ]; do sleep 0.1; done")
+    steps = [UpdatePlan({"a": "pending"}), CallMcp("own", "echo", {"text": "hi"})]
+    model = scripted([[*steps, Subagent("Do the chore.", [RunCommand("touch done"), "Did."]), wait, "Done."]])
+    seen, asked = [], []
+    more = {"hooks": {"pre_tool_use": [lambda context: seen.append(context.tool.name)]}, "on_request": asking(asked)}
+    servers = {"own": McpStdio(sys.executable, ["-I", mcp_server.__file__])}
+    async with runtime.open(agent, mcp_servers=servers, **more, **model.options(agent)) as session:
+        result = await session.run("go")
+    assert seen == ["update_plan", "own/echo", "spawn_agent", "exec_command", "exec_command"]
+    assert [tool.kind for tool in asked] == ["mcp", "execute", "execute"]
+    assert [tool.kind for tool in result.tools] == ["other", "mcp", "subagent", "execute", "execute"]
+
+
+async def test_a_resumed_session_takes_new_host_tools_under_a_policy_and_a_schema(agent, runtime, scripted):
+    @tool
+    def weather() -> str:
+        """The weather."""
+        return "Sleet"
+
+    model = scripted({"hello": "Hi.", "look": [CallMcp("host", "weather", {}), '{"sky": "grey"}']})
+    options = model.options(agent)
+    schema = {"type": "object", "properties": {"sky": {"type": "string"}}, "required": ["sky"]}
+    async with runtime.open(agent, **options) as session:
+        await session.run("hello")
+    more = {"resume": session.info.resume_token, "tools": [weather], "policy": Policy(deny=["execute"])}
+    async with runtime.open(agent, **more, **options) as resumed:
+        result = await resumed.run("look", output=schema)
+    request = model.requests[-1]
+    assert [(call.name, call.output) for call in result.tools] == [("host/weather", "Sleet")]
+    assert ("mcp__host.weather" in request.tools, request.prompt, result.output) == (True, "look", {"sky": "grey"})
+    assert request.body["text"]["format"]["schema"] == schema | {"additionalProperties": False}

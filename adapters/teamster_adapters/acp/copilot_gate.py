@@ -13,9 +13,9 @@ from teamster.wire import signals
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
-from teamster_adapters.acp.copilot_hook import CALLED
 from teamster_adapters.acp.decode import Decoder
 from teamster_adapters.acp.permissions import Asking
+from teamster_adapters.hook_listener import CALLED
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 """The hook sees every call. These are the ones that it passes on as requests."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from teamster.model.agents import AgentDetails, AuthStatus, SessionInfo
-from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TeamsterError, TurnFailed
+from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed
 from teamster.model.options import Purpose
-from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
+from teamster.model.requests import Answer
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import StopReason
 from teamster.model.usage import PlanUsage
@@ -21,11 +20,12 @@ from teamster.wire.fields import mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.codex import details, hook, launch, results, tools
+from teamster_adapters.codex import details, hook, launch, results, schemas
 from teamster_adapters.codex.decode import TEXT_DELTA, Decoder
+from teamster_adapters.codex.gate import Gate
 from teamster_adapters.codex.rpc import Rpc
-from teamster_adapters.codex.threads import Thread
 from teamster_adapters.codex.turns import Turns
+from teamster_adapters.hook_listener import CALLED, HookListener
 
 _UNWANTED = ["turn/diff/updated", "thread/status/changed", "remoteControl/status/changed", "hook/started"]
 
@@ -39,7 +39,7 @@ class CodexAdapter(Adapter):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._rpc = Rpc(self.link)
-        self._hook = hook.Hook(self.link, self.options.max_line_bytes, self._retract)
+        self._listener = HookListener(self.link, self.options.max_line_bytes, lambda id: self._gate.hung_up(id))
         self._settings = details.Settings({}, "", None)
         self._instructed: str | None = None
         """The thread that has been given our instructions."""
@@ -49,7 +49,7 @@ class CodexAdapter(Adapter):
         self._decoder = Decoder()
         self._root = self._decoder.root
         self._turns = Turns(self.link, self._rpc, self._decoder)
-        self._gated: dict[str, tuple[Thread, ToolCall]] = {}
+        self._gate = Gate(self.link, self.options, self._rpc, self._listener, self._decoder)
 
     async def open(self, resume: str | None) -> SessionInfo:
         return await self._open("thread/resume", threadId=resume) if resume else await self._open("thread/start")
@@ -63,9 +63,11 @@ class CodexAdapter(Adapter):
 
     async def _launch(self) -> str | None:
         """Returns the version."""
-        gate = await self._hook.setting() if self.options.purpose == Purpose.SESSION else None
+        in_session = self.options.purpose == Purpose.SESSION
+        gate = hook.setting(await self._listener.command(), self.options.guarded) if in_session else None
         args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
         await self.link.launch(args, self.environment())
+        self._gate.retired = True
         self._forget_process()
         client = {"name": "teamster", "version": "0"}
         wanted = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
@@ -84,16 +86,16 @@ class CodexAdapter(Adapter):
         user = mapping(await self._call("config/read", cwd=cwd), "config")
         listing = await self._call("model/list", includeHidden=True)
         self._settings = details.Settings.of(listing, text(user, "model"), maybe_text(user, "model_reasoning_effort"))
-        gated = details.EDITS | {ToolKind.EXECUTE}
+        gated = details.GUARDED if options.guarded else details.EDITS | {ToolKind.EXECUTE}
         if options.purpose != Purpose.PROBE and auth.logged_in is not False:
             in_session = options.purpose == Purpose.SESSION
-            trust = self._hook.trust(await self._call("hooks/list", cwds=[cwd])) if in_session else {}
+            trust = hook.trust(await self._call("hooks/list", cwds=[cwd]), options.guarded) if in_session else {}
             opened = await self._open_thread(method, launch.thread(options, user, trust), source)
             self._settings = details.Settings.of(listing, text(opened, "model"), maybe_text(opened, "reasoningEffort"))
             if trust:
                 await self._call("thread/settings/update", threadId=self._root.id, **launch.sandbox(user))
-            else:  # it stays read-only, so that nothing changes unasked
-                gated = details.EDITS
+            else:  # it stays read-only, but a command that one of the user's rules allows runs unasked, and may write
+                gated = frozenset()
             if source:  # it may have been left in plan mode
                 await self._call("thread/settings/update", threadId=self._root.id, **self._settings.update())
         settings = self._settings
@@ -130,8 +132,8 @@ class CodexAdapter(Adapter):
         method, params = text(frame, "method"), mapping(frame, "params")
         if not method:
             return self._turns.response(frame) if type(frame.get("id")) is int else (signals.unknown("frame", frame),)
-        if method == hook.METHOD:
-            self.link.spawn(partial(self._ask, frame["id"], params, self._decoder))
+        if method == CALLED:
+            self.link.spawn(partial(self._gate.ask, frame["id"], params))
             return ()
         thread = self._decoder.thread(text(params, "threadId"))
         if method == "turn/started":
@@ -140,31 +142,14 @@ class CodexAdapter(Adapter):
             return self._turns.completed(thread, mapping(params, "turn"))
         return self._decoder.decode(method, frame, thread)
 
-    async def _ask(self, id: str, call: Frame, decoder: Decoder) -> None:
-        # This stops Codex's clocks while the application decides. The wait for it also lets the pipe catch up with
-        # the hook, so that the call comes after the text before it.
-        with contextlib.suppress(RpcError, TeamsterError):
-            await self._rpc.call("thread/increment_elicitation", threadId=decoder.root.id)
-        if decoder is not self._decoder:
-            return
-        thread, tool = decoder.in_turn(text(call, "turn_id")), tools.from_hook(call, self.options.cwd)
-        self._gated[id] = thread, tool
-        kinds = self.options.builtin_tools
-        if kinds is not None and tool.kind not in kinds:
-            self.answer(id, Deny("This tool is turned off."))
-        elif thread.turn is None:
-            self.answer(id, Deny("The turn is over."))
-        else:
-            self.link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent))
-
-    def _retract(self, id: str) -> None:
-        if self._gated.pop(id, None):
-            self._rpc.tell("thread/decrement_elicitation", threadId=self._root.id)
-            self.link.emit(signals.Retracted(id))
-
     def prompt(self, message: Message) -> None:
-        # With no environment, commands and patches are refused.
-        self._turns.prompt(message, **({"environments": []} if self.options.purpose == Purpose.GENERATE else {}))
+        more: Frame = {"outputSchema": schemas.strict(message.schema)} if message.schema else {}
+        if self.options.purpose == Purpose.GENERATE:
+            more["environments"] = []  # with none, commands and patches are refused
+        self._turns.prompt(message, **more)
+
+    def takes_schema(self, schema: Mapping[str, Any]) -> bool:
+        return schemas.strict(schema) is not None
 
     def steer(self, message: Message) -> None:
         self._turns.steer(message)
@@ -175,19 +160,13 @@ class CodexAdapter(Adapter):
     def answer(self, request_id: str, answer: Answer) -> None:
         if reply := self._decoder.requests.steering_reply(request_id, answer):
             self._turns.steer(Message(request_id, reply))
-            return
-        if request_id not in self._gated:
-            self.link.emit(*self._decoder.requests.answered(request_id, answer))
-            return
-        thread, tool = self._gated.pop(request_id)
-        refusal = None
-        if isinstance(answer, Allow):
-            thread.tools[tool.id] = self._decoder.requests.approved[tool.id] = tool
-            thread.ran_commands |= tool.kind == ToolKind.EXECUTE
+        elif request_id in self._gate.runs:
+            self._gate.answer(request_id, answer)
         else:
-            refusal = (answer.message.strip() if isinstance(answer, Deny) else "") or "The user did not allow this."
-        self._rpc.tell("thread/decrement_elicitation", threadId=self._root.id)
-        self._hook.reply(request_id, refusal)
+            self.link.emit(*self._decoder.requests.answered(request_id, answer))
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self._gate.rewrite(request_id, input)
 
     async def configure(self, id: str, value: str) -> None:
         settings = self._settings.changed(id, value)

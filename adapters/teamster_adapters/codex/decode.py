@@ -35,6 +35,8 @@ class Decoder:
         self.compacting = False
         """Whether the application asked for the compaction that is under way."""
         self.resets_at: datetime | None = None
+        self._spawning: list[tuple[Thread, ToolCall]] = []
+        """The calls allowed to start a subagent whose thread has not been seen yet."""
         self._context_before: int | None = None
         self._failed_servers: set[str] = set()
         self._handlers: dict[str, Callable[[Frame, Thread], Iterable[Signal]]] = {
@@ -69,6 +71,16 @@ class Decoder:
             return handler(mapping(frame, "params"), thread)
         return () if method.startswith(_SILENT) else (signals.unknown(f"method {method!r}", frame),)
 
+    def allowed(self, tool: ToolCall, thread: Thread) -> Iterator[Signal]:
+        """The hook has let a call through."""
+        if tool.kind == ToolKind.SUBAGENT:
+            self._spawning.append((thread, tool))
+        elif tool.kind == ToolKind.OTHER:  # Codex gives most of these no item, so nothing else would end them
+            yield ToolSeen(replace(tool, status=ToolStatus.COMPLETED), thread.parent)
+        else:
+            thread.tools[tool.id] = self.requests.approved[tool.id] = tool
+            thread.ran_commands |= tool.kind == ToolKind.EXECUTE
+
     def turn_started(self, thread: Thread, turn_id: str) -> Iterator[Signal]:
         thread.turn, thread.ran_commands, thread.last_words = turn_id, False, None
         if thread is not self.root:
@@ -78,6 +90,7 @@ class Decoder:
 
     def turn_ended(self, thread: Thread, stop: StopReason, error: TurnError | None) -> Iterator[Signal]:
         thread.turn = None
+        self._spawning = [each for each in self._spawning if each[0] is not thread]
         for id, tool in list(thread.tools.items()):
             if tool.kind == ToolKind.EXECUTE and id in thread.began and stop != StopReason.CANCELLED:
                 thread.tools[id] = replace(tool, status=ToolStatus.BACKGROUND)
@@ -96,9 +109,10 @@ class Decoder:
             yield ToolSeen(thread.call, thread.above)
 
     def _subagent_call(self, thread: Thread) -> ToolSeen:
-        """Its frames can come before the item that announces it, so the call takes its id from the thread."""
+        """Its frames can come before the item that announces it, so the id is from the hook or from the thread."""
         earlier = thread.call or ToolCall("", ToolKind.SUBAGENT, "Subagent", name="spawn_agent")
-        thread.call = replace(earlier, id=f"{thread.id}-{thread.turns}", status=ToolStatus.BACKGROUND, output=None)
+        id = self._spawning.pop(0)[1].id if self._spawning and not thread.call else f"{thread.id}-{thread.turns}"
+        thread.call = replace(earlier, id=id, status=ToolStatus.BACKGROUND, output=None)
         return ToolSeen(thread.call, thread.above)
 
     def _delegation(self, item: Frame, thread: Thread) -> Iterator[Signal]:

@@ -13,6 +13,8 @@ from teamster.wire.fields import count, mapping, mappings, maybe_text, number, t
 from teamster.wire.framing import Frame
 
 EDITS = frozenset({ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE})
+GUARDED = EDITS | {ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP, ToolKind.SUBAGENT}
+"""Codex reads and searches with its shell, where a rule on paths does not see it."""
 _AUTH_KINDS = {
     "chatgpt": AuthKind.SUBSCRIPTION,
     "apiKey": AuthKind.KEY,
@@ -20,7 +22,9 @@ _AUTH_KINDS = {
     "gcp": AuthKind.CLOUD,
 }
 _WINDOW_NAMES = {300: "five_hour", 10080: "weekly"}
-_NATIVE = "images resume steer permissions questions rollback fork compact plan subagents context_usage mcp"
+_NATIVE = (
+    "images resume steer permissions questions rollback fork compact plan subagents context_usage mcp output_schema"
+)
 
 
 def auth_from(reply: Frame, login: tuple[str, ...]) -> AuthStatus:

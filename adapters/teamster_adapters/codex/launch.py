@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from teamster.model.host_tools import HOST_SERVER
 from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Options, Purpose
 from teamster.model.tools import ToolKind
@@ -28,6 +29,10 @@ _WITHOUT: dict[ToolKind, Frame] = {
     ToolKind.FETCH: {"web_search": "disabled"},
     ToolKind.SUBAGENT: {"agents.enabled": False, "features.multi_agent": False},
 }
+# The provider runs these itself, so no hook sees them.
+_GUARDED: Frame = {"web_search": "disabled", "features.image_generation": False}
+# Host tools come by MCP, since `dynamicTools` cannot be changed on a resume or a fork (0.177.3).
+_HOST: Frame = {"required": True, "tool_timeout_sec": 10**7, "omit_tools_from": ["deferred"]}
 _GENERATE_PROMPT = "Answer the request in text. You have no tools."
 
 
@@ -46,6 +51,8 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
     """What starting, resuming and forking all take. `user` is the configuration that is in force."""
     generating = options.purpose == Purpose.GENERATE
     config = dict(_GENERATE if generating else _SESSION)
+    if options.guarded:
+        config |= _GUARDED
     kinds = frozenset() if generating else options.builtin_tools
     for kind, settings in _WITHOUT.items():
         if kinds is not None and kind not in kinds:
@@ -53,7 +60,7 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
     if generating or options.system_prompt is not None:
         config |= {"skills.include_instructions": False, "include_permissions_instructions": False}
     servers: Frame = {} if options.inherit_mcp else {name: {"enabled": False} for name in mapping(user, "mcp_servers")}
-    if servers := servers | {name: _server(server) for name, server in options.mcp_servers.items()}:
+    if servers := servers | {name: _server(name, server) for name, server in options.mcp_servers.items()}:
         config["mcp_servers"] = servers
     if trust:
         config["hooks.state"] = trust
@@ -88,8 +95,8 @@ def sandbox(user: Frame) -> Frame:
     return {"sandboxPolicy": policy}
 
 
-def _server(server: McpServer) -> Frame:
-    common = {"enabled": True, "default_tools_approval_mode": "prompt"}
+def _server(name: str, server: McpServer) -> Frame:
+    common = {"enabled": True, "default_tools_approval_mode": "prompt"} | (_HOST if name == HOST_SERVER else {})
     if isinstance(server, McpStdio):
         return common | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
     return common | {"url": server.url, "http_headers": dict(server.headers)}

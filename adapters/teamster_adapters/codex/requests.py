@@ -61,6 +61,9 @@ class Requests:
                 result = lambda answer: {"permissions": wanted if isinstance(answer, Allow) else {}, "scope": "turn"}  # noqa: E731
             case "mcpServer/elicitation/request" if text(params, "_meta", "codex_approval_kind") == "mcp_tool_call":
                 tool, result = _mcp_call(id, params, thread), _action
+                if tool.id in self.approved:
+                    yield Send({"id": wire_id, "result": _action(Allow())})
+                    return
             case "mcpServer/elicitation/request":
                 yield Send({"id": wire_id, "result": _action(Deny())})
                 yield Diagnostic(

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text
@@ -21,18 +24,60 @@ _PLAIN_ITEMS = {
 }
 # Codex accepts a header with white space around it, so a stricter reading here could miss a file.
 _PATCH_HEADER = re.compile(r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*?)\s*")
+MCP_PREFIX = "mcp__"
+_HOOKED_KINDS = {"view_image": ToolKind.READ, "read_mcp_resource": ToolKind.MCP}
+# They touch only the conversation and its subagents. The hook joins a namespace to a name with nothing between.
+_ROUTINE = re.compile(
+    r"(multi_agent_v\d|collaboration|clock)?"
+    r"((spawn|wait|close|resume|interrupt)_agent|send_(input|message)|followup_task|list_agents|sleep|curr_time)"
+    r"|view_image|update_plan|tool_search|list_agent_models|(get|create|update)_goal"
+    r"|request_user_input(_async)?|send_message_to_user_async|list_mcp_resource(s|_templates)"
+)
 
 
-def from_hook(call: Frame, cwd: Path) -> ToolCall:
-    id, input = text(call, "tool_use_id"), mapping(call, "tool_input")
-    body = text(input, "command")
-    if call.get("tool_name") != "apply_patch":
+def hooked_name(server: str, tool: str) -> str:
+    return re.sub(r"\W", "_", f"{MCP_PREFIX}{server}__{tool}", flags=re.ASCII)
+
+
+def is_routine(tool: ToolCall) -> bool:
+    return tool.kind != ToolKind.MCP and bool(_ROUTINE.fullmatch(tool.name or ""))
+
+
+def from_hook(call: Frame, cwd: Path, mcp_name: str | None = None) -> ToolCall:
+    id, name, input = text(call, "tool_use_id"), text(call, "tool_name"), mapping(call, "tool_input")
+    folder, body = text(call, "cwd") or str(cwd), text(input, "command")
+    if name == "apply_patch":
+        return replace(_patch(id, body, folder), input=input)
+    if name == "Bash":
+        command = body if Path(folder) == cwd else f"cd {shlex.quote(folder)} && {body}"
+        # Codex itself applies a patch that is given to its shell.
+        patched = _patch(id, body, folder).paths if "*** Begin Patch" in body else ()
+        diffs = tuple(FileDiff(path, None, "") for path in patched)
         input = mapping(call, "arguments") or input
-        return ToolCall(id, ToolKind.EXECUTE, body, name="exec_command", input=input, command=body)
+        return ToolCall(id, ToolKind.EXECUTE, body, name="exec_command", input=input, command=command, diffs=diffs)
+    if name.startswith(MCP_PREFIX):
+        return ToolCall(id, ToolKind.MCP, mcp_name or name, name=mcp_name or name, input=input)
+    kind = ToolKind.SUBAGENT if name.endswith("spawn_agent") else _HOOKED_KINDS.get(name, ToolKind.OTHER)
+    paths = (os.path.join(folder, text(input, "path")),) if kind == ToolKind.READ else ()
+    if kind == ToolKind.MCP:
+        name = f"{text(input, 'server')}/{name}"
+    return ToolCall(id, kind, name, name=name, input=input, paths=paths)
+
+
+def hook_input(tool: ToolCall, input: Mapping[str, Any]) -> Frame | None:
+    """What the hook must print for `input` to run. Of a command or a patch, Codex takes only the text."""
+    if tool.name not in ("exec_command", "apply_patch"):
+        return dict(input)
+    changed = {key for key in {*input, *tool.input} if input.get(key) != tool.input.get(key)}
+    body = input.get("cmd" if changed == {"cmd"} or "command" not in input else "command")
+    return {"command": body} if isinstance(body, str) and changed <= {"cmd", "command"} else None
+
+
+def _patch(id: str, body: str, folder: str) -> ToolCall:
     sections: list[tuple[str, str, list[str]]] = []
     for line in body.split("\n"):
         if header := _PATCH_HEADER.fullmatch(line):
-            sections.append((header[1], os.path.join(text(call, "cwd") or cwd, header[2]), []))
+            sections.append((header[1], os.path.join(folder, header[2]), []))
         elif sections:
             sections[-1][2].append(line)
     diffs = [
@@ -41,7 +86,7 @@ def from_hook(call: Frame, cwd: Path) -> ToolCall:
         if any(line.startswith(("+", "-")) for line in lines) or verb == "Add File"
     ]
     verbs = {verb for verb, _, _ in sections}
-    return replace(_edit(id, [path for _, path, _ in sections], diffs, verbs == {"Delete File"}), input=input)
+    return _edit(id, [path for _, path, _ in sections], diffs, verbs == {"Delete File"})
 
 
 def from_item(item: Frame, done: bool, known: ToolCall | None) -> ToolCall | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
@@ -28,6 +30,8 @@ request_max_retries = 0
 stream_max_retries = {retries}
 {login}
 """
+_PERMISSIVE = 'approval_policy = "never"\nsandbox_mode = "danger-full-access"\n'
+_RULES = 'prefix_rule(pattern=[["touch", "echo", "env", "cat", "ls"]], decision="allow")\n'
 
 
 class Codex(Client):
@@ -61,6 +65,12 @@ class Codex(Client):
             (home / "config.toml").write_text(settings, encoding="utf-8")
         return {"CODEX_HOME": str(home), "SCRIPTED_API_KEY": setup.key}
 
+    def allow_everything(self, home: Path) -> None:
+        for settings in home.glob(".codex/*/config.toml"):
+            settings.write_text(_PERMISSIVE + settings.read_text("utf-8").removeprefix(_PERMISSIVE), encoding="utf-8")
+            (settings.parent / "rules").mkdir(exist_ok=True)
+            (settings.parent / "rules" / "default.rules").write_text(_RULES, encoding="utf-8")
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=background):
@@ -69,8 +79,10 @@ class Codex(Client):
                 lines = "".join(f"+{line}\n" for line in content.removesuffix("\n").split("\n"))
                 patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\n"
                 return [CallTool("apply_patch", {FREEFORM: patch})]
+            case steps.ReadFile(path):
+                return [CallTool("exec_command", {"cmd": shlex.join(["cat", path])})]
             case steps.CallMcp(server, tool, input):
-                return [CallTool(f"mcp__{server}.{tool}", input)]
+                return [CallTool(f"mcp__{server}.{tool}".replace("-", "_"), input)]
             case steps.Ask(question, choices):
                 options = [{"label": choice, "description": choice} for choice in choices]
                 asked = {"id": "q", "header": "Question", "question": question, "options": options}

@@ -1,4 +1,4 @@
-"""The program that Codex runs before each command and edit. It asks the session, and prints the verdict.
+"""The program that Codex and Copilot run before a tool. It asks the session, and prints the verdict.
 
 Arguments: the session's port on loopback, and the file that holds its token. Uses only the standard library.
 """
@@ -13,7 +13,7 @@ _TAIL_BYTES = 1 << 20
 
 
 def arguments_of(id: str, transcript: str) -> object:
-    """The call as the model made it. The hook is told a command, but not where and with what rights it is to run.
+    """The call as the model made it. Codex's hook is told a command, but not where and with what rights it is to run.
 
     None for a call that a script of the model's made, which the transcript does not hold.
     """
@@ -30,7 +30,7 @@ def arguments_of(id: str, transcript: str) -> object:
 def main(port: str, token_file: str) -> int:
     try:
         call = json.load(sys.stdin.buffer)
-        if call["tool_name"] == "Bash":
+        if call.get("tool_name") == "Bash":
             call["arguments"] = arguments_of(call["tool_use_id"], call.get("transcript_path") or "")
         with open(token_file, "rb") as token, socket.socket() as session:
             session.connect(("127.0.0.1", int(port)))

@@ -1,0 +1,104 @@
+"""The runs of the hook, from when Codex makes them until they have their verdict."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from teamster.model.errors import TeamsterError
+from teamster.model.options import Options
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.wire import signals
+from teamster.wire.adapter import Link
+from teamster.wire.fields import mapping, mappings, text
+from teamster.wire.framing import Frame
+from teamster.wire.jsonrpc import RpcError
+from teamster_adapters.codex import hook, tools
+from teamster_adapters.codex.decode import Decoder
+from teamster_adapters.codex.details import EDITS
+from teamster_adapters.codex.rpc import Rpc
+from teamster_adapters.codex.threads import Thread
+from teamster_adapters.hook_listener import HookListener
+
+
+@dataclass(slots=True)
+class _Run:
+    thread: Thread
+    call: Frame
+    tool: ToolCall
+    rewritten: Frame | None = None
+
+
+class Gate:
+    """One process's worth of state."""
+
+    def __init__(self, link: Link, options: Options, rpc: Rpc, listener: HookListener, decoder: Decoder) -> None:
+        self.retired = False
+        self.runs: dict[str, _Run] = {}
+        self._link = link
+        self._options = options
+        self._rpc = rpc
+        self._listener = listener
+        self._decoder = decoder
+        self._mcp_names: dict[str, str | None] = {}
+
+    async def ask(self, id: str, call: Frame) -> None:
+        name = text(call, "tool_name")
+        with contextlib.suppress(RpcError, TeamsterError):
+            # This stops Codex's clocks while the application decides. The wait for it also lets the pipe catch up
+            # with the hook, so that the call comes after the text before it.
+            await self._rpc.call("thread/increment_elicitation", threadId=self._decoder.root.id)
+            if name.startswith(tools.MCP_PREFIX) and name not in self._mcp_names:
+                await self._list_mcp_tools()
+        if self.retired:
+            return
+        thread = self._decoder.in_turn(text(call, "turn_id"))
+        tool = tools.from_hook(call, self._options.cwd, self._mcp_names.get(name))
+        self.runs[id] = _Run(thread, call, tool)
+        kinds = self._options.builtin_tools
+        if kinds is not None and tool.kind in (ToolKind.EXECUTE, *EDITS) and tool.kind not in kinds:
+            self.answer(id, Deny("This tool is turned off."))
+        elif thread.turn is None:
+            self.answer(id, Deny("The turn is over."))
+        else:
+            self._link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent, tools.is_routine(tool)))
+
+    async def _list_mcp_tools(self) -> None:
+        """The hook is told a name from which the server's and the tool's own cannot be read back."""
+        names: dict[str, str | None] = {}
+        which: Frame = {"threadId": self._decoder.root.id, "detail": "toolsAndAuthOnly"}
+        while True:
+            page = await self._rpc.call("mcpServerStatus/list", **which)
+            for server in mappings(page, "data"):
+                for tool in mapping(server, "tools"):
+                    hooked = tools.hooked_name(text(server, "name"), tool)
+                    names[hooked] = None if hooked in names else f"{text(server, 'name')}/{tool}"
+            if not (cursor := text(page, "nextCursor")):
+                break
+            which["cursor"] = cursor
+        self._mcp_names = names
+
+    def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        run = self.runs.get(id)
+        if run is None or (rewritten := tools.hook_input(run.tool, input)) is None:
+            return None
+        call = run.call | {"tool_input": rewritten}
+        if arguments := mapping(call, "arguments"):
+            call["arguments"] = arguments | {"cmd": rewritten["command"]}
+        run.rewritten, run.tool = rewritten, tools.from_hook(call, self._options.cwd, run.tool.name)
+        return run.tool
+
+    def answer(self, id: str, answer: Answer) -> None:
+        run = self.runs.pop(id)
+        if isinstance(answer, Allow):
+            self._link.emit(*self._decoder.allowed(run.tool, run.thread))
+        self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
+        self._listener.reply(id, hook.verdict(answer, run.rewritten))
+
+    def hung_up(self, id: str) -> None:
+        if self.runs.pop(id, None):
+            self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
+            self._link.emit(signals.Retracted(id))
