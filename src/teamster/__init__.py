@@ -3,6 +3,7 @@
 import importlib
 import typing
 
+from teamster.engine.binding import Observer
 from teamster.engine.buffer import Events
 from teamster.engine.session import Session
 from teamster.engine.stream import TurnStream
@@ -98,6 +99,7 @@ from teamster.wire.adapter import Profile
 if typing.TYPE_CHECKING:
     from teamster.addons.commands import BUILTIN_COMMANDS
     from teamster.addons.presets import load_preset
+    from teamster.addons.tracing import Tracing
     from teamster.control.decorator import tool
     from teamster.control.policy import Policy
     from teamster.control.skills import Skill, load_skills
@@ -119,6 +121,7 @@ if typing.TYPE_CHECKING:
         ToolContext,
     )
     from teamster.model.host_tools import Tool
+    from teamster.model.launcher import Launcher
     from teamster.model.policy import Decision, Verdict
     from teamster.store.base import Memory, SessionStore
     from teamster.store.in_memory import InMemoryStore
@@ -177,6 +180,7 @@ __all__ = [
     "InvalidConfiguration",
     "InvalidOutput",
     "InvalidRequest",
+    "Launcher",
     "LoadedSession",
     "McpHttp",
     "McpServer",
@@ -190,6 +194,7 @@ __all__ = [
     "ModelInfo",
     "NotInstalled",
     "NotificationContext",
+    "Observer",
     "OpenOptions",
     "Opening",
     "PermissionRequest",
@@ -254,6 +259,7 @@ __all__ = [
     "ToolOutputDelta",
     "ToolStatus",
     "ToolUpdated",
+    "Tracing",
     "TurnEnded",
     "TurnError",
     "TurnFailed",
@@ -273,6 +279,7 @@ __all__ = [
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
+    "addons.tracing": ["Tracing"],
     "addons.commands": ["BUILTIN_COMMANDS"],
     "addons.presets": ["load_preset"],
     "control.decorator": ["tool"],
@@ -280,6 +287,7 @@ _LAZY = {
     "control.skills": ["Skill", "load_skills"],
     "model.budget": ["Budget"],
     "model.commands": ["Command"],
+    "model.launcher": ["Launcher"],
     "model.hooks": [
         "Block",
         "Rewrite",

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from teamster.engine.binding import Binding
+from teamster.engine import remote_fitting
+from teamster.engine.binding import Binding, Observer
 from teamster.engine.engine import Engine
 from teamster.model.agents import Agent, Discovery
 from teamster.model.checks import check_option, check_options, suggestion
 from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
-from teamster.model.options import Purpose, StrPath
+from teamster.model.options import SCRATCH_ELSEWHERE, Purpose, StrPath
 from teamster.process.discovery import SearchPath, discover
-from teamster.process.environment import agent_environment
+from teamster.process.environment import agent_environment, launcher_environment
 from teamster.process.watchdog import Watchdog
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
@@ -29,7 +30,12 @@ if TYPE_CHECKING:
 
 
 class Fleet:
-    def __init__(self, store: SessionStore | None, profiles: Iterable[Profile], login_shell: bool) -> None:
+    def __init__(
+        self, store: SessionStore | None, profiles: Iterable[Profile], login_shell: bool, observers: Iterable[Observer]
+    ) -> None:
+        self.observers = tuple(observers)
+        if not all(map(callable, self.observers)):
+            raise InvalidConfiguration("observers: each must be a function of a session", option="observers")
         self.store = store if store is None else check_option("store", store)
         self.mock: Callable[[Profile], Profile] | None = None
         self.watchdog = Watchdog()
@@ -71,7 +77,7 @@ class Fleet:
     def knows(self, id: str) -> bool:
         return bool(self.mock) or id in self._own_profiles or id in self.profiles
 
-    def _resolve(self, agent: Agent | str) -> tuple[Profile, Agent]:
+    def _resolve(self, agent: Agent | str, elsewhere: bool = False) -> tuple[Profile, Agent]:
         from teamster_adapters.catalog import acp_profile
 
         if not isinstance(agent, Agent | str):
@@ -84,14 +90,20 @@ class Fleet:
         if profile is None:
             hint = suggestion(id, self.profiles) or f"; the known ones are {', '.join(self.profiles)}"
             raise InvalidConfiguration(f"unknown agent {id!r}{hint}", option="agent")
+        if elsewhere and isinstance(agent, str):
+            return profile, Agent(id, Path(next(iter(profile.executables), id)))
         return profile, discover([profile], self._search_path).require(id) if isinstance(agent, str) else agent
 
     def bind(self, agent: Agent | str, purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Binding:
         if purpose == Purpose.SESSION:
             given = {"store": self.store, **given}
         options = check_options(purpose, cwd, given)
-        profile, agent = self._resolve(agent)
+        profile, agent = self._resolve(agent, options.launcher is not None)
         markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
+        if options.launcher:
+            remote_fitting.check_options(profile, options)
+            launcher, env = None if self.mock else options.launcher, launcher_environment(self._search_path)
+            return Binding(profile, agent, options, env, given, launcher, frozenset(markers))
         return Binding(profile, agent, options, agent_environment(options, self._search_path, markers), given)
 
     def engine(
@@ -114,11 +126,14 @@ class Fleet:
         if self._closed:
             raise SessionClosed("the runtime is closed")
         with contextlib.ExitStack() as undo:
-            if cwd is None and purpose != Purpose.SESSION:
+            if scratch := cwd is None and purpose != Purpose.SESSION:
                 import tempfile
 
                 cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
-            engine = Engine(bind(cwd), self)
+            binding = bind(cwd)
+            if scratch and binding.launcher:
+                binding = replace(binding, options=replace(binding.options, cwd=SCRATCH_ELSEWHERE))
+            engine = Engine(binding, self)
             self._engines.add(engine)
             undo.callback(self._retire_watchdog)
             undo.callback(self._engines.discard, engine)

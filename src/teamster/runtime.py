@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio
 
+from teamster.engine.binding import Observer
 from teamster.engine.engine import Engine
 from teamster.engine.session import Session, check_prompt, shape_of
 from teamster.fleet import Fleet
@@ -65,13 +66,18 @@ class Runtime:
     """Finds agents and owns their sessions. Use it with `async with`, or call `aclose()` from any task.
 
     `store` keeps every session. `profiles` adds agents to the catalog. `login_shell` takes PATH from the user's login
-    shell, for desktop apps.
+    shell, for desktop apps. `observers` see every event of every session, as `Tracing` does.
     """
 
     def __init__(
-        self, *, store: SessionStore | None = None, profiles: Iterable[Profile] = (), login_shell: bool = False
+        self,
+        *,
+        store: SessionStore | None = None,
+        profiles: Iterable[Profile] = (),
+        login_shell: bool = False,
+        observers: Iterable[Observer] = (),
     ) -> None:
-        self._fleet = Fleet(store, profiles, login_shell)
+        self._fleet = Fleet(store, profiles, login_shell, observers)
 
     @classmethod
     def with_mock(
@@ -80,6 +86,7 @@ class Runtime:
         *,
         capabilities: Iterable[Capability | str] | None = None,
         store: SessionStore | None = None,
+        observers: Iterable[Observer] = (),
     ) -> Self:
         """The real engine over a scripted agent that answers to every id, so that no process can start.
 
@@ -87,7 +94,7 @@ class Runtime:
         """
         from teamster.testing.mock import mock_profiles
 
-        runtime = cls(store=store)
+        runtime = cls(store=store, observers=observers)
         runtime._fleet.mock = mock_profiles(script, capabilities)
         return runtime
 

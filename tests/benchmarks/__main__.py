@@ -18,6 +18,7 @@ ROWS = (
     "paused",
     "idle",
     "discover",
+    "warm",
     "store_deltas",
     "store_growth",
     "checkpoint",

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from teamster.model.agents import Agent
+from teamster.model.events import Event
 from teamster.model.options import Options, Purpose
 from teamster.process.watchdog import Watchdog
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
+
+if TYPE_CHECKING:
+    from teamster.model.launcher import Launcher
+
+if TYPE_CHECKING:
+    from teamster.engine.session import Session
+
+Observer = Callable[["Session"], AbstractContextManager[Callable[[Event], object]]]
+"""Entered as a session opens and left as it closes. What it gives is called with each event, and must not block."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +34,14 @@ class Binding:
     env: Mapping[str, str] = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
     """The keywords as the caller gave them, from which the next agent's are made."""
+    launcher: Launcher | None = None
+    """The option's, unless a mock stands in for the agent. With one, `env` is the launcher's own."""
+    markers: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 class Surroundings(Protocol):
     watchdog: Watchdog
+    observers: tuple[Observer, ...]
 
     @property
     def transcripts(self) -> MutableMapping[str, Transcript]:

@@ -271,6 +271,7 @@ class Driver(ABC):
     def _carry_out(self, effect: outbox.Effect) -> None:
         match effect:
             case outbox.Begin(turn):
+                _log.debug("%s: turn %s began", self.info.agent.id, turn.id)
                 self.spawn(partial(watch_turn, self, turn))
                 if turn.prompt:
                     self.conductor.begin(turn)
@@ -289,6 +290,7 @@ class Driver(ABC):
             case outbox.Dismiss(request_id):
                 self.consulting.dismiss(request_id)
             case outbox.Finish(turn):
+                _log.debug("%s: turn %s ended: %s", self.info.agent.id, turn.id, turn.result and turn.result.stop)
                 self.conductor.finished(turn)
                 if awaited := self._awaited.pop(turn.id, None):
                     self.outlet.then(partial(self._hand_over, turn, awaited, self._error_for(turn)))

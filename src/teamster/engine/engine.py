@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -35,6 +36,7 @@ from teamster.model.usage import PlanUsage
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Setup
 
+_log = logging.getLogger("teamster")
 _Value = TypeVar("_Value")
 _STAY_BEHIND = ("model", "effort", "config", "args", "config_home", "resume", "fork_from", "fork_at")
 
@@ -74,6 +76,7 @@ class Engine(Supervisor):
             await self._resume_or_replay(self.stored_token)
         self.check_fit()
         self._launched = True
+        _log.debug("%s %s is ready, from %s", self.info.agent.id, self.info.details.version, self.info.agent.path)
 
     async def check_auth(self) -> AuthStatus:
         await self.attach(self.binding)
@@ -90,7 +93,8 @@ class Engine(Supervisor):
     async def attach(self, binding: Binding) -> None:
         """Make that agent's adapter. Nothing is launched yet."""
         self.link.release()
-        self.binding, self.link = binding, ProcessLink(self, binding, self.surroundings.watchdog)
+        self.binding, self.link = binding, _link_class(binding)(self, binding, self.surroundings.watchdog)
+        binding = self.binding = await self._in_time(self.link.reach())
         profile, options = binding.profile, binding.options
         self.reported = SessionInfo(binding.agent, options.cwd)
         for feature in self.features:
@@ -245,7 +249,10 @@ class Engine(Supervisor):
     def bind(self, agent: Agent | str, options: Mapping[str, Any]) -> Binding:
         """Another agent, with this session's options but for those that mean something to one agent only."""
         own, cwd = check_agent_options(options), self.options.cwd
-        if check_option("cwd", own.pop("cwd", cwd)) != cwd:
+        launcher = self.options.launcher
+        if own.get("launcher", launcher) != launcher:
+            raise InvalidConfiguration("launcher: a session stays on its machine", option="launcher")
+        if check_option("cwd", own.pop("cwd", cwd), launcher is not None) != cwd:
             raise InvalidConfiguration(f"cwd: a session stays in its folder, {cwd}", option="cwd")
         carried = {name: value for name, value in self.binding.given.items() if name not in _STAY_BEHIND}
         return self.surroundings.bind(agent, Purpose.SESSION, cwd, carried | own)
@@ -290,3 +297,11 @@ class Engine(Supervisor):
             except TeamsterError as error:
                 self.fail(error)
         raise failures[-1]
+
+
+def _link_class(binding: Binding) -> type[ProcessLink]:
+    if binding.launcher is None:
+        return ProcessLink
+    from teamster.engine.remote_link import RemoteLink
+
+    return RemoteLink

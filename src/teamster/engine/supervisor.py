@@ -88,6 +88,8 @@ class Supervisor(Driver):
             self.close_rules()
 
     def _begin_closing(self, reason: TeamsterError) -> None:
+        if self.ending is None:
+            _log.debug("%s: session %s is closing: %s", self.info.agent.id, self.rules.out.session_id, reason)
         self.ending = reason
         self.rules.held += 1
         for scope, fail in list(self._operations.items()):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 import anyio
 
 from teamster import runtime
+from teamster.engine.binding import Observer
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
 from teamster.model.errors import TeamsterError
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, StrPath
@@ -32,9 +33,14 @@ class Runtime:
     """
 
     def __init__(
-        self, *, store: SessionStore | None = None, profiles: Iterable[Profile] = (), login_shell: bool = False
+        self,
+        *,
+        store: SessionStore | None = None,
+        profiles: Iterable[Profile] = (),
+        login_shell: bool = False,
+        observers: Iterable[Observer] = (),
     ) -> None:
-        self._async = runtime.Runtime(store=store, profiles=profiles, login_shell=login_shell)
+        self._async = runtime.Runtime(store=store, profiles=profiles, login_shell=login_shell, observers=observers)
         self._bridge = Bridge()
         atexit.register(self._end_at_exit)
 
@@ -45,9 +51,10 @@ class Runtime:
         *,
         capabilities: Iterable[Capability | str] | None = None,
         store: SessionStore | None = None,
+        observers: Iterable[Observer] = (),
     ) -> Self:
         """The real engine over a scripted agent that answers to every id, so that no process can start."""
-        mocked = runtime.Runtime.with_mock(script, capabilities=capabilities, store=store)
+        mocked = runtime.Runtime.with_mock(script, capabilities=capabilities, store=store, observers=observers)
         blocking = cls()
         blocking._async = mocked
         return blocking

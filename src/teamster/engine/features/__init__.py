@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from teamster.engine.feature import Feature
+from teamster.model.options import Purpose
 
 if TYPE_CHECKING:
     from teamster.engine.engine import Engine
@@ -26,6 +27,7 @@ def features_for(engine: Engine) -> list[Feature]:
         "memory.Remembering": options.memory,
         "tools.HostTools": options.tools or options.memory,
         "watchers.Watchers": options.hooks,
+        "observing.Observing": engine.surroundings.observers and options.purpose != Purpose.PROBE,
     }
     return [load(engine, name) for name, is_wanted in wanted.items() if is_wanted]
 
