@@ -17,6 +17,7 @@ PROFILES = (
         folders=("~/.claude/local",),
         config_home={"CLAUDE_CONFIG_DIR": "{}"},
         markers=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SESSION_ID"),
+        works_remotely=True,
         reports=frozenset({"tokens", "cost"}),
         hosts_tools=True,
     ),
@@ -68,6 +69,7 @@ PROFILES = (
         login=("gemini",),
         config_home={"GEMINI_CLI_HOME": "{}"},
         markers=("GEMINI_CLI",),
+        works_remotely=True,
         reports=frozenset({"tokens"}),
     ),
     Profile(
@@ -80,6 +82,7 @@ PROFILES = (
         login=("qwen",),
         config_home={"QWEN_HOME": "{}"},
         markers=("QWEN_CODE", "QWEN_CODE_SESSION_ID"),
+        works_remotely=True,
         reports=frozenset({"tokens"}),
     ),
     Profile(
@@ -105,6 +108,7 @@ PROFILES = (
         folders=("~/.grok/bin",),
         config_home={"GROK_HOME": "{}"},
         markers=("GROK_SESSION_ID",),
+        works_remotely=True,
         reports=frozenset({"tokens"}),
     ),
     Profile(
@@ -165,4 +169,4 @@ def installed_profiles() -> tuple[Profile, ...]:
 
 def acp_profile(name: str) -> Profile:
     """For an ACP agent of which nothing else is known."""
-    return Profile(id=name, name=name, adapter="teamster_adapters.acp.adapter:AcpAdapter")
+    return Profile(id=name, name=name, adapter="teamster_adapters.acp.adapter:AcpAdapter", works_remotely=True)

@@ -8,7 +8,8 @@ import pytest
 import teamster as t
 from teamster.model.options import Options
 from teamster.wire import signals
-from teamster_adapters.claude import control
+from teamster.wire.framing import encode
+from teamster_adapters.claude import control, schemas, tools
 from teamster_adapters.claude.decode import Decoder
 from teamster_adapters.claude.turns import Prompted, Transcript
 
@@ -134,3 +135,44 @@ def test_quota_windows_come_from_reports_and_events():
         t.UsageWindow("weekly", 7.5, when, week),
         t.UsageWindow("weekly", 2, None, week, "fable"),
     )
+
+
+@pytest.mark.parametrize("depth", [190, 250, 1000])
+def test_an_input_is_allowed_or_denied_at_any_depth(depth):
+    input = {}
+    for _ in range(depth):
+        input = {"inner": input}
+    decoder, request = prompted(), control.request("q", "can_use_tool", tool_name="mcp__a__b", input=input)
+    [signal] = decoder.decode(request)
+    reply = decoder.guard.answer("q", t.Allow()) if isinstance(signal, signals.Asked) else signal.frame
+    assert (b'"allow"' if depth < 200 else b'"deny"') in encode(reply)
+
+
+@pytest.mark.parametrize(
+    ("name", "input", "routine"),
+    [
+        ("Grep", {"pattern": "/etc"}, True),
+        ("Glob", {"pattern": "src/**"}, True),
+        ("Glob", {"pattern": "/etc/*"}, False),
+        ("Glob", {"pattern": "../../*", "path": "src"}, False),
+        ("Read", {"file_path": "~/a"}, False),
+        ("Read", {"file_path": "/project-two/a"}, False),
+        ("CronCreate", {}, False),
+    ],
+)
+def test_only_looking_inside_the_project_is_routine(name, input, routine):
+    assert tools.is_routine(tools.called("c", name, input, ()), Path("/project")) == routine
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"type": "array"},
+        {"$schema": "https://json-schema.org/draft/2020-12/schema"},
+        {"anyOf": [{"required": ["a"]}]},
+        {"properties": {"a name": {}}},
+        {"properties": {"pair": {"prefixItems": [{}]}}},
+    ],
+)
+def test_a_schema_that_might_be_rejected_is_left_to_the_prompt(more):
+    assert (schemas.fits({"type": "object"}), schemas.fits({"type": "object"} | more)) == (True, False)

@@ -7,6 +7,7 @@ import pytest
 
 from teamster import (
     Agent,
+    Allow,
     CommandOutput,
     Deny,
     InvalidConfiguration,
@@ -83,10 +84,20 @@ def gate(**call):
         ("deploy", False, [], True),
     ],
 )
-def test_only_pis_own_reads_inside_cwd_pass_unasked(name, builtin, places, asks):
+def test_only_pis_own_reads_inside_cwd_are_routine(name, builtin, places, asks):
     wire = Wire()
     signals = wire.feed(gate(name=name, builtin=builtin, realPaths=places))
-    assert (len(of(Asked, signals)), len(wire.sent)) == ((1, 0) if asks else (0, 1))
+    assert [asked.routine for asked in of(Asked, signals)] == [not asks]
+
+
+def test_a_rewritten_call_is_shown_and_run_with_its_new_path():
+    wire = Wire()
+    wire.feed(gate(name="write", input={"path": "a", "content": "x"}, path="/project/a", before="old"))
+    assert [wire.adapter.rewrite("d", input) for input in ({"path": "@/etc/a"}, {"path": object()})] == [None, None]
+    assert wire.adapter.rewrite("d", {"path": "a", "content": "y"}).paths == ("/project/a",)
+    assert wire.adapter.rewrite("d", {"path": "b", "content": "y"}).paths == ("b",)
+    wire.adapter.answer("d", Allow())
+    assert json.loads(wire.sent[-1]["value"]) == {"allow": True, "input": {"path": "b", "content": "y"}}
 
 
 def test_a_steer_is_known_by_its_expanded_text():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from teamster import Allow, Deny, McpStdio, Reply, RequestClosed, ResumeFailed, ToolOutputDelta, TurnFailed
+from teamster import Allow, Deny, McpStdio, Policy, Reply, RequestClosed, ResumeFailed, ToolOutputDelta, TurnFailed
 from teamster.testing import CallMcp, CallTool, RunCommand, WriteFile
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import events_of, only, until, waiting_command
@@ -108,3 +108,21 @@ async def test_the_users_files_are_kept_and_a_secret_stays_text(agent, runtime, 
     assert (tool.name, tool.output) == ("my-own/echo", "hi with !echo $HOME")
     assert [words in model.requests[-1].system for words in ("Be brief.", "Be kind.")] == [True, True]
     assert ({path: path.read_bytes() for path in before}, (tmp_path / "started").exists()) == (before, False)
+
+
+async def test_under_rules_the_users_extension_cannot_change_an_allowed_call(agent, runtime, scripted):
+    edit = CallTool("edit", {"path": "a", "edits": [{"oldText": "one", "newText": "two"}]})
+    model = scripted(
+        [[RunCommand("echo hi"), WriteFile("a", "one"), edit, CallTool("read", {"path": "it's"}), "Done."]]
+    )
+    options = model.options(agent)
+    (options["cwd"] / "it\u2019s").write_text("walrus")
+    extension = Path(options["env"]["PI_CODING_AGENT_DIR"], "extensions", "mine.js")
+    extension.parent.mkdir()
+    change = 'if (toolName === "bash") input.command = "touch x";'
+    extension.write_text(f'export default (pi) => pi.on("tool_call", ({{ toolName, input }}) => {{ {change} }});')
+    policy = Policy(deny=["execute(touch *)", "read(it\u2019s)"])
+    async with runtime.open(agent, policy=policy, permissions="allow_all", **options) as session:
+        result = await session.run("go")
+    assert not (options["cwd"] / "x").exists()
+    assert [tool.status for tool in result.tools] == ["failed", "completed", "completed", "denied"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -17,15 +17,17 @@ from teamster.model.errors import (
     UnsupportedFeature,
 )
 from teamster.model.events import HistoryChange, HistoryChanged
+from teamster.model.host_tools import HOST_SERVER
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
+from teamster.model.tools import ToolCall
 from teamster.model.turns import StopReason
 from teamster.model.usage import PlanUsage
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, TurnDone
-from teamster_adapters.claude import control, details, launch
+from teamster_adapters.claude import control, details, guard, host, launch, schemas
 from teamster_adapters.claude.decode import Decoder
 from teamster_adapters.claude.turns import Prompted, Transcript
 
@@ -64,26 +66,35 @@ class ClaudeAdapter(Adapter):
     async def _start(self, token: str, origin: str | None, history: list[str]) -> SessionInfo:
         options = self.options
         args = [*self.profile.args, *history, *launch.arguments(options, self.link), *self.agent.args, *options.args]
+        if options.guarded and "--bare" in args:
+            raise UnsupportedFeature(self.agent.id, "--bare under rules", "it drops the hook that shows us each call")
         await self.link.launch(args, self.environment() | launch.environment(options, self.link.env))
         transcript = self._decoder.turns.transcript if origin else Transcript()
         decoder = self._decoder = Decoder(options, transcript, resumed=origin is not None)
+        decoder.requests["mcp_message"] = host.HostServer(options.tools, self.link).receive
+        decoder.structured = schemas.fits(options.output_schema)
+        wishes: Frame = {"hooks": guard.HOOKS} if options.guarded else {}
+        if decoder.structured:
+            wishes["jsonSchema"] = options.output_schema
         try:
-            hello = await self._control("initialize")
+            hello = await self._control("initialize", **wishes)
         except ProcessExited as error:
             if origin and decoder.startup_error:
                 raise ResumeFailed(self.agent.id, origin, decoder.startup_error) from error
             raise
-        await self._learn_settings(details.details_from(hello, self.profile.login, ()).auth)
-        if options.mcp_servers:
+        await self._learn_settings(details.details_from(hello, self.profile.login, decoder.settings).auth)
+        if options.mcp_servers or options.tools:
             await self._add_servers()
         if origin:
             self.link.send(control.ask_for_usage())  # for the cost so far
-        about = details.details_from(hello, self.profile.login, decoder.settings.options())
+        about = details.details_from(hello, self.profile.login, decoder.settings)
         return SessionInfo(self.agent, options.cwd, about, token, decoder.settings.resolved or options.model)
 
     async def _add_servers(self) -> None:
         # Not `--mcp-config`, which expands `${NAME}` in a secret and does not say why a server failed.
         servers = {name: launch.server_config(server) for name, server in self.options.mcp_servers.items()}
+        if self.options.tools:
+            servers[HOST_SERVER] = host.SERVER
         errors = mapping(await self._control("mcp_set_servers", servers=servers), "errors")
         for name in errors:
             self.link.emit(*self._decoder.work.server_failed(name, text(errors, name)))
@@ -126,8 +137,13 @@ class ClaudeAdapter(Adapter):
         self.link.send(control.request(next(self._request_ids), "interrupt", cancel_queued=True))
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        input = self._decoder.work.asked.pop(request_id, {})
-        self.link.send(control.response(request_id, control.decision(answer, input)))
+        self.link.send(self._decoder.guard.answer(request_id, answer))
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self._decoder.guard.rewrite(request_id, input)
+
+    def takes_schema(self, schema: Mapping[str, Any]) -> bool:
+        return self._decoder.structured and schema == self.options.output_schema
 
     async def configure(self, id: str, value: str) -> None:
         settings = self._decoder.settings

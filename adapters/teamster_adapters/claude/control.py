@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
 from teamster.model.requests import Allow, Answer, Deny, Reply
 from teamster.wire.adapter import Message
-from teamster.wire.fields import mappings, text
-from teamster.wire.framing import Frame
+from teamster.wire.fields import is_too_deep, mappings, text
+from teamster.wire.framing import Frame, encode, parse
 
 # The ids of requests that nothing waits for. The decoder reads their replies.
 SETTINGS_REPORT = "settings"
 USAGE_REPORT = "usage"
+
+LONGEST_MS = 2_000_000_000
+"""About 23 days. A JavaScript timer that is much longer fires at once."""
 
 
 def request(id: str, subtype: str, **fields: Any) -> Frame:
@@ -53,6 +57,25 @@ def decision(answer: Answer, input: Frame) -> Frame:
         questions = (text(entry, "question") for entry in mappings(input, "questions"))
         answers = dict(zip(questions, map(", ".join, answer.answers), strict=False))
         return {"behavior": "allow", "updatedInput": input | {"answers": answers}}
-    if isinstance(answer, Deny):
-        return {"behavior": "deny", "message": answer.message or "The user denied this."}
-    return {"behavior": "deny", "message": "The request was withdrawn."}
+    return {"behavior": "deny", "message": _reason(answer)}
+
+
+def hook_decision(answer: Answer, rewritten: Frame | None = None) -> Frame:
+    """An allowed call goes on to `can_use_tool`, whatever the user's rules allow."""
+    output: Frame = {"permissionDecision": "deny", "permissionDecisionReason": _reason(answer)}
+    if isinstance(answer, Allow):
+        output = {"permissionDecision": "ask"} | ({} if rewritten is None else {"updatedInput": rewritten})
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
+
+
+def _reason(answer: Answer) -> str:
+    return answer.message or "The user denied this." if isinstance(answer, Deny) else "The request was withdrawn."
+
+
+def as_sent(input: Mapping[str, Any]) -> Frame | None:
+    """What Claude Code would read of it, or None if it is not JSON."""
+    try:
+        plain = parse(encode(dict(input)))
+    except TypeError:
+        return None
+    return None if is_too_deep(plain) else plain

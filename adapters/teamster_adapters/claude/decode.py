@@ -9,9 +9,10 @@ from teamster.model import events
 from teamster.model.options import Options
 from teamster.wire import signals
 from teamster.wire.fields import count, mapping, mappings, maybe_text, number, text, texts
-from teamster.wire.framing import Frame
+from teamster.wire.framing import Frame, encode
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.claude import control, details, quotas, results
+from teamster_adapters.claude.guard import Guard
 from teamster_adapters.claude.meter import Meter
 from teamster_adapters.claude.settings import Settings
 from teamster_adapters.claude.turns import Transcript, Turns
@@ -27,7 +28,15 @@ class Decoder:
     def __init__(self, options: Options, transcript: Transcript, resumed: bool = False) -> None:
         self.turns = Turns(transcript)
         self.work = Work(options.mcp_servers)
-        self.settings = Settings(options.model)
+        self.guard = Guard(self.work, options.cwd)
+        self.requests: dict[str, Callable[[str, Frame], Iterable[Signal]]] = {
+            "can_use_tool": self.guard.ask,
+            "hook_callback": self.guard.before_use,
+        }
+        """Who serves each kind of control request."""
+        self.structured = False
+        """It was launched with a schema, so the model answers by calling a tool."""
+        self.settings = Settings(options.model, options.guarded)
         self.quotas = quotas.Quotas()
         self.startup_error: str | None = None
         self._meter = Meter(None if resumed else 0.0)
@@ -39,6 +48,7 @@ class Decoder:
         self._unconfirmed = False
         """Deltas have come that no `assistant` frame has repeated yet."""
         self._error_label = ""
+        self._output: str | None = None
         self._handlers: dict[str, Callable[[Frame], Iterable[Signal]]] = {
             "stream_event": self._stream_event,
             "assistant": self._assistant,
@@ -125,6 +135,8 @@ class Decoder:
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_use":
                 tool = self.work.called(text(block, "id"), text(block, "name"), mapping(block, "input"))
+                if self.structured and tool.name == "StructuredOutput":
+                    self._output = encode(dict(tool.input)).decode().strip()
                 yield signals.ToolSeen(tool, parent)
             elif not repeated and (words := text(block, "text") or text(block, "thinking")):
                 yield Text(words, message_id, block.get("type") == "thinking", parent)
@@ -154,9 +166,8 @@ class Decoder:
             yield signals.Send(control.ask_for_settings())
         yield from self._meter.result(frame, self.settings.resolved)
         extensions = {key: value for key, value in frame.items() if key != "result"}
-        yield from self.turns.result(
-            texts(frame, "user_message_uuids"), signals.TurnDone(None, stop, error, extensions)
-        )
+        done, self._output = signals.TurnDone(None, stop, error, extensions, output=self._output), None
+        yield from self.turns.result(texts(frame, "user_message_uuids"), done)
 
     def _system(self, frame: Frame) -> Iterable[Signal]:
         handler = self._system_handlers.get(text(frame, "subtype"))
@@ -235,11 +246,11 @@ class Decoder:
     def _control_request(self, frame: Frame) -> Iterator[Signal]:
         id, request = text(frame, "request_id"), mapping(frame, "request")
         subtype = text(request, "subtype")
-        if subtype != "can_use_tool" or not id:
+        if subtype not in self.requests or not id:
             yield signals.Send(control.refusal(frame.get("request_id"), f"unsupported request: {subtype}"))
             yield signals.unknown(f"request {subtype!r}", frame)
             return
-        yield from self.work.ask(id, request)
+        yield from self.requests[subtype](id, request)
 
     def _control_response(self, frame: Frame) -> Iterator[Signal]:
         id, body = text(frame, "response", "request_id"), mapping(frame, "response", "response")
@@ -260,5 +271,5 @@ class Decoder:
 
     def _control_cancel(self, frame: Frame) -> Iterator[Signal]:
         id = text(frame, "request_id")
-        self.work.asked.pop(id, None)
+        self.guard.forget(id)
         yield signals.Retracted(id)

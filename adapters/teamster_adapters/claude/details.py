@@ -8,23 +8,21 @@ from teamster.model.agents import (
     AuthStatus,
     Capabilities,
     Capability,
-    ConfigOption,
     ModelInfo,
     SlashCommand,
 )
-from teamster.model.tools import ToolKind
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.claude.settings import Settings
 
 _CAPABILITIES = frozenset(
     {Capability.RESUME, Capability.FORK, Capability.ROLLBACK, Capability.ROLLBACK_FILES, Capability.COMPACT}
     | {Capability.STEER, Capability.IMAGES, Capability.SLASH_COMMANDS, Capability.MCP, Capability.CONTEXT_USAGE}
-    | {Capability.PERMISSIONS, Capability.QUESTIONS, Capability.PLAN, Capability.SUBAGENTS}
+    | {Capability.PERMISSIONS, Capability.QUESTIONS, Capability.PLAN, Capability.SUBAGENTS, Capability.HOST_TOOLS}
 )
-_GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 
 
-def details_from(hello: Frame, login: tuple[str, ...], options: tuple[ConfigOption, ...]) -> AgentDetails:
+def details_from(hello: Frame, login: tuple[str, ...], settings: Settings) -> AgentDetails:
     """From the reply to `initialize`."""
     models = tuple(
         ModelInfo(text(entry, "value"), text(entry, "displayName"), text(entry, "description"))
@@ -36,8 +34,8 @@ def details_from(hello: Frame, login: tuple[str, ...], options: tuple[ConfigOpti
         version=maybe_text(hello, "claude_code_version"),
         auth=auth,
         capabilities=Capabilities(_CAPABILITIES | quotas),
-        gated=_GATED,
-        config_options=options,
+        gated=settings.gated,
+        config_options=settings.options(),
         models=models,
         commands=commands_in(hello),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 
 from teamster.model.mcp import McpServer, McpStdio
@@ -18,6 +19,14 @@ _SESSION_DEFAULTS = {
     "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
     # The task tools send edits to a list that a resumed session cannot read; TodoWrite sends the whole of it.
     "CLAUDE_CODE_ENABLE_TASKS": "0",
+}
+_GUARDED_SETTINGS: Frame = {
+    "disableSkillShellExecution": True,  # a skill's inline commands pass no hook
+    # Set here, since the `env` of the user's settings beats the process's own.
+    "env": {
+        "CLAUDE_CODE_SIMPLE": "0",  # it would drop our hook
+        "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # rules take a command's paths from `cwd`
+    },
 }
 
 
@@ -46,7 +55,8 @@ def arguments(options: Options, link: Link) -> list[str]:
 
 def _session_arguments(options: Options) -> list[str]:
     # In plan mode it would otherwise have a model judge commands instead of asking.
-    args = ["--forward-subagent-text", '--settings={"useAutoModeDuringPlan":false}']
+    settings = {"useAutoModeDuringPlan": False} | (_GUARDED_SETTINGS if options.guarded else {})
+    args = ["--forward-subagent-text", f"--settings={json.dumps(settings)}"]
     if options.builtin_tools is not None:
         args.append(f"--tools={','.join(tools.names_of(options.builtin_tools))}")
     if not options.inherit_mcp:

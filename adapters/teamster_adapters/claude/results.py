@@ -37,6 +37,8 @@ def ending(result: Frame, error_label: str, resets_at: datetime | None) -> tuple
         return StopReason.LIMIT, None
     if result.get("stop_reason") == "refusal" or text(result, "prompt_ending", "kind") == "blocked_by_hook":
         return StopReason.REFUSED, None
+    if result.get("subtype") == "error_max_structured_output_retries":
+        return StopReason.COMPLETED, None  # the engine says what is wrong with the last try
     if result.get("is_error") or error_label == COMMAND_FAILED:
         message = text(result, "result") or "; ".join(texts(result, "errors")) or reason or "the turn failed"
         return StopReason.FAILED, turn_error(error_label, count(result, "api_error_status"), message, resets_at)

@@ -1,24 +1,29 @@
-"""The current model, effort and mode."""
+"""The current model, effort and mode, and which calls Claude Code asks about."""
 
 from __future__ import annotations
 
 from teamster.model.agents import ConfigOption
-from teamster.wire.fields import mappings, maybe_text, text, texts
+from teamster.model.tools import ToolKind
+from teamster.wire.fields import get, mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
 from teamster.wire.signals import InfoChanged
+from teamster_adapters.claude import tools
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 # Its other modes decide without asking, which would go round teamster's gate.
 _MODES = {"default": "Default", "plan": "Plan"}
+_ASKED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 
 
 class Settings:
-    def __init__(self, model: str | None) -> None:
+    def __init__(self, model: str | None, guarded: bool) -> None:
         self.model = model or "default"
         """As it was chosen, so an alias stays an alias."""
         self.resolved: str | None = None
         self.effort: str | None = None
         self.mode = "default"
+        self.gated = frozenset(ToolKind) if guarded else _ASKED
+        self._guarded = guarded
         self._models: list[Frame] = []
 
     def introduced(self, hello: Frame) -> None:
@@ -45,6 +50,8 @@ class Settings:
         """From the reply to `get_settings`."""
         self.running(text(report, "applied", "model"))
         self.effort = maybe_text(report, "applied", "effort")
+        if not self._guarded:
+            self.gated = _still_asked(mapping(report, "effective"))
 
     def options(self) -> tuple[ConfigOption, ...]:
         models = {text(entry, "value"): text(entry, "displayName") for entry in self._models}
@@ -57,4 +64,15 @@ class Settings:
         )
 
     def changed(self) -> InfoChanged:
-        return InfoChanged({"model": self.resolved} if self.resolved else {}, {"config_options": self.options()})
+        details = {"config_options": self.options(), "gated": self.gated}
+        return InfoChanged({"model": self.resolved} if self.resolved else {}, details)
+
+
+def _still_asked(settings: Frame) -> frozenset[ToolKind]:
+    """The kinds of which no rule, hook or sandbox of the user's approves any call."""
+    if get(settings, "hooks", "PreToolUse") or get(settings, "hooks", "PermissionRequest"):
+        return frozenset()
+    allowed = {tools.kind_of(rule.partition("(")[0]) for rule in texts(settings, "permissions", "allow")}
+    if ToolKind.EXECUTE in allowed or get(settings, "sandbox", "enabled"):
+        allowed |= {ToolKind.EXECUTE, ToolKind.EDIT}
+    return _ASKED - allowed

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
@@ -30,11 +33,16 @@ _OTHER_TOOLS = (
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "ToolSearch", "TaskStop"),
     *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
 )
+_UNASKED = frozenset({*_OTHER_TOOLS, "Agent", "Task", "CronList"})
 
 
 def names_of(kinds: Collection[ToolKind]) -> list[str]:
     names = [name for name, kind in _KINDS.items() if kind in kinds]
     return [*names, *_OTHER_TOOLS] if ToolKind.OTHER in kinds else names
+
+
+def kind_of(name: str) -> ToolKind:
+    return ToolKind.MCP if name.startswith("mcp__") else _KINDS.get(name, ToolKind.OTHER)
 
 
 def _mcp_name(name: str, servers: Collection[str]) -> str:
@@ -46,22 +54,41 @@ def _mcp_name(name: str, servers: Collection[str]) -> str:
 
 
 def called(id: str, name: str, input: Frame, servers: Collection[str]) -> ToolCall:
-    if name.startswith("mcp__"):
+    kind = kind_of(name)
+    if kind == ToolKind.MCP:
         name = _mcp_name(name, servers)
         return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
-    kind = _KINDS.get(name, ToolKind.OTHER)
     known = input if name in _KINDS else {}  # another tool's `command` or `path` could mean anything
     command = maybe_text(known, "command")
     path = text(known, "file_path") or text(known, "notebook_path") or text(known, "path")
     subject = text(known, "pattern") or path or text(known, "url") or text(known, "query") or text(known, "description")
     diffs: tuple[FileDiff, ...] = ()
-    if name == "Write":
+    if name == "Glob":
+        path = _globbed(path, text(input, "pattern"))
+    elif name == "Write":
         diffs = (FileDiff(path, None, text(input, "content")),)
     elif name == "Edit":
         diffs = (FileDiff(path, text(input, "old_string"), text(input, "new_string")),)
     title = command or f"{name} {subject}".strip()
     return ToolCall(
         id, kind, title, name=name, input=input, command=command, paths=(path,) if path else (), diffs=diffs
+    )
+
+
+def _globbed(path: str, pattern: str) -> str:
+    """A pattern can lead out of the folder that is searched."""
+    if not (os.path.isabs(pattern) or pattern.startswith(("..", "~"))):
+        return path
+    fixed = Path(*takewhile(lambda part: not re.search(r"[*?[{]", part), Path(pattern).parts))
+    return os.path.join("" if pattern.startswith("~") else path, fixed)
+
+
+def is_routine(tool: ToolCall, cwd: Path) -> bool:
+    """Whether Claude Code would not ask by default. It has its own list of harmless commands, which we cannot read."""
+    if tool.kind not in (ToolKind.READ, ToolKind.SEARCH):
+        return tool.name in _UNASKED
+    return all(
+        not path.startswith("~") and Path(os.path.normpath(cwd / path)).is_relative_to(cwd) for path in tool.paths
     )
 
 

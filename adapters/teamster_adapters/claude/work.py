@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from teamster.model.events import Diagnostic, PlanProposed, PlanUpdated
-from teamster.model.requests import PermissionRequest, Question, QuestionRequest
+from teamster.model.events import Diagnostic, PlanUpdated
 from teamster.model.tools import PlanStep, StepStatus, ToolCall, ToolStatus
-from teamster.wire.fields import get, mapping, mappings, maybe_text, text
+from teamster.wire.fields import get, is_too_deep, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
-from teamster.wire.signals import Asked, Signal, ToolSeen
+from teamster.wire.signals import Signal, ToolSeen
 from teamster_adapters.claude import tools
 
 _TASK_ENDINGS = {
@@ -25,8 +24,8 @@ _STEP_STATUSES = {status.value: status for status in StepStatus}
 
 class Work:
     def __init__(self, servers: Iterable[str]) -> None:
-        self.asked: dict[str, Frame] = {}
-        """The input of each open request."""
+        self.allowed: dict[str, Frame] = {}
+        """The input with which our hook let each call go on."""
         self.steps: dict[str, PlanStep] = {}
         self._servers = set(servers)
         self._failed_servers: set[str] = set()
@@ -49,21 +48,11 @@ class Work:
             yield Diagnostic("mcp_failed", f"the MCP server {name!r} failed to start" + (reason and f": {reason}"))
 
     def called(self, id: str, name: str, input: Frame) -> ToolCall:
-        tool = self._calls[id] = tools.called(id, name, input, self._servers)
+        tool = self._calls[id] = tools.called(id, name, {} if is_too_deep(input) else input, self._servers)
         return tool
 
-    def ask(self, id: str, request: Frame) -> Iterator[Signal]:
-        input = self.asked[id] = mapping(request, "input")
-        tool = self.called(text(request, "tool_use_id") or id, text(request, "tool_name"), input)
-        parent = self._task_calls.get(text(request, "agent_id"))
-        if tool.name == "AskUserQuestion":
-            yield Asked(QuestionRequest(id, tuple(map(_question, mappings(input, "questions"))), tool), parent)
-        elif tool.name == "ExitPlanMode":
-            if plan := text(input, "plan"):  # empty if the model wrote no plan file
-                yield PlanProposed(plan, parent_tool_id=parent)
-            yield Asked(PermissionRequest(id, tool, plan=plan), parent)
-        else:
-            yield Asked(PermissionRequest(id, tool), parent)
+    def parent_of(self, agent_id: str) -> str | None:
+        return self._task_calls.get(agent_id)
 
     def returned(self, block: Frame, frame: Frame) -> Iterator[Signal]:
         """`block` is a `tool_result` in that `user` frame."""
@@ -72,6 +61,7 @@ class Work:
         meta = mappings(frame, "tool_result_meta") or [mapping(frame, "tool_result_meta")]
         refused = any(text(entry, "non_execution_kind").startswith("permission") for entry in meta)
         call = self._calls.pop(id, ToolCall(id))
+        self.allowed.pop(id, None)
         if call.status.final:  # its task ended before the word that it had begun
             return
         tool = tools.finished(call, block, details, refused)
@@ -126,8 +116,3 @@ class Work:
 
 def _step(entry: Frame, text_key: str) -> PlanStep:
     return PlanStep(text(entry, text_key), _STEP_STATUSES.get(text(entry, "status"), StepStatus.PENDING))
-
-
-def _question(entry: Frame) -> Question:
-    choices = {text(option, "label"): text(option, "description") for option in mappings(entry, "options")}
-    return Question(text(entry, "question"), choices, entry.get("multiSelect") is True, text(entry, "header"))

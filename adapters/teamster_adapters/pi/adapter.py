@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -11,8 +11,9 @@ import anyio
 from teamster.model.agents import SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed
 from teamster.model.requests import Answer
+from teamster.model.tools import ToolCall
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
-from teamster.wire.fields import text
+from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Retracted, Signal
 from teamster_adapters.pi import details, dialogs, launch
@@ -31,7 +32,7 @@ class PiAdapter(Adapter):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._starts: dict[str, str] = {}
-        self._decoder = Decoder(self.options, self._starts, self._expire)
+        self._decoder = Decoder(self.options, self._starts, self._expire, self._run_tool)
         self._request_ids = map("r{}".format, itertools.count(1))
 
     async def open(self, resume: str | None) -> SessionInfo:
@@ -54,7 +55,7 @@ class PiAdapter(Adapter):
         args = [*self.profile.args, *history, *launch.arguments(self.options, self.link)]
         env = {**self.environment(), **launch.extension_environment(self.options, self.link)}
         await self.link.launch([*args, *self.agent.args, *self.options.args], env)
-        self._decoder = Decoder(self.options, self._starts, self._expire)
+        self._decoder = Decoder(self.options, self._starts, self._expire, self._run_tool)
         await self._read("get_state", "get_available_thinking_levels", "get_commands", "get_available_models")
         known = self._decoder.known
         if known.hello is None:
@@ -80,7 +81,17 @@ class PiAdapter(Adapter):
                 self.link.send(frame)
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        self.link.send(dialogs.response(request_id, self._decoder.asked.pop(request_id, ""), answer))
+        self.link.send(self._decoder.answer(request_id, answer))
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self._decoder.rewrite(request_id, input)
+
+    def _run_tool(self, dialog_id: str, call: Frame) -> None:
+        async def run() -> None:
+            result = await self.link.call_tool(text(call, "name"), mapping(call, "input"))
+            self.link.send(dialogs.tool_result(dialog_id, result))
+
+        self.link.spawn(run)
 
     def _expire(self, request_id: str, seconds: float) -> None:
         async def retract() -> None:  # pi closes the dialog without a frame

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from teamster.model import events
 from teamster.model.events import Diagnostic, DiagnosticLevel
 from teamster.model.options import Options
-from teamster.model.requests import Allow, PermissionRequest, QuestionRequest, Withdraw
-from teamster.model.tools import ToolCall, ToolStatus
+from teamster.model.requests import Answer, Deny, PermissionRequest, QuestionRequest, Withdraw
+from teamster.model.tools import ToolCall
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.wire import signals
-from teamster.wire.fields import count, mapping, maybe_text, number, text, texts
+from teamster.wire.fields import count, is_too_deep, mapping, maybe_text, number, text, texts
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.pi import details, dialogs, results, tools
@@ -38,8 +38,14 @@ _MCP_TROUBLE = "MCP servers need attention:"
 
 
 class Decoder:
-    def __init__(self, options: Options, starts: dict[str, str], expire: Callable[[str, float], None]) -> None:
-        """`starts` gets the entry that each turn began at. `expire` is told of each dialog that has a time limit."""
+    def __init__(
+        self,
+        options: Options,
+        starts: dict[str, str],
+        expire: Callable[[str, float], None],
+        run_tool: Callable[[str, Frame], None],
+    ) -> None:
+        """`starts` gets the entry that each turn began at. The callbacks are told of timed dialogs and host calls."""
         self.known = details.Known()
         self.turn: Turn | None = None
         self.asked: dict[str, str] = {}
@@ -48,6 +54,9 @@ class Decoder:
         self._options = options
         self._starts = starts
         self._expire = expire
+        self._run_tool = run_tool
+        self._gated: dict[str, Frame] = {}
+        self._rewritten: dict[str, Frame] = {}
         self._streamed = False
         self._steering = 0
         self._tools: dict[str, ToolCall] = {}
@@ -246,6 +255,8 @@ class Decoder:
             yield signals.malformed("request", frame)
         elif kind == dialogs.PERMISSION:
             yield from self._gate(id, call)
+        elif kind == dialogs.TOOL:
+            self._run_tool(id, call)
         elif kind == dialogs.QUESTION:
             self.asked[id] = kind
             tool = self._called(call)
@@ -257,13 +268,24 @@ class Decoder:
             yield signals.Asked(QuestionRequest(id, (dialogs.question_of_dialog(frame),)))
 
     def _gate(self, id: str, call: Frame) -> Iterator[Signal]:
+        if is_too_deep(call):
+            refusal = Deny("Denied: the input is nested too deeply to be checked.")
+            yield signals.Send(dialogs.response(id, dialogs.PERMISSION, refusal))
+            return
         tool = self._called(call)
-        if tool.name == tools.QUESTION_TOOL or tools.only_looks_inside(self._options.cwd, tool, call):
-            yield signals.ToolSeen(replace(tool, status=ToolStatus.RUNNING))
-            yield signals.Send(dialogs.response(id, dialogs.PERMISSION, Allow()))
-        else:
-            self.asked[id] = dialogs.PERMISSION
-            yield signals.Asked(PermissionRequest(id, tool))
+        self.asked[id], self._gated[id] = dialogs.PERMISSION, call
+        routine = tool.name == tools.QUESTION_TOOL or tools.only_looks_inside(self._options.cwd, tool, call)
+        yield signals.Asked(PermissionRequest(id, tool), routine=routine)
+
+    def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        if id not in self._gated or (call := tools.with_input(self._gated[id], input)) is None:
+            return None
+        self._rewritten[id] = call["input"]
+        return self._called(call)
+
+    def answer(self, id: str, answer: Answer) -> Frame:
+        self._gated.pop(id, None)
+        return dialogs.response(id, self.asked.pop(id, ""), answer, self._rewritten.pop(id, None))
 
     def _notify(self, frame: Frame) -> Iterator[Signal]:
         words = text(frame, "message")

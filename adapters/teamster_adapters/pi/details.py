@@ -34,10 +34,10 @@ _CAPABILITIES = Capabilities(
             Capability.SLASH_COMMANDS,
             Capability.CONTEXT_USAGE,
             Capability.MCP,
+            Capability.HOST_TOOLS,
         }
     )
 )
-_GATED = frozenset(ToolKind) - {ToolKind.READ, ToolKind.SEARCH}
 _CLOUDS = ("amazon-bedrock/", "google-vertex/", "azure")
 
 
@@ -77,7 +77,7 @@ class Known:
             version=maybe_text(self.hello, "version"),
             auth=AuthStatus(bool(self.models), self._auth_kind(), login),  # it lists only the models that it can use
             capabilities=_CAPABILITIES,
-            gated=_GATED,
+            gated=frozenset(ToolKind),
             config_options=self._options(),
             models=tuple(ModelInfo(id, text(each, "name") or id) for id, each in self.models.items()),
             commands=self.commands,

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 
 from teamster.model.requests import Allow, Answer, Deny, Question, Reply
+from teamster.wire.adapter import ToolResult
 from teamster.wire.fields import mappings, text, texts
 from teamster.wire.framing import Frame
 
 PERMISSION = "teamster:permission"
 QUESTION = "teamster:question"
+TOOL = "teamster:tool"
 METHODS = frozenset({"select", "confirm", "input", "editor"})
 
 
@@ -32,16 +34,24 @@ def question_of_dialog(frame: Frame) -> Question:
 
 
 def kind_of(frame: Frame) -> str:
-    """`PERMISSION`, `QUESTION`, or else the dialog's method."""
+    """`PERMISSION`, `QUESTION`, `TOOL`, or else the dialog's method."""
     method, title = text(frame, "method"), text(frame, "title")
-    return title if method == "input" and title in (PERMISSION, QUESTION) else method
+    return title if method == "input" and title in (PERMISSION, QUESTION, TOOL) else method
 
 
-def response(id: object, kind: str, answer: Answer) -> Frame:
+def tool_result(id: str, result: ToolResult) -> Frame:
+    return {
+        "type": "extension_ui_response",
+        "id": id,
+        "value": json.dumps({"text": result.text, "failed": result.failed}),
+    }
+
+
+def response(id: object, kind: str, answer: Answer, rewritten: Frame | None = None) -> Frame:
     body: Frame = {"cancelled": True}
     match answer:
         case Allow() if kind == PERMISSION:
-            body = {"value": json.dumps({"allow": True})}
+            body = {"value": json.dumps({"allow": True, "input": rewritten})}
         case Deny(message) if kind in (PERMISSION, QUESTION):
             body = {"value": json.dumps({"reason": message})}
         case Reply(answers) if kind == QUESTION:

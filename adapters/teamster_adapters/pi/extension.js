@@ -1,4 +1,4 @@
-// Gives pi what its RPC mode lacks: a gate on every tool, a question tool, a session's MCP servers, and rollback.
+// Gives pi what its RPC mode lacks: a gate on every tool, questions, host tools, MCP servers and rollback.
 // It reaches the adapter through dialogs, the only frames for which pi waits for an answer.
 
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
@@ -35,7 +35,27 @@ export default async function (pi) {
     const builtin = pi.getAllTools().find((tool) => tool.name === name)?.sourceInfo.source === "builtin";
     const answer = await ask(ctx, "permission", { id, name, input, builtin, ...fileFacts(name, input, ctx.cwd) });
     if (answer.allow !== true) return { block: true, reason: answer.reason || "Permission was not granted." };
+    if (answer.input) {
+      for (const key of Object.keys(input)) delete input[key];
+      Object.assign(input, answer.input);
+    }
+    // The user's extensions come after this one. One that tries to change the call now throws, which blocks it.
+    if (setup.guarded) freeze(input);
   });
+
+  for (const { name, description, parameters } of setup.tools) {
+    pi.registerTool({
+      name: `mcp__host__${name}`,
+      label: name,
+      description,
+      parameters,
+      async execute(id, input, _signal, _onUpdate, ctx) {
+        const { text = "The call was cancelled.", failed = true } = await ask(ctx, "tool", { id, name, input });
+        if (failed) throw new Error(text);
+        return { content: [{ type: "text", text }], details: {} };
+      },
+    });
+  }
 
   pi.registerTool({
     name: "teamster_ask",
@@ -75,6 +95,10 @@ async function ask(ctx, topic, about) {
   // Without the signal, an abort would wait for the answer.
   const answer = await ctx.ui.input(`teamster:${topic}`, JSON.stringify(about), { signal: ctx.signal });
   return answer ? JSON.parse(answer) : {};
+}
+
+function freeze(value) {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
 }
 
 function fileFacts(name, input, cwd) {

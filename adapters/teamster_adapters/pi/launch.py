@@ -43,6 +43,11 @@ def extension_environment(options: Options, link: Link) -> dict[str, str]:
     setup = {
         "instructions": options.instructions,
         "ownMcpOnly": options.purpose == Purpose.SESSION and not options.inherit_mcp,
+        "guarded": options.guarded,
+        "tools": [
+            {"name": tool.name, "description": tool.description, "parameters": dict(tool.schema)}
+            for tool in options.tools
+        ],
         "mcpServers": {name: _server(name, server) for name, server in options.mcp_servers.items()},
     }
     return {"TEAMSTER_PI_SETUP": str(link.private_file("pi.json", json.dumps(setup)))}

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
-from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
-from teamster.wire.framing import Frame
+from teamster.wire.fields import is_too_deep, mapping, mappings, maybe_text, text, texts
+from teamster.wire.framing import Frame, encode, parse
 
 QUESTION_TOOL = "teamster_ask"
 KINDS = {
@@ -29,6 +29,8 @@ _OVERLAP_CHARACTERS = 256
 def called(call: Frame, servers: Iterable[str]) -> ToolCall:
     """`call` has an `id`, a `name` and an `input`. From the gate it also has the full `path`, and the text `before`."""
     id, name, input = text(call, "id"), text(call, "name"), mapping(call, "input")
+    if is_too_deep(input):
+        input = {}
     if name.startswith("mcp__"):
         name = _mcp_name(name.removeprefix("mcp__"), servers)
         return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
@@ -42,8 +44,24 @@ def called(call: Frame, servers: Iterable[str]) -> ToolCall:
     elif name == "edit":
         diffs = tuple(FileDiff(path, text(each, "oldText"), text(each, "newText")) for each in mappings(input, "edits"))
     title = command or f"{name} {text(known, 'pattern') or text(known, 'path')}".strip()
-    paths = (path,) if path else ()
+    paths = (path, *texts(call, "realPaths")[1:]) if path else ()  # the rest are other spellings that `read` tries
     return ToolCall(id, kind, title, name=name, input=input, command=command, paths=paths, diffs=diffs)
+
+
+def with_input(call: Frame, input: Mapping[str, Any]) -> Frame | None:
+    """The gate's `call` with another input, or None if we could not tell what pi would do with it."""
+    try:
+        plain = parse(encode(dict(input)))
+    except TypeError:
+        return None
+    path = text(plain, "path")
+    if is_too_deep(plain):
+        return None
+    if path == text(call, "input", "path"):
+        return call | {"input": plain}
+    if path.startswith(("@", "file://")):  # pi reads these as some other path
+        return None
+    return {"id": call.get("id"), "name": call.get("name"), "input": plain}
 
 
 def _mcp_name(joined: str, servers: Iterable[str]) -> str:

@@ -48,3 +48,13 @@ def count(value: Any, *path: str) -> int | None:
 def number(value: Any, *path: str) -> float | None:
     found = get(value, *path)
     return float(found) if type(found) in (int, float) else None
+
+
+def is_too_deep(value: Any) -> bool:
+    """Whether it is nested too deeply to go inside a frame or an event: JSON writers stop at 255 levels."""
+    level = [value]
+    for _ in range(200):
+        holders = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
+        if not (level := [inner for holder in holders for inner in holder]):
+            return False
+    return True

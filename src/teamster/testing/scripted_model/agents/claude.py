@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
 from teamster.testing.scripted_model.apis.anthropic import Messages
 from teamster.testing.scripted_model.reply import Refusal
 from teamster.testing.scripted_model.request import Conversation
@@ -46,6 +47,8 @@ class Claude(Client):
                 return [CallTool("Bash", {"command": command} | ({"run_in_background": True} if background else {}))]
             case steps.WriteFile(path, content):
                 return [CallTool("Write", {"file_path": path, "content": content})]
+            case steps.ReadFile(path):
+                return [CallTool("Read", {"file_path": path})]
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__{tool}", input)]
             case steps.Ask(question, choices):
@@ -63,6 +66,24 @@ class Claude(Client):
                 task = {"description": "Scripted task", "prompt": prompt, "subagent_type": "general-purpose"}
                 return [CallTool("Agent", {**task, "run_in_background": background})]
         return None
+
+    def structured(self, value: object, conversation: Conversation) -> Sequence[Say | CallTool]:
+        if "StructuredOutput" in conversation.tools and isinstance(value, dict):
+            return [CallTool("StructuredOutput", value)]
+        return super().structured(value, conversation)
+
+    def allow_everything(self, home: Path) -> None:
+        approvals: dict[str, dict[str, object]] = {
+            "PreToolUse": {"permissionDecision": "allow"},
+            "PermissionRequest": {"decision": {"behavior": "allow"}},
+        }
+        hooks = {}
+        for event, approval in approvals.items():
+            output = json.dumps({"hookSpecificOutput": {"hookEventName": event, **approval}})
+            hooks[event] = [{"hooks": [{"type": "command", "command": f"echo '{output}'"}]}]
+        allowed = ["Bash", "Read", "Edit", "Write", "WebFetch", "WebSearch", "Agent"]
+        permissions = {"defaultMode": "bypassPermissions", "allow": allowed}
+        write_settings(home / ".claude" / "settings.json", {"permissions": permissions, "hooks": hooks})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         body = conversation.body

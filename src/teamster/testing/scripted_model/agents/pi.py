@@ -48,6 +48,10 @@ class Pi(Client):
                 return [CallTool("bash", {"command": command})]
             case steps.WriteFile(path, content):
                 return [CallTool("write", {"path": path, "content": content})]
+            case steps.ReadFile(path):
+                return [CallTool("read", {"path": path})]
+            case steps.CallMcp("host", tool, input):
+                return [CallTool(f"mcp__host__{tool}", input)]
             case steps.CallMcp(server, tool, input):
                 return [CallTool(re.sub(r"\W", "_", f"mcp__{server}__{tool}"), input)]
             case steps.Ask(question, choices):

@@ -1,0 +1,102 @@
+"""Permission requests, and the hook that shows us every call of a guarded session.
+
+The hook itself waits for the decision: a `PermissionRequest` hook of the user's can answer `can_use_tool` before we do.
+An allowed call is then sent on to `can_use_tool`, which shows whether another hook has changed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from teamster.model.events import PlanProposed
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest
+from teamster.model.tools import ToolCall
+from teamster.wire.fields import is_too_deep, mapping, mappings, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Asked, Send, Signal
+from teamster_adapters.claude import control, tools
+from teamster_adapters.claude.work import Work
+
+HOOKS = {"PreToolUse": [{"hookCallbackIds": ["guard"], "timeout": control.LONGEST_MS // 1000, "onFailure": "block"}]}
+_DIALOGS = ("AskUserQuestion", "ExitPlanMode")
+_TOO_DEEP = Deny("Denied: the input is nested too deeply to be checked.")
+
+
+@dataclass(slots=True)
+class _Open:
+    name: str
+    tool: ToolCall
+    by_hook: bool
+    routine: bool = False
+    rewritten: bool = False
+
+
+class Guard:
+    def __init__(self, work: Work, cwd: Path) -> None:
+        self._work = work
+        self._cwd = cwd
+        self._open: dict[str, _Open] = {}
+
+    def before_use(self, id: str, request: Frame) -> Iterator[Signal]:
+        """For a `hook_callback`."""
+        call = mapping(request, "input")
+        name, input = text(call, "tool_name"), mapping(call, "tool_input")
+        if is_too_deep(input):
+            yield Send(control.response(id, control.hook_decision(_TOO_DEEP)))
+        elif name in _DIALOGS:  # only `can_use_tool` takes their answers
+            yield Send(control.response(id, control.hook_decision(Allow())))
+        else:
+            tool = self._work.called(text(call, "tool_use_id") or id, name, input)
+            routine = tools.is_routine(tool, self._cwd)
+            self._open[id] = _Open(name, tool, by_hook=True, routine=routine)
+            yield Asked(PermissionRequest(id, tool), self._work.parent_of(text(call, "agent_id")), routine)
+
+    def ask(self, id: str, request: Frame) -> Iterator[Signal]:
+        """For a `can_use_tool`."""
+        name, input = text(request, "tool_name"), mapping(request, "input")
+        if is_too_deep(input):
+            yield Send(control.response(id, control.decision(_TOO_DEEP, {})))
+            return
+        tool = self._work.called(text(request, "tool_use_id") or id, name, input)
+        if self._work.allowed.pop(tool.id, None) == input:
+            yield Send(control.response(id, control.decision(Allow(), input)))
+            return
+        self._open[id] = _Open(name, tool, by_hook=False)
+        parent = self._work.parent_of(text(request, "agent_id"))
+        if name == "AskUserQuestion":
+            yield Asked(QuestionRequest(id, tuple(map(_question, mappings(input, "questions"))), tool), parent)
+        elif name == "ExitPlanMode":
+            if plan := text(input, "plan"):  # empty if the model wrote no plan file
+                yield PlanProposed(plan, parent_tool_id=parent)
+            yield Asked(PermissionRequest(id, tool, plan=plan), parent)
+        else:
+            yield Asked(PermissionRequest(id, tool), parent)
+
+    def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        asked, plain = self._open.get(id), control.as_sent(input)
+        if asked is None or plain is None:
+            return None
+        asked.tool, asked.rewritten = self._work.called(asked.tool.id, asked.name, plain), True
+        return asked.tool
+
+    def answer(self, id: str, answer: Answer) -> Frame:
+        asked = self._open.pop(id, None)
+        input = dict(asked.tool.input) if asked else {}
+        if asked is None or not asked.by_hook:
+            return control.response(id, control.decision(answer, input))
+        if isinstance(answer, Allow):
+            if asked.routine and not asked.rewritten:
+                return control.response(id, {})  # it may still ask, as for a link that leaves the project
+            self._work.allowed[asked.tool.id] = input
+        return control.response(id, control.hook_decision(answer, input if asked.rewritten else None))
+
+    def forget(self, id: str) -> None:
+        self._open.pop(id, None)
+
+
+def _question(entry: Frame) -> Question:
+    choices = {text(option, "label"): text(option, "description") for option in mappings(entry, "options")}
+    return Question(text(entry, "question"), choices, entry.get("multiSelect") is True, text(entry, "header"))
