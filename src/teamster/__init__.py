@@ -97,6 +97,7 @@ from teamster.runtime import Opening, Runtime
 from teamster.wire.adapter import Profile
 
 if typing.TYPE_CHECKING:
+    from teamster.addons.agent_tool import agent_tool
     from teamster.addons.commands import BUILTIN_COMMANDS
     from teamster.addons.presets import load_preset
     from teamster.addons.tracing import Tracing
@@ -272,6 +273,7 @@ __all__ = [
     "UserMessage",
     "Verdict",
     "Withdraw",
+    "agent_tool",
     "load_preset",
     "load_skills",
     "tool",
@@ -279,6 +281,7 @@ __all__ = [
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
+    "addons.agent_tool": ["agent_tool"],
     "addons.tracing": ["Tracing"],
     "addons.commands": ["BUILTIN_COMMANDS"],
     "addons.presets": ["load_preset"],

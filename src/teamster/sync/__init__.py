@@ -3,5 +3,6 @@
 from teamster.sync.runtime import Runtime
 from teamster.sync.session import Session
 from teamster.sync.streams import Events, Subscription, TurnStream
+from teamster.sync.tools import agent_tool
 
-__all__ = ["Events", "Runtime", "Session", "Subscription", "TurnStream"]
+__all__ = ["Events", "Runtime", "Session", "Subscription", "TurnStream", "agent_tool"]

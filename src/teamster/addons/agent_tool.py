@@ -1,0 +1,48 @@
+"""One agent as a tool of another."""
+
+from __future__ import annotations
+
+import re
+from typing import Unpack
+
+from teamster.model.agents import Agent
+from teamster.model.checks import check_options
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.host_tools import Tool
+from teamster.model.options import OpenOptions, Permissions, Purpose, StrPath
+from teamster.runtime import Runtime
+
+DESCRIPTION = "Hand a task or a question to another coding agent, and get its answer. It sees only your prompt."
+_PROMPT = {"type": "string", "description": "The whole task, with all that the other agent needs to know"}
+_NEED_THE_RUNTIMES_STORE = ("memory", "session_id")
+
+
+def agent_tool(
+    runtime: Runtime,
+    agent: Agent | str,
+    *,
+    cwd: StrPath,
+    name: str | None = None,
+    description: str = DESCRIPTION,
+    **options: Unpack[OpenOptions],
+) -> Tool:
+    """A tool that gives a prompt to `agent` and returns its text. Each call has a session, opened with `options`."""
+    if not isinstance(runtime, Runtime):
+        raise InvalidConfiguration("expected a teamster.Runtime; the blocking one takes teamster.sync.agent_tool")
+    if not isinstance(agent, Agent | str):
+        raise InvalidConfiguration(f"expected an Agent or an agent's id, not {agent!r}", option="agent")
+    # Checked now, since the error of a call goes only to the model.
+    given = {key: value for key, value in options.items() if key not in _NEED_THE_RUNTIMES_STORE}
+    checked = check_options(Purpose.SESSION, cwd, given)
+    read_only = checked.permissions == Permissions.READ_ONLY and checked.policy is None  # a rule beats the mode
+
+    async def ask(prompt: str) -> str:
+        async with runtime.open(agent, cwd=checked.cwd, **options) as session:
+            result = await session.run(prompt, literal=True)  # a model wrote it, so no command or `@file` expands
+        result.raise_for_stop()
+        return result.text
+
+    if name is None:
+        name = "_".join(["ask", *re.findall(r"[A-Za-z0-9-]+", agent if isinstance(agent, str) else agent.id)])
+    schema = {"type": "object", "properties": {"prompt": _PROMPT}, "required": ["prompt"]}
+    return Tool(name, description, schema, ask, read_only=read_only, concurrent=read_only)

@@ -1,0 +1,24 @@
+"""Tools that need a runtime."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from teamster.addons import agent_tool as addon
+from teamster.model.agents import Agent
+from teamster.model.host_tools import Tool
+from teamster.model.options import OpenOptions, StrPath
+from teamster.sync.runtime import Runtime
+
+
+def agent_tool(
+    runtime: Runtime,
+    agent: Agent | str,
+    *,
+    cwd: StrPath,
+    name: str | None = None,
+    description: str = addon.DESCRIPTION,
+    **options: Unpack[OpenOptions],
+) -> Tool:
+    """`teamster.agent_tool` for the sessions of a blocking runtime, on whose event loop it runs."""
+    return addon.agent_tool(runtime._async, agent, cwd=cwd, name=name, description=description, **options)
