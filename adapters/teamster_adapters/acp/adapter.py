@@ -75,8 +75,13 @@ class AcpAdapter(Adapter):
                 await self.link.expect(COMMANDS_LISTED)
         self.decoder.settings.capabilities = self.capabilities
         settings = self.decoder.settings.as_signal()
-        details = AgentDetails(self.version(hello), self.auth_status(logged_in), gated=self.gated, **settings.details)
+        auth = self.auth_status(logged_in)
+        details = AgentDetails(self.version(hello), auth, gated=self.gated_kinds(), **settings.details)
         return SessionInfo(self.agent, self.options.cwd, details, self.decoder.session_id or None, **settings.info)
+
+    def gated_kinds(self) -> frozenset[ToolKind]:
+        """For the process that has just opened."""
+        return self.gated
 
     def version(self, hello: Frame) -> str | None:
         return maybe_text(hello, "agentInfo", "version")

@@ -93,10 +93,14 @@ class Decoder(Updates):
             return text(tool.input, "plan") or tool.output
         return None
 
+    def is_routine(self, request: Request) -> bool:
+        """Whether the agent asks this only because the session is guarded."""
+        return False
+
     def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
         self.asked[request.id] = pending
         yield from self.release_text()
-        yield signals.Asked(request, self.subagents.get(text(params, "sessionId")))
+        yield signals.Asked(request, self.subagents.get(text(params, "sessionId")), self.is_routine(request))
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         if method == "$/cancel_request":
