@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--agents", default="", help="install these pinned CLIs and test them: all, or ids with commas")
     parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
     parser.addoption("--postgres", action="store_true", help="start a private PostgreSQL and test its store")
+    parser.addoption("--sshd", action="store_true", help="start a private sshd and test launchers through it")
     parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
 
 
@@ -47,6 +48,8 @@ def pytest_collection_modifyitems(config, items):
 
     def wanted(item):
         if "postgres" in item.fixturenames and not config.getoption("--postgres"):
+            return False
+        if item.get_closest_marker("sshd") and not config.getoption("--sshd"):
             return False
         if "agent" not in item.fixturenames:
             return True

@@ -8,7 +8,8 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from teamster.model.errors import InvalidRequest
+from teamster.model.agents import Capability, SessionInfo
+from teamster.model.errors import InvalidRequest, UnsupportedFeature
 from teamster.model.turns import Prompt
 from teamster.wire.adapter import Image, Message
 
@@ -34,6 +35,16 @@ def load(attachments: object, cwd: Path) -> dict[str, Image | None]:
         raise InvalidRequest(f"cannot attach a file: {error}") from None
 
 
+def load_for_elsewhere(attachments: object, info: SessionInfo) -> dict[str, Image | None]:
+    """Behind a launcher a path of this machine means nothing, so only what goes inline can go."""
+    files = load(attachments, Path.cwd())
+    for path, image in files.items():
+        if not (image and info.details.capabilities.supports(Capability.IMAGES)):
+            reason = f"with a launcher only an image that it takes inline can be sent, unlike {path}"
+            raise UnsupportedFeature(info.agent.id, "attachments", reason)
+    return files
+
+
 def _image(path: str) -> Image | None:
     size = os.stat(path).st_size
     if not os.path.isfile(path) or size > MAX_INLINE_BYTES:
@@ -43,7 +54,9 @@ def _image(path: str) -> Image | None:
     return Image(kind, b64encode(data).decode()) if kind else None
 
 
-def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images: bool) -> Message:
+def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images: bool, elsewhere: bool) -> Message:
     inline = {path: image for path, image in files.items() if image and takes_images}
-    listed = "".join(f"\n\nAttached file: {path}" for path in files if path not in inline)
+    # Behind a launcher, an image is left over only when a fallback agent that takes none gets the prompt.
+    label = "An image that could not be sent to you" if elsewhere else "Attached file"
+    listed = "".join(f"\n\n{label}: {path}" for path in files if path not in inline)
     return Message(prompt.id, prompt.text + listed, prompt.literal, tuple(inline.values()))

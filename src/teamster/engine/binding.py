@@ -15,10 +15,8 @@ from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
-    from teamster.model.launcher import Launcher
-
-if TYPE_CHECKING:
     from teamster.engine.session import Session
+    from teamster.model.launcher import Launcher
 
 Observer = Callable[["Session"], AbstractContextManager[Callable[[Event], object]]]
 """Entered as a session opens and left as it closes. What it gives is called with each event, and must not block."""

@@ -116,7 +116,7 @@ class Conductor:
         if self._features and turn:
             self._driver.spawn(partial(self._screen_and_steer, turn, draft))
         else:
-            self._driver.adapter.steer(self._message(draft))
+            self._send_steer(draft)
 
     async def _screen_and_steer(self, turn: Turn, draft: Draft) -> None:
         driver, id = self._driver, draft.prompt.id
@@ -131,9 +131,13 @@ class Conductor:
                     driver.notify(Diagnostic("prompt_blocked", f"a steering prompt was {halt.raised}"))
                 return
         if turn.result is None and turn.with_agent and not turn.stopping:  # or else the turn's end queues it
-            turn.steers[id] = draft.prompt
-            self.drafts[id] = draft
-            driver.adapter.steer(self._message(draft))
+            turn.steers[id] = draft.prompt  # `drafts` keeps the original, to be screened anew if it becomes a turn
+            self._send_steer(draft)
+
+    def _send_steer(self, draft: Draft) -> None:
+        message, conversation = self._message(draft), self._driver.conversation
+        text, conversation.notes = "\n\n".join([*conversation.notes, message.text]), []
+        self._driver.adapter.steer(replace(message, text=text))
 
     async def _conduct(self, run: _Run, draft: Draft) -> None:
         turn = run.turn
@@ -213,7 +217,7 @@ class Conductor:
 
     def _message(self, draft: Draft) -> Message:
         takes_images = self._driver.info.details.capabilities.supports(Capability.IMAGES)
-        return attachments.message_for(draft.prompt, draft.files, takes_images)
+        return attachments.message_for(draft.prompt, draft.files, takes_images, bool(self._driver.options.launcher))
 
 
 def further(text: str) -> Draft:

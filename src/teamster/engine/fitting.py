@@ -65,7 +65,8 @@ def check_gated(agent: str, details: AgentDetails, options: Options, mode: Permi
 def with_emulation(info: SessionInfo, adapter: Adapter, options: Options) -> SessionInfo:
     native = info.details.capabilities.native
     emulated = set(_ALWAYS_EMULATED | info.details.capabilities.emulated)
-    if Capability.MCP in native and "http" in adapter.mcp_transports and not adapter.profile.hosts_tools:
+    reaches_loopback = Capability.MCP in native and "http" in adapter.mcp_transports and not options.launcher
+    if reaches_loopback and not adapter.profile.hosts_tools:
         emulated.add(Capability.HOST_TOOLS)
     if options.checkpoints:
         native, emulated = native - {Capability.ROLLBACK_FILES}, emulated | {Capability.ROLLBACK_FILES}

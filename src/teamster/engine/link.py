@@ -63,6 +63,7 @@ class ProcessLink:
         self.fatal = False
         """Whether losing the process fails the session. While it is opening, the adapter gets the error instead."""
         self._owner = owner
+        self._binding = binding
         self._profile = binding.profile
         self._agent = binding.agent
         self._options = binding.options
@@ -90,8 +91,15 @@ class ProcessLink:
             raise self._lost
         self.fatal = True
 
+    async def reach(self) -> Binding:
+        """The binding, with its paths as they are where the agent runs."""
+        return self._binding
+
     async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
         await self.stop()
+        self._begin(args, env)
+
+    def _begin(self, args: Sequence[str], env: EnvChanges) -> None:
         if self._options.record_wire and not self._recorder:
             self._recorder = Recorder(self._options.record_wire)
         if earlier := self._connection:
@@ -125,7 +133,12 @@ class ProcessLink:
             child = Child([*command_for(agent.path), *args], options.cwd, changed(self.env, env), self._watchdog)
         except OSError as error:
             raise self._why_not_started(error) from error
-        connection = Connection(agent.id, child, self._owner.hub, options.max_line_bytes, on_lines, on_lost)
+        return self._pump(child, on_lines, on_lost)
+
+    def _pump(
+        self, child: Child, on_lines: Callable[[Lines], None], on_lost: Callable[[TeamsterError], None]
+    ) -> Connection:
+        connection = Connection(self._agent.id, child, self._owner.hub, self._options.max_line_bytes, on_lines, on_lost)
         self._owner.spawn(connection.run)
         return connection
 
@@ -194,6 +207,15 @@ class ProcessLink:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         return await self.host_tools(name, arguments) if self.host_tools else ToolResult("There are no tools.", True)
+
+    async def read_file(self, path: str, limit: int) -> bytes | None:
+        if os.path.isfile(path):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                return file.read(limit)
+        return None
+
+    async def real_folder(self, path: str) -> Path | None:
+        return Path(os.path.realpath(path)) if os.path.isdir(path) else None
 
     def private_file(self, name: str, content: str) -> Path:
         if self._folder is None:

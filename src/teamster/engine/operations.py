@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from teamster.engine import fitting
+from teamster.engine import fitting, remote_fitting
 from teamster.engine.conductor import conducting
 from teamster.engine.features import load
 from teamster.model import checks
@@ -66,6 +66,8 @@ class Operations:
 
     async def _set_permissions(self, mode: Permissions) -> None:
         engine = self._engine
+        if engine.options.launcher:
+            remote_fitting.check_mode(engine.info.agent.id, mode)
         if mode.forbids_changes and not engine.options.guarded:
             await self._when_idle(partial(self._relaunch_guarded, mode))
         if mode.forbids_changes:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 import anyio.lowlevel
 
 from teamster.engine.attachments import load as load_attachments
+from teamster.engine.attachments import load_for_elsewhere
 from teamster.engine.buffer import Events
 from teamster.engine.driver import Awaited
 from teamster.engine.feature import Draft
@@ -267,7 +268,8 @@ class Session:
 
     def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool, output: object = None) -> Draft:
         self._engine.check_open()
-        files = load_attachments(attachments, self.info.cwd)
+        info, elsewhere = self.info, self._engine.options.launcher
+        files = load_for_elsewhere(attachments, info) if elsewhere else load_attachments(attachments, info.cwd)
         return Draft(Prompt(new_id(), check_prompt(text), literal, tuple(files)), files, shape_of(output))
 
 

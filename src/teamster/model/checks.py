@@ -31,6 +31,7 @@ from teamster.model.values import (
     as_environment,
     as_flag,
     as_folder,
+    as_folder_elsewhere,
     as_list,
     as_mapping,
     as_member,
@@ -53,14 +54,15 @@ _KEYWORDS = {
 
 
 def check_options(purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Options:
-    values: dict[str, Any] = {"cwd": check_option("cwd", cwd)}
+    elsewhere = given.get("launcher") is not None
+    values: dict[str, Any] = {"cwd": check_option("cwd", cwd, elsewhere)}
     for name, value in given.items():
         if name not in _KEYWORDS[purpose]:
             if name in _CHECKS:
                 raise InvalidConfiguration(f"the option {name!r} does not apply to {purpose}", option=name)
             raise InvalidConfiguration(f"unknown option {name!r}{suggestion(name, _KEYWORDS[purpose])}", option=name)
         if value is not None:
-            values[name] = check_option(name, value)
+            values[name] = check_option(name, value, elsewhere)
         elif name == "stall_after":  # None turns it off; elsewhere None is the default
             values[name] = None
     if purpose != Purpose.SESSION:
@@ -95,8 +97,9 @@ def check_agent_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return dict(given)
 
 
-def check_option(name: str, value: object) -> Any:
-    return checked(name, _CHECKS[name], value)
+def check_option(name: str, value: object, elsewhere: bool = False) -> Any:
+    check = _CHECKS[name]
+    return checked(name, as_folder_elsewhere if elsewhere and check is as_folder else check, value)
 
 
 def check_answer(answer: object) -> Answer:
@@ -212,6 +215,7 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "inherit_env": as_flag,
     "args": as_words,
     "config_home": as_folder,
+    "launcher": _instance("Launcher"),
     "record_wire": as_path,
     "handshake_timeout": as_positive,
     "max_line_bytes": as_positive,
@@ -269,6 +273,6 @@ def check_warming(size: object, only: object, idle: object, cwd: object, given: 
     generates = only == "generate" or (only is None and given.keys() <= _KEYWORDS[Purpose.GENERATE])
     opens = only == "open" or (only is None and (cwd is not None or not generates))
     if opens and cwd is None:
-        check_options(Purpose.SESSION, ".", given)  # a misspelt option is the likelier mistake
+        check_options(Purpose.SESSION, "/", given)  # a misspelt option is the likelier mistake
         check_option("cwd", cwd)
     return [Purpose.GENERATE] * generates + [Purpose.SESSION] * opens

@@ -21,10 +21,13 @@ if TYPE_CHECKING:
     from teamster.model.commands import Command
     from teamster.model.hooks import Hooks
     from teamster.model.host_tools import Tool
+    from teamster.model.launcher import Launcher
     from teamster.model.policy import PolicyLike
     from teamster.store.base import SessionStore
 
 StrPath = str | os.PathLike[str]
+SCRATCH_ELSEWHERE = Path()
+"""As `cwd`, it stands for a scratch folder that has yet to be made behind the launcher."""
 
 
 class Permissions(StrEnum):
@@ -47,6 +50,7 @@ class ProcessOptions(TypedDict, total=False):
     inherit_env: bool
     args: Sequence[str] | None
     config_home: StrPath | None
+    launcher: Launcher | None
     record_wire: StrPath | None
     handshake_timeout: float
     max_line_bytes: int
@@ -121,6 +125,7 @@ class Options:
     inherit_env: bool = True
     args: tuple[str, ...] = ()
     config_home: Path | None = None
+    launcher: Launcher | None = None
     record_wire: Path | None = None
     handshake_timeout: float = 60.0
     max_line_bytes: int = 256 << 20

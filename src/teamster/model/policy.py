@@ -30,6 +30,15 @@ class PolicyLike(Protocol):
     """What a session needs of a `Policy`."""
 
     @property
+    def allow(self) -> tuple[str, ...]: ...
+
+    @property
+    def ask(self) -> tuple[str, ...]: ...
+
+    @property
+    def deny(self) -> tuple[str, ...]: ...
+
+    @property
     def best_effort(self) -> bool: ...
 
     @property

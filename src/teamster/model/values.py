@@ -88,6 +88,15 @@ def as_folder(value: object) -> Path:
     return path.resolve()
 
 
+def as_folder_elsewhere(value: object) -> Path:
+    """A folder behind a launcher. Whether it exists shows only there."""
+    if value is None:
+        raise ValueError("it is required: give the folder that the agent works in")
+    if not (path := as_name(value)).startswith("/"):
+        raise ValueError(f"with a launcher, give the full path on that machine, not {path!r}")
+    return Path(path)
+
+
 def as_words(value: object) -> tuple[str, ...]:
     if isinstance(value, str) or not isinstance(value, Sequence):
         raise TypeError(f"expected a list of strings, not {type(value).__name__}")

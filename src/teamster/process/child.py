@@ -20,7 +20,7 @@ class Child:
     """Starting is synchronous, so no cancel can fall between a process and the object that owns it."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], watchdog: Watchdog) -> None:
-        mark = family.MARK_PREFIX + os.urandom(12).hex()
+        mark = family.new_mark()
         self._watchdog = watchdog
         self._ended = False
         with contextlib.ExitStack() as undo:

@@ -52,6 +52,14 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
     return Discovery(tuple(agents), tuple(missing))
 
 
+def folders_elsewhere(profile: Profile, search_path: str, home: str) -> list[str]:
+    """Where to look behind a launcher. The PATH that ssh gives often lacks the folders that installers use."""
+    usual = (
+        home + folder[1:] if home and folder.startswith("~/") else folder for folder in (*profile.folders, *_USUAL)
+    )
+    return [folder for folder in dict.fromkeys([*search_path.split(":"), *usual]) if folder.startswith("/")]
+
+
 def _given_folders(only: SearchPath) -> list[str]:
     entries = os.fspath(only).split(os.pathsep) if isinstance(only, str | os.PathLike) else only
     return [os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]

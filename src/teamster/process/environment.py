@@ -17,14 +17,23 @@ _BASICS = frozenset(
 
 
 def agent_environment(options: Options, search_path: str, markers: Collection[str]) -> dict[str, str]:
+    kept = inherited(os.environ, options, markers)
+    return changed(kept | {"PATH": search_path, "PWD": str(options.cwd)}, options.env)
+
+
+def launcher_environment(search_path: str) -> dict[str, str]:
+    """The host's own, where a launcher finds its keys and daemon. The options are for the other end."""
+    return {**os.environ, "PATH": search_path}
+
+
+def inherited(found: Mapping[str, str], options: Options, markers: Collection[str]) -> dict[str, str]:
     """`markers` are what agents set for their commands; the host may itself be such a command."""
-    inherited = {
+    return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in found.items()
         # An outer teamster's mark stays, so that it can still find what descends from its agent.
         if name not in markers and (options.inherit_env or name in _BASICS or name.startswith(MARK_PREFIX))
     }
-    return changed(inherited | {"PATH": search_path, "PWD": str(options.cwd)}, options.env)
 
 
 def changed(environment: Mapping[str, str], changes: EnvChanges) -> dict[str, str]:

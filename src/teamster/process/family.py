@@ -90,6 +90,10 @@ else:
             return False
 
 
+def new_mark() -> str:
+    return MARK_PREFIX + os.urandom(12).hex()
+
+
 def birth(pid: int) -> float:
     if process := _look_up(pid):
         return process.born

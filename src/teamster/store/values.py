@@ -23,7 +23,7 @@ class StoredSession:
     resume_token: str | None = None
     cwd: str = ""
     host: str = ""
-    """The machine on which `resume_token` and `cwd` mean something."""
+    """The machine on which `resume_token` and `cwd` mean something: its host name, or `launcher:NAME`."""
     created_at: datetime = field(default_factory=now)
     updated_at: datetime = field(default_factory=now)
     last_sequence: int = 0

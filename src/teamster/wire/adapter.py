@@ -43,6 +43,8 @@ class Profile:
     """Which of `tokens` and `cost` it reports for every turn. A budget needs them."""
     hosts_tools: bool = False
     """Its adapter offers `options.tools` over its own wire, and runs them with `Link.call_tool`."""
+    works_remotely: bool = False
+    """Its adapter reaches the agent's machine through `Link` alone, so it can take a `launcher`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,8 +125,17 @@ class Link(Protocol):
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a host tool, if the policy lets it. Report the call too, as an MCP call named `host/<name>`."""
 
+    async def read_file(self, path: str, limit: int) -> bytes | None:
+        """The first `limit` bytes of a file on the agent's machine, or None if there is none that can be read."""
+
+    async def real_folder(self, path: str) -> Path | None:
+        """Where a folder's path leads on the agent's machine, or None if there is no such folder."""
+
     def private_file(self, name: str, content: str) -> Path:
-        """A file that only this user can read, removed at close: for what must stay out of argv."""
+        """A file that only this user can read, removed at close: for what must stay out of argv.
+
+        Behind a launcher it is written by the next `launch` or `run`.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,9 +40,9 @@ class Journal(Feature, Outlet):
         """The last sequence that is in the store."""
         self.progress = Wakeup()
         self.closed = False
-        self._record = StoredSession(
-            engine.rules.out.session_id, cwd=str(engine.options.cwd), host=socket.gethostname()
-        )
+        launcher = engine.options.launcher
+        host = f"launcher:{launcher.name}" if launcher else socket.gethostname()
+        self._record = StoredSession(engine.rules.out.session_id, cwd=str(engine.options.cwd), host=host)
         self._earlier: StoredSession | None = None
         self._claim = contextlib.AsyncExitStack()
         self._waiting: list[tuple[list[Event], int] | Callable[[], object]] = []

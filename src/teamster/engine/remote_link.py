@@ -1,0 +1,182 @@
+"""`Link` for an agent behind a launcher."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from teamster.engine import remote_fitting
+from teamster.engine.binding import Binding
+from teamster.engine.connection import Connection, Lines
+from teamster.engine.keeper import Keeper
+from teamster.engine.link import Owner, ProcessLink
+from teamster.model.errors import InvalidConfiguration, NotInstalled, ProcessExited, SpawnFailed, TeamsterError
+from teamster.model.options import SCRATCH_ELSEWHERE
+from teamster.process import remote
+from teamster.process.child import Child
+from teamster.process.discovery import folders_elsewhere
+from teamster.process.environment import changed, inherited
+from teamster.process.family import new_mark
+from teamster.process.watchdog import Watchdog
+from teamster.wire.adapter import EnvChanges, Finished
+
+_SILENT_EXIT = "the launcher must pass its stdin on, as `docker exec -i` does"
+
+
+class RemoteLink(ProcessLink):
+    _private: Path
+
+    def __init__(self, owner: Owner, binding: Binding, watchdog: Watchdog) -> None:
+        super().__init__(owner, binding, watchdog)
+        assert binding.launcher is not None
+        self._launcher = binding.launcher
+        self._tag = f"teamster-{os.urandom(12).hex()}"
+        self._mark = new_mark()
+        self._keeper: Keeper | None = None
+        self._found_env: dict[str, str] = {}
+        self._files: dict[Path, str] = {}
+
+    @property
+    def stderr(self) -> str:
+        return super().stderr or (self._keeper.connection.stderr if self._keeper else "")
+
+    async def reach(self) -> Binding:
+        options = self._options
+        await self._kept()
+        self.env = changed(inherited(self._found_env, options, self._binding.markers), options.env)
+        remote_fitting.check_rules(self._agent.id, options, self.env.get("HOME"))
+        scratch = options.cwd == SCRATCH_ELSEWHERE
+        cwd = self._private / "scratch" if scratch else await self._required_folder("cwd", options.cwd)
+        home = options.config_home and await self._required_folder("config_home", options.config_home)
+        self._options = replace(options, cwd=cwd, config_home=home)
+        self._agent = replace(self._agent, path=await self._find_agent())
+        return replace(self._binding, agent=self._agent, options=self._options)
+
+    async def _kept(self) -> Keeper:
+        """The keeper, which ends with each of the agent's processes."""
+        if self._keeper and not self._keeper.stopping:
+            return self._keeper
+        if earlier := self._keeper:
+            self._keeper = None
+            earlier.connection.release()
+        keeper = self._keeper = Keeper(partial(self._start_shell, None), self._tag, self._owner.hub, self._on_lost)
+        try:
+            greeting = await keeper.exchange(remote.keeper_script(self._tag, self._mark, self._tag))
+        except ProcessExited as error:
+            raise self._not_reached(error) from None
+        folder, *variables = _text(greeting).split("\0")
+        self._private = Path(folder)
+        self._found_env = dict(variable.split("=", 1) for variable in variables if "=" in variable)
+        return keeper
+
+    async def _required_folder(self, option: str, path: Path) -> Path:
+        if found := await self.real_folder(str(path)):
+            return found
+        message = f"{option}: the folder {path} does not exist, or cannot be entered, through {self._launcher.name}"
+        raise InvalidConfiguration(message, option=option)
+
+    async def _find_agent(self) -> Path:
+        agent, profile = self._agent, self._profile
+        if agent.path.is_absolute():
+            searched = places = [str(agent.path)]
+            detail = f"there is no program {agent.path}"
+        else:
+            names = profile.executables if str(agent.path) in profile.executables[:1] else [str(agent.path)]
+            searched = folders_elsewhere(profile, self.env.get("PATH", ""), self._found_env.get("HOME", ""))
+            places = [f"{folder}/{name}" for folder in searched for name in names]
+            detail = f"{agent.path} is not on the PATH"
+        if found := await (await self._kept()).ask("tm_first_program", *places):
+            return Path(_text(found))
+        raise NotInstalled(agent.id, profile.install, searched, f"through {self._launcher.name}, {detail}")
+
+    async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
+        await self._kept()
+        return await super().run(args, env)
+
+    async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
+        if self._connection:
+            await self.stop()
+        await self._kept()
+        self._begin(args, env)
+
+    def _connect(
+        self,
+        args: Sequence[str],
+        env: EnvChanges,
+        on_lines: Callable[[Lines], None],
+        on_lost: Callable[[TeamsterError], None],
+    ) -> Connection:
+        wanted, found = changed(self.env, {"PWD": str(self._options.cwd), **env}), self._found_env
+        # Only the difference, since some variables, such as SSH_AUTH_SOCK, belong to one run of the launcher.
+        changes = {name: wanted.get(name) for name in found | wanted if wanted.get(name) != found.get(name)}
+        argv = [str(self._agent.path), *args]
+        script = remote.agent_script(
+            self._tag, new_mark(), self._private, argv, self._options.cwd, changes, self._files
+        )
+        started = False
+
+        def past_the_banner(lines: Lines) -> None:
+            nonlocal started
+            while lines and not started:
+                started, lines = remote.answer_in(lines[0], self._tag) is not None, lines[1:]
+            on_lines(lines)
+
+        def explained(error: TeamsterError) -> None:
+            on_lost(self._not_reached(error) if isinstance(error, ProcessExited) and not started else error)
+
+        connection = self._start_shell(self._mark, past_the_banner, explained)
+        connection.send(script)
+        return connection
+
+    def _start_shell(
+        self, mark: str | None, on_lines: Callable[[Lines], None], on_lost: Callable[[TeamsterError], None]
+    ) -> Connection:
+        command = remote.shell_command(self._launcher, mark)
+        try:
+            child = Child(command, Path(), self._binding.env, self._watchdog)
+        except OSError as error:
+            raise SpawnFailed(self._agent.id, self._launcher.name, f"{command[0]}: {error.strerror}") from error
+        return self._pump(child, on_lines, on_lost)
+
+    def _not_reached(self, error: ProcessExited) -> SpawnFailed:
+        reason = f"it exited with status {error.status}: {error.stderr.strip() or _SILENT_EXIT}"
+        return SpawnFailed(self._agent.id, self._launcher.name, reason)
+
+    async def read_file(self, path: str, limit: int) -> bytes | None:
+        script = '[ -f "$1" ] && [ -r "$1" ] && printf + && head -c "$2" <"$1"'
+        found = await (await self._kept()).ask("sh", "-c", script, "sh", path, str(limit))
+        return found[1:] if found else None
+
+    async def real_folder(self, path: str) -> Path | None:
+        found = await (await self._kept()).ask("tm_real_folder", path)
+        return Path(_text(found)) if found else None
+
+    def private_file(self, name: str, content: str) -> Path:
+        path = self._private / "files" / name
+        self._files[path] = content
+        return path
+
+    async def stop(self) -> None:
+        self.fatal = False
+        keeper = self._keeper
+        if keeper and self._connection and not keeper.stopping:
+            await keeper.note_descendants()
+        await super().stop()
+        if keeper:
+            await keeper.stop()
+
+    def release(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        try:
+            super().release()
+        finally:
+            if keeper:
+                keeper.stopping = True
+                keeper.connection.release()
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
