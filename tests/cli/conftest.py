@@ -62,14 +62,14 @@ def installed(executable, monkeypatch):
 class Terminal:
     """The command in a process of its own, on a terminal that it controls."""
 
-    def __init__(self, args, program):
+    def __init__(self, args, program=("-m", "teamster"), colour=False):
         self.fd, child = pty.openpty()
         self.process = subprocess.Popen(
             [sys.executable, *program, *args],
             stdin=child,
             stdout=child,
             stderr=child,
-            env={**os.environ, "TERM": "xterm", "NO_COLOR": "1"},
+            env={**os.environ, "TERM": "xterm", "NO_COLOR": "" if colour else "1"},
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
@@ -80,7 +80,7 @@ class Terminal:
     def text(self):
         return self._bytes.decode(errors="replace")
 
-    def _read(self):
+    def read(self):
         assert select.select([self.fd], [], [], 60)[0], self.text
         with contextlib.suppress(OSError):  # Linux's way to say that the other end has closed
             self._bytes += (data := os.read(self.fd, 65536))
@@ -89,13 +89,13 @@ class Terminal:
 
     def expect(self, text, times=1):
         while self.text.count(text) < times:
-            assert self._read(), self.text
+            assert self.read(), self.text
 
     def type(self, keys):
         os.write(self.fd, keys.encode())
 
     def wait(self):
-        while self._read():
+        while self.read():
             pass
         return self.process.wait(60)
 
@@ -108,4 +108,4 @@ class Terminal:
 @pytest.fixture
 def terminal():
     with contextlib.ExitStack() as stack:
-        yield lambda *args, program=("-m", "teamster"): stack.enter_context(contextlib.closing(Terminal(args, program)))
+        yield lambda *args, **settings: stack.enter_context(contextlib.closing(Terminal(args, **settings)))

@@ -26,6 +26,9 @@ def test_the_examples_run(cli, installed, example):
 def test_every_option_and_exit_code_is_documented():
     sections = dict(re.findall(r"^## (\w+)(.*?)(?=^## |\Z)", MANUAL, re.DOTALL | re.MULTILINE))
     for name, command in typer.main.get_command(app).commands.items():
-        flags = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")]
+        parameters = [
+            parameter for each in (command, *getattr(command, "commands", {}).values()) for parameter in each.params
+        ]
+        flags = [flag for parameter in parameters for flag in parameter.opts if flag.startswith("--")]
         assert [flag for flag in flags if f"`{flag}" not in sections[name]] == []
     assert [int(code) for code in re.findall(r"^\| (\d+) ", sections["Exit"], re.MULTILINE)] == list(ExitCode)

@@ -57,6 +57,12 @@ def test_every_verdict_is_reported_and_a_failure_stops_nothing(cli, installed, s
     assert "[2/5] crash: fails\n[3/5] account: not run\n" in ran.err
 
 
+def test_an_emulated_feature_is_told_apart_and_is_no_failure(cli, installed, monkeypatch):
+    monkeypatch.setattr("teamster.cli.checkup.SCENARIOS", [Scenario("fork", "Summary.", Capability.FORK, echo)])
+    ran = cli("doctor")
+    assert (ran.code, ran.out.splitlines()[1:]) == (0, ["✓ emulated by teamster: fork"])
+
+
 def test_json_of_the_chosen_scenarios(cli, installed, scenarios):
     scenarios(wrong, account)
     ran = cli("doctor", "gemini", "--only", "steer", "--only", "account", "--json")

@@ -10,13 +10,18 @@ from typing import Annotated
 import typer
 
 import teamster
-from teamster.cli import demo, doctor, generate, listing, run
+from teamster.cli import chat, demo, doctor, generate, listing, run, serve, sessions, usage
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("list")(listing.command)
 app.command("run")(run.command)
+app.command("chat")(chat.command)
 app.command("generate")(generate.command)
+app.add_typer(sessions.app, name="sessions")
+app.command("usage")(usage.command)
 app.command("doctor")(doctor.command)
+app.command("serve")(serve.command)
+app.command("schema")(serve.schema_command)
 app.command("demo")(demo.command)
 
 

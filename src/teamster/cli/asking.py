@@ -43,19 +43,30 @@ def can_ask() -> bool:
 
 async def ask_permission(screen: Screen, request: PermissionRequest, is_open: Callable[[], bool]) -> Answer | None:
     """The person's answer, or None if the request closed first. Enter alone, or the end of input, denies."""
-    choices = {word: answer for word, answer in _CHOICES.items() if answer.kind in request.options}
     question = "Allow?" if request.plan is None else "Carry out this plan?"
     prompt = Text.assemble(
-        (f"  {question} ", "bold yellow"), " / ".join(f"[{word[0]}]{word[1:]}" for word in choices), ": "
+        (f"  {question} ", "bold yellow"), " / ".join(f"[{word[0]}]{word[1:]}" for word in offered(request)), ": "
     )
     _forget_typing()  # a key pressed before the question was on screen is no answer to it
     while (typed := await _read_line(screen, prompt, is_open)) is not None:
-        if not typed:
-            return choices.get("no", Withdraw())
-        for word, answer in choices.items():
-            if typed.lower() in (word, word[0]):
-                return answer
+        if answer := permission(request, typed):
+            return answer
     return None
+
+
+def offered(request: PermissionRequest) -> dict[str, Answer]:
+    return {word: answer for word, answer in _CHOICES.items() if answer.kind in request.options}
+
+
+def refusal(request: PermissionRequest) -> Answer:
+    return offered(request).get("no", Withdraw())
+
+
+def permission(request: PermissionRequest, typed: str) -> Answer | None:
+    """The answer that `typed` names, if it names one. Nothing at all is a refusal."""
+    if not typed:
+        return refusal(request)
+    return next((answer for word, answer in offered(request).items() if typed.lower() in (word, word[0])), None)
 
 
 async def ask_questions(renderer: Renderer, request: QuestionRequest, is_open: Callable[[], bool]) -> Answer | None:
@@ -64,15 +75,24 @@ async def ask_questions(renderer: Renderer, request: QuestionRequest, is_open: C
     for question in request.questions:
         _forget_typing()
         renderer.show_question(question)
-        numbers = "Numbers with commas, or your own answer" if question.multiple else "A number, or your own answer"
-        prompt = Text(f"  {numbers if question.choices else 'Your answer'}: ", "bold yellow")
+        prompt = Text(f"  {how_to_answer(question)}: ", "bold yellow")
         typed = await _read_line(renderer.screen, prompt, is_open)
         if typed is None:
             return None
         if not typed:
-            return Deny("The user chose not to answer.") if Deny.kind in request.options else Withdraw()
+            return declined(request)
         answers.append(chosen(question, typed))
     return Reply(*answers)
+
+
+def how_to_answer(question: Question) -> str:
+    if not question.choices:
+        return "Your answer"
+    return "Numbers with commas, or your own answer" if question.multiple else "A number, or your own answer"
+
+
+def declined(request: QuestionRequest) -> Answer:
+    return Deny("The user chose not to answer.") if Deny.kind in request.options else Withdraw()
 
 
 def chosen(question: Question, typed: str) -> list[str]:

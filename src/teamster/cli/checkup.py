@@ -99,7 +99,8 @@ def show(report: Report) -> None:
             if outcome.verdict == verdict:
                 names.setdefault(outcome.detail, []).append(scenario.name)
         for detail, group in sorted(names.items(), key=lambda item: bool(item[0])):
-            screen.print(Text.assemble((f"{mark} {verdict}: ", style), ", ".join(group)))
+            label = "emulated by teamster" if verdict == Verdict.EMULATED else verdict
+            screen.print(Text.assemble((f"{mark} {label}: ", style), ", ".join(group)))
             for line in detail.splitlines():
                 screen.print(literal(f"    {line}"))
 

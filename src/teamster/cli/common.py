@@ -1,38 +1,22 @@
-"""What the commands share: their options, the choice of an agent, and the event loop."""
+"""What the commands share: the choice of an agent, and the event loop."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
 
 import anyio
-import typer
 
 from teamster.cli.exits import reported
 from teamster.model.agents import Agent
 from teamster.model.errors import NotInstalled
 from teamster.runtime import Runtime
 
-AgentOption = Annotated[
-    str | None,
-    typer.Option(
-        "--agent",
-        "-a",
-        envvar="TEAMSTER_AGENT",
-        metavar="ID",
-        help="An id from 'teamster list'. Without it, the first agent found.",
-    ),
-]
-ModelOption = Annotated[
-    str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, by the agent's name for it.")
-]
 
-
-def execute(work: Callable[[Runtime], Awaitable[None]]) -> None:
+def execute(work: Callable[[Runtime], Awaitable[None]], make: Callable[[], Runtime] | None = None) -> None:
     """Do a command's work. Ctrl-C cancels it, and however it ends, the agents are closed first."""
 
     async def in_runtime() -> None:
-        async with Runtime() as runtime:
+        async with (make or Runtime)() as runtime:
             await work(runtime)
 
     with reported():

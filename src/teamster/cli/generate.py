@@ -2,13 +2,16 @@
 
 import codecs
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from teamster.cli.common import AgentOption, ModelOption, execute
+from teamster.cli.common import execute
 from teamster.cli.exits import reported
+from teamster.cli.options import AgentOption, ModelOption, PresetOption, PresetsOption, take_agent, with_preset
 from teamster.cli.terminal import plain, write
+from teamster.model.options import GenerateOptions
 from teamster.runtime import Runtime
 
 
@@ -16,17 +19,33 @@ def command(
     prompt: Annotated[str, typer.Argument(help="The question. Piped input is added after it.")],
     agent: AgentOption = None,
     model: ModelOption = None,
+    preset: PresetOption = None,
+    presets: PresetsOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for the answer.")] = 120,
 ) -> None:
     """Print one answer, with tools off. For example: git diff | teamster generate "commit message" """
     with reported():
+        options = with_preset(preset, presets, agent=agent, model=model)
+        chosen = take_agent(options)
+        if preset is not None:
+            _fit(options, preset, presets)
         piped = "" if sys.stdin is None or sys.stdin.isatty() else _decode(sys.stdin.buffer.read())
 
     async def work(runtime: Runtime) -> None:
         text = f"{prompt}\n\n{piped}" if piped.strip() else prompt
-        write(plain(await runtime.generate(text, agent, model=model, timeout=timeout)) + "\n")
+        write(plain(await runtime.generate(text, chosen, timeout=timeout, **options)) + "\n")
 
     execute(work)
+
+
+def _fit(options: dict[str, Any], preset: str, presets: Path | None) -> None:
+    from teamster.addons.presets import bad_key, presets_file
+
+    for key in ("permissions", "policy"):  # with tools off, these hold already
+        options.pop(key, None)
+    for key in options:
+        if key not in GenerateOptions.__optional_keys__:
+            raise bad_key(presets_file(presets), preset, key, "it does not apply to generate")
 
 
 def _decode(data: bytes) -> str:

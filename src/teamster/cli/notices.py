@@ -26,11 +26,11 @@ def question(asked: Question) -> list[Text]:
 
 
 def plan(text: str) -> list[Text]:
-    return [_heading("Plan"), *map(inside, _lines(text))]
+    return [heading("Plan"), *map(inside, _lines(text))]
 
 
 def tasks(steps: Iterable[PlanStep]) -> list[Text]:
-    lines = [_heading("Tasks")]
+    lines = [heading("Tasks")]
     for step in steps:
         mark, style = _STEPS.get(step.status, ("[ ]", ""))
         lines.append(literal(f"  {mark} {_one_line(step.text)}", style))
@@ -38,7 +38,7 @@ def tasks(steps: Iterable[PlanStep]) -> list[Text]:
 
 
 def report(text: str) -> list[Text]:
-    return [_heading("Subagent"), *(inside(line, "dim") for line in _lines(text))]
+    return [heading("Subagent"), *(inside(line, "dim") for line in _lines(text))]
 
 
 def nested(lines: Iterable[Text]) -> list[Text]:
@@ -70,7 +70,14 @@ def spent(usage: Usage) -> str:
     return " · ".join(parts)
 
 
-def _heading(word: str) -> Text:
+def gauge(share: float, width: int) -> Text:
+    """A bar that turns yellow, then red, as it fills."""
+    filled = round(min(share, 1) * width) if share > 0 else 0
+    colour = "red" if share >= 0.9 else "yellow" if share >= 0.7 else "green"
+    return Text.assemble(("━" * filled, colour), ("─" * (width - filled), "dim"))
+
+
+def heading(word: str) -> Text:
     return Text.assemble(("● ", "cyan"), (word, "bold"))
 
 

@@ -6,12 +6,22 @@ from typing import Annotated
 
 import typer
 
-from teamster.cli.common import AgentOption, ModelOption, execute, found_agents
+from teamster.cli.common import execute, found_agents
+from teamster.cli.options import (
+    AgentOption,
+    EffortOption,
+    ModelOption,
+    PermissionsOption,
+    PresetOption,
+    PresetsOption,
+    guard_flags,
+    take_agent,
+    with_preset,
+)
 from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
 from teamster.model.agents import Capability, SessionInfo
-from teamster.model.options import Permissions
 from teamster.model.requests import Deny
 from teamster.runtime import Runtime
 
@@ -22,14 +32,12 @@ _WHY = "No terminal to ask at, so this is denied. To allow it, pass --permission
 def command(
     prompt: Annotated[str, typer.Argument(help="What the agent is to do.")],
     agent: AgentOption = None,
-    permissions: Annotated[
-        Permissions, typer.Option("--permissions", "-p", help="What may run without a question.")
-    ] = Permissions.ASK,
+    permissions: PermissionsOption = None,
     cwd: Annotated[str, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works.")] = ".",
     model: ModelOption = None,
-    effort: Annotated[
-        str | None, typer.Option(metavar="LEVEL", help="How hard the model thinks, by the agent's name for the level.")
-    ] = None,
+    effort: EffortOption = None,
+    preset: PresetOption = None,
+    presets: PresetsOption = None,
     attach: Annotated[
         list[Path] | None,
         typer.Option(
@@ -48,23 +56,22 @@ def command(
 
     async def work(runtime: Runtime) -> None:
         check_prompt(prompt)  # before the agent starts, which can take seconds
-        chosen = agent or found_agents(runtime)[0]
-        async with runtime.open(
-            chosen, cwd=cwd, permissions=permissions, model=model, effort=effort, resume=resume, on_request="manual"
-        ) as session:
+        options = with_preset(preset, presets, agent=agent, permissions=permissions, model=model, effort=effort)
+        chosen = take_agent(options) or found_agents(runtime)[0]
+        async with runtime.open(chosen, cwd=cwd, resume=resume, on_request="manual", **options) as session:
             renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
             files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
             result = await play_turn(session, prompt, renderer, _UNASKED, _WHY, files)
-            if again := _resume_command(session.info):
+            if again := _resume_command(session.info, guard_flags(preset, presets, permissions)):
                 renderer.note(f"Continue with: {again} PROMPT")
             result.raise_for_stop()
 
     execute(work)
 
 
-def _resume_command(info: SessionInfo) -> str | None:
+def _resume_command(info: SessionInfo, flags: list[str]) -> str | None:
     if not info.resume_token or not info.details.capabilities.supports(Capability.RESUME):
         return None
     # Agents file their conversations by folder.
     folder = [] if info.cwd == Path.cwd() else ["--cwd", str(info.cwd)]
-    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, "--resume", info.resume_token])
+    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, *flags, "--resume", info.resume_token])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -29,11 +30,16 @@ def literal(text: str, style: str = "") -> Text:
     return Text(text.translate(_EXACT), style)
 
 
+def one_line(text: str, style: str = "") -> Text:
+    """A title or label, which cannot pass for further lines."""
+    return literal(" ".join(text.split()), style)
+
+
 class Screen(Console):
     """A console that finds no markup in a string, and leaves long lines whole for copying."""
 
-    def __init__(self, *, stderr: bool = False) -> None:
-        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    def __init__(self, *, stderr: bool = False, **settings: Any) -> None:
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, **settings)
 
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError  # rich would exit from here, with the agent still running

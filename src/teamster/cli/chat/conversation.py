@@ -1,0 +1,167 @@
+"""A session joined to the terminal."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+import anyio
+from rich.text import Text
+
+from teamster import BUILTIN_COMMANDS
+from teamster.cli.chat import status
+from teamster.cli.chat.completion import SlashCompleter
+from teamster.cli.chat.requests import Requests
+from teamster.cli.chat.window import Window
+from teamster.cli.transcript import TranscriptRenderer
+from teamster.engine.session import Session
+from teamster.model import events
+from teamster.model.commands import Command
+from teamster.model.errors import TeamsterError
+from teamster.model.turns import DeliveryKind, Status
+
+_CANCEL_SECONDS = 3
+_REPLAYED_MESSAGES = 40
+
+
+async def _agent(session: Session, id: str) -> str | None:
+    if not id:
+        return f"This is {session.info.agent.id}. To hand the conversation to another agent, type /agent and its id."
+    await session.handoff(id)
+    return None
+
+
+COMMANDS = (
+    *BUILTIN_COMMANDS,
+    Command("agent", _agent, "Hand the conversation to another agent", "[id]"),
+    # `Chat` acts on it at once, since a command would wait for the running turn.
+    Command("exit", lambda session, _: "/exit takes no arguments.", "Leave the chat"),
+)
+
+
+class Chat:
+    def __init__(self, session: Session, agents: Sequence[str], *, scripted: bool) -> None:
+        self.prompted = False
+        """Whether any prompt has reached the agent."""
+        self._session = session
+        self._scripted = scripted
+        self._window = Window(self, SlashCompleter(session, agents))
+        self._renderer = TranscriptRenderer(session.info.cwd, self._window.screen)
+        self._requests = Requests(session, self._renderer)
+        self._order, self._orders = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](math.inf)
+        self._steers: dict[str, str] = {}
+        """Sent during the turn, and not yet taken up by the agent."""
+        self._doing = "Working"
+        self._since = time.monotonic()
+        self._failure: TeamsterError | None = None
+
+    async def run(self) -> None:
+        """Until the person leaves. Raises if the agent dies."""
+        stream = self._session.events
+        self._renderer.show_block(status.banner(self._session, self._scripted))
+        history = await self._session.history()
+        if hidden := len(history[:-_REPLAYED_MESSAGES]):
+            self._renderer.note(f"{hidden} earlier messages: teamster sessions show {self._session.id}")
+        self._renderer.show_history(history[hidden:])
+        try:
+            with self._order, self._orders:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._read)
+                    tasks.start_soon(self._obey)
+                    await self._window.run()
+                    tasks.cancel_scope.cancel()
+            if not self._session.closed:
+                # The agent gets a moment to stop its tools and save the conversation.
+                with anyio.move_on_after(_CANCEL_SECONDS):
+                    await self._session.cancel(clear_queue=True)
+        finally:
+            self.prompted |= bool(await self._session.history())
+            for event in stream.take_ready():
+                self._show(event)
+            self._renderer.finish()
+            self._window.flush()
+        if self._failure:
+            raise self._failure
+
+    @property
+    def asking(self) -> object | None:
+        return self._requests.shown
+
+    def above(self, height: int) -> list[Text]:
+        lines = self._renderer.preview(height)
+        lines = [Text(), *lines, Text()] if lines else [Text()]
+        if self.asking:
+            lines += self._requests.prompt()
+        elif self._session.status != Status.IDLE:
+            lines.append(status.activity(self._doing, self._since))
+        lines += status.waiting("sent", list(self._steers.values()))
+        lines += status.waiting("queued", [prompt.text for prompt in self._session.queue])
+        return lines[-height:]
+
+    def below(self, width: int) -> Text:
+        return status.status_line(self._session, width)
+
+    def entered(self, text: str, answers: object | None) -> None:
+        if text == "/exit":
+            self._window.close()
+        else:
+            self._order.send_nowait(partial(self._send, text, answers))
+
+    def interrupted(self) -> bool:
+        # A second Ctrl-C is not used up by an agent that is slow to stop.
+        if self._session.status == Status.IDLE or self._doing == "Cancelling":
+            return False
+        self._doing = "Cancelling"
+        self._order.send_nowait(partial(self._session.cancel, clear_queue=True))
+        return True
+
+    async def _send(self, text: str, answers: object | None) -> None:
+        if answers is not None and not self._is_command(text):
+            if answers is not self.asking:
+                self._renderer.note(f"That request has closed, so this was not sent: {text}", "yellow")
+                return
+            if await self._requests.take(text):
+                return
+        if text:
+            delivery = await self._session.prompt(text)
+            if delivery.kind == DeliveryKind.STEERED:
+                self._steers[delivery.prompt_id] = text
+
+    def _is_command(self, text: str) -> bool:
+        word = text.partition(" ")[0]
+        return any(word == f"/{command.name}" for command in self._session.info.details.commands)
+
+    async def _obey(self) -> None:
+        """One order at a time, so that lines reach the session as they were typed."""
+        async for order in self._orders:
+            try:
+                await order()
+            except TeamsterError as error:
+                self._renderer.note(f"✗ {error}", "red")
+            self._window.refresh()
+
+    async def _read(self) -> None:
+        try:
+            async for event in self._session.events:
+                self._show(event)
+                self._window.refresh()
+        except TeamsterError as error:
+            self._failure = error
+        self._window.close()
+
+    def _show(self, event: events.Event) -> None:
+        self._renderer.show(event)
+        match event:
+            case events.RequestOpened(request):
+                self._requests.opened(request)
+            case events.RequestClosed(id):
+                self._requests.closed(id)
+            case events.TurnStarted():
+                self._doing, self._since = "Working", time.monotonic()
+            case events.UserMessage(prompt):
+                self._steers.pop(prompt.id, None)
+            case events.TurnEnded(local=local):
+                self.prompted |= not local
+                self._steers.clear()

@@ -1,0 +1,88 @@
+"""The agent's requests, put to the person one at a time."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from teamster.cli import asking, tools
+from teamster.cli.terminal import literal, one_line
+from teamster.cli.transcript import TranscriptRenderer
+from teamster.engine.session import Session
+from teamster.model.requests import Answer, PermissionRequest, Question, Reply, Request
+
+
+class Requests:
+    def __init__(self, session: Session, renderer: TranscriptRenderer) -> None:
+        self._session = session
+        self._renderer = renderer
+        self._open: list[Request] = []
+        self._answers: list[list[str]] = []
+        self.shown: object | None = None
+        """Stands for what is being asked, and is a new object for each permission or question."""
+
+    def opened(self, request: Request) -> None:
+        self._open.append(request)
+        if len(self._open) == 1:
+            self._show()
+
+    def closed(self, id: str) -> None:
+        first = self._open[:1]
+        self._open = [request for request in self._open if request.id != id]
+        if self._open[:1] != first:
+            self._answers = []
+            self._show()
+
+    def prompt(self) -> list[Text]:
+        """What stays above the input until it is answered."""
+        request = self._open[0]
+        more = Text(f"  ({len(self._open) - 1} more waiting)" if self._open[1:] else "", "dim")
+        if isinstance(request, PermissionRequest):
+            subject = tools.heading(request.tool, self._session.info.cwd)[0][2:]
+            title = Text("Carry out this plan?", "bold yellow")
+            if request.plan is None:
+                title = Text.assemble(("Allow? ", "bold yellow"), subject)
+            keys = [Text.assemble((f"[{word[0]}]", "bold yellow"), word[1:]) for word in asking.offered(request)]
+            how = Text("  ").join([*keys, Text("or say what to do instead", "dim")])
+        else:
+            question = self._question()
+            title = one_line(question.text, "bold yellow")
+            how = Text(f"{asking.how_to_answer(question)}. Enter alone declines.", "dim")
+        return [Text.assemble(("? ", "yellow"), title, more), Text.assemble("  ", how)]
+
+    async def take(self, typed: str) -> bool:
+        """Use a line as the answer. False if it is also to be sent as a prompt."""
+        request = self._open[0]
+        if isinstance(request, PermissionRequest):
+            answer = asking.permission(request, typed)
+            await self._answer(request, answer or asking.refusal(request))
+            return answer is not None
+        if not typed:
+            await self._answer(request, asking.declined(request))
+            return True
+        self._answers.append(asking.chosen(self._question(), typed))
+        self._renderer.lines([Text.assemble(("  ✓ ", "green"), literal(", ".join(self._answers[-1])))])
+        if len(self._answers) < len(request.questions):
+            self._show()
+        else:
+            await self._answer(request, Reply(*self._answers))
+        return True
+
+    async def _answer(self, request: Request, answer: Answer) -> None:
+        self.closed(request.id)
+        await self._session.answer(request.id, answer)
+
+    def _question(self) -> Question:
+        request = self._open[0]
+        assert not isinstance(request, PermissionRequest)
+        return request.questions[len(self._answers)]
+
+    def _show(self) -> None:
+        self._open = [request for request in self._open if request in self._session.requests]
+        self.shown = object() if self._open else None
+        match self._open:
+            case [PermissionRequest(plan=str(plan)), *_]:
+                self._renderer.show_plan(plan)
+            case [PermissionRequest(tool=tool), *_]:
+                self._renderer.show_request(tool)
+            case [_, *_]:
+                self._renderer.show_question(self._question())

@@ -1,0 +1,73 @@
+"""The options that several commands take, and how they combine with a preset."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.options import Permissions
+
+AgentOption = Annotated[
+    str | None,
+    typer.Option(
+        "--agent",
+        "-a",
+        metavar="ID",
+        help="An id from 'teamster list'. Without it, the preset's, TEAMSTER_AGENT or the first agent found.",
+    ),
+]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, by the agent's name for it.")
+]
+EffortOption = Annotated[
+    str | None,
+    typer.Option("--effort", metavar="LEVEL", help="How hard the model thinks, by the agent's name for the level."),
+]
+PermissionsOption = Annotated[
+    Permissions | None,
+    typer.Option(
+        "--permissions",
+        "-p",
+        metavar="MODE",
+        help=f"What may run without a question: {', '.join(Permissions)}. The default is ask.",
+    ),
+]
+PresetOption = Annotated[
+    str | None, typer.Option("--preset", metavar="NAME", help="Start from this named set of options.")
+]
+PresetsOption = Annotated[
+    Path | None, typer.Option("--presets", metavar="FILE", help="Find the preset in this TOML file, not in your own.")
+]
+StoreOption = Annotated[
+    Path | None,
+    typer.Option("--store", metavar="FILE", dir_okay=False, help="Use this SQLite file, not the default store."),
+]
+
+
+def with_preset(preset: str | None, presets: Path | None, **flags: object) -> dict[str, Any]:
+    """The preset's keywords, under the flags that were given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if preset is None:
+        if presets is not None:
+            raise InvalidConfiguration("--presets names a file; choose a preset in it with --preset", option="preset")
+        return given
+    from teamster.addons.presets import load_preset
+
+    return load_preset(preset, presets) | given
+
+
+def take_agent(options: dict[str, Any]) -> str | None:
+    """Remove the agent from `options`. Where they have none, it is the environment's."""
+    return options.pop("agent", None) or os.environ.get("TEAMSTER_AGENT") or None
+
+
+def guard_flags(preset: str | None, presets: Path | None, permissions: Permissions | None) -> list[str]:
+    """What a command that resumes must repeat, so that it allows no more than this one did."""
+    flags = {
+        "--preset": preset,
+        "--presets": presets,
+        "--permissions": permissions if permissions and (preset or permissions.forbids_changes) else None,
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]

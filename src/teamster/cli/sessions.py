@@ -1,0 +1,182 @@
+"""`teamster sessions`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import anyio
+import typer
+from rich.text import Text
+
+from teamster.cli import stored
+from teamster.cli.exits import reported
+from teamster.cli.options import StoreOption
+from teamster.cli.terminal import Screen, one_line, plain, write, write_json
+from teamster.model.errors import InvalidRequest
+from teamster.model.history import HistoryMessage
+
+if TYPE_CHECKING:
+    from teamster.store.base import SessionStore, StoredSession
+
+app = typer.Typer()
+
+_Id = Annotated[str, typer.Argument(metavar="ID", help="A session's id, or its start.")]
+_Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="COUNT", help="Show at most this many.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+class Format(StrEnum):
+    MARKDOWN = "markdown"
+    JSONL = "jsonl"
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context) -> None:
+    """List, show, search, export and remove the stored sessions. By itself, it lists them."""
+    if context.invoked_subcommand is None:
+        list_sessions()
+
+
+@app.command("list")
+def list_sessions(limit: _Limit = 50, as_json: _Json = False, store: StoreOption = None) -> None:
+    """List the sessions, the last used first."""
+
+    async def work(sessions: SessionStore) -> None:
+        _list(await sessions.list(limit=limit), as_json, "No session is stored. To start one, run: teamster chat")
+
+    _with_store(store, work)
+
+
+@app.command()
+def search(
+    text: Annotated[str, typer.Argument(help="What to look for, in any case.")],
+    limit: _Limit = 50,
+    as_json: _Json = False,
+    store: StoreOption = None,
+) -> None:
+    """List the sessions with this text in their title, a prompt or an answer."""
+
+    async def work(sessions: SessionStore) -> None:
+        _list(await sessions.search(text, limit=limit), as_json, "No session has that text.")
+
+    _with_store(store, work)
+
+
+@app.command()
+def show(id: _Id, store: StoreOption = None) -> None:
+    """Show a conversation as the chat does."""
+    from teamster.cli.transcript import TranscriptRenderer
+
+    async def work(sessions: SessionStore) -> None:
+        session, screen = await stored.find(sessions, id), Screen()
+        screen.print(one_line(session.title or "Untitled", "bold"))
+        screen.print(one_line(" · ".join([session.id, session.agent, session.cwd, _when(session)]), "dim"))
+        screen.print()
+        TranscriptRenderer(Path(session.cwd), screen).show_history(await sessions.history(session.id))
+
+    _with_store(store, work)
+
+
+@app.command()
+def export(
+    id: _Id,
+    format: Annotated[
+        Format, typer.Option("--format", "-f", help="The messages as Markdown, or each event as a line of JSON.")
+    ] = Format.MARKDOWN,
+    store: StoreOption = None,
+) -> None:
+    """Write a session to stdout."""
+
+    async def work(sessions: SessionStore) -> None:
+        session = await stored.find(sessions, id)
+        if format == Format.JSONL:
+            for event in (await sessions.load(session.id)).events:
+                write_json(event.to_dict())
+        else:
+            write(plain("\n\n".join(_markdown(session, await sessions.history(session.id)))) + "\n")
+
+    _with_store(store, work)
+
+
+@app.command()
+def remove(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Each session's id, or its start.")],
+    store: StoreOption = None,
+) -> None:
+    """Delete sessions from the store. The agents' own records of them stay."""
+
+    async def work(sessions: SessionStore) -> None:
+        for session in [await stored.find(sessions, id) for id in ids]:  # a bad id removes none
+            if await sessions.remove(session.id):
+                Screen().print(one_line(f"Removed {stored.short(session.id)} {session.title}"))
+
+    _with_store(store, work)
+
+
+def _with_store(path: Path | None, work: Callable[[SessionStore], Awaitable[None]]) -> None:
+    from teamster.store.sqlite import SqliteStore
+
+    async def in_store() -> None:
+        store = SqliteStore(path)
+        if path is not None and not store.path.exists():
+            raise InvalidRequest(f"there is no store at {store.path}")
+        async with store:
+            await work(store)
+
+    with reported():
+        anyio.run(in_store)
+
+
+def _list(sessions: Sequence[StoredSession], as_json: bool, otherwise: str) -> None:
+    if as_json:
+        from teamster.model import codec
+
+        write_json({"sessions": [codec.dump(session) for session in sessions]}, indent=2)
+        return
+    if not sessions:
+        Screen(stderr=True).print(otherwise)
+        return
+    rows = [
+        [
+            one_line(stored.short(each.id), "cyan"),
+            Text(_when(each), "dim"),
+            one_line(each.agent),
+            one_line(Path(each.cwd).name, "dim"),
+            one_line(each.title or "Untitled"),
+        ]
+        for each in sessions
+    ]
+    for column in [*zip(*rows, strict=True)][:-1]:
+        width = max(cell.cell_len for cell in column)
+        for cell in column:
+            cell.align("left", width)
+    screen = Screen()
+    for row in rows:
+        line = Text("  ").join(row)
+        if screen.is_terminal:
+            line.truncate(screen.width, overflow="ellipsis")
+        screen.print(line)
+
+
+def _when(session: StoredSession) -> str:
+    return f"{session.updated_at.astimezone():%Y-%m-%d %H:%M}"
+
+
+def _markdown(session: StoredSession, messages: Sequence[HistoryMessage]) -> Iterator[str]:
+    yield f"# {' '.join(session.title.split()) or 'Untitled'}"
+    for message in messages:
+        if (tool := message.tool) is None:
+            yield f"## {message.role.capitalize()}\n\n{message.text.strip()}"
+            continue
+        yield f"## Tool ({tool.status})"
+        yield _fenced("\n\n".join(filter(None, [tool.command or tool.title, tool.output])), "text")
+        yield from (_fenced(change.unified(), "diff") for change in tool.diffs)
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,39 @@
+"""Find a stored session from what a person types."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from teamster.model.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from teamster.store.base import SessionStore, StoredSession
+
+_PAGE = 500
+_SHORT_ID = 8
+
+
+async def every(store: SessionStore) -> list[StoredSession]:
+    """The last updated first."""
+    found: list[StoredSession] = []
+    while page := await store.list(limit=_PAGE, before=found[-1] if found else None):
+        found += page
+    return found
+
+
+async def find(store: SessionStore, id: str) -> StoredSession:
+    """The session with this id, or the only one whose id starts so."""
+    if exact := await store.get(id):
+        return exact
+    found = [each for each in await every(store) if id and each.id.startswith(id)]
+    if not found:
+        raise InvalidRequest(f"there is no stored session {id!r}; see: teamster sessions")
+    if len(found) > 1:
+        raise InvalidRequest(f"{len(found)} sessions start with {id!r}, such as {found[0].id} and {found[1].id}")
+    return found[0]
+
+
+def short(id: str) -> str:
+    """The start of an id that teamster made. One that a program chose is kept whole."""
+    generated = len(id) >= 32 and not id.strip("0123456789abcdef-")
+    return id[:_SHORT_ID] if generated else id

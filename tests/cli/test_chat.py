@@ -1,0 +1,143 @@
+"""The chat, as a terminal emulator shows it."""
+
+import fcntl
+import json
+import struct
+import sys
+import termios
+
+import pyte
+import pytest
+
+HOSTILE = "\x1b]0;owned\x07\x1b[?1049h\x9b2J"
+SCRIPT = {
+    "fix": [
+        {"type": "use", "input_tokens": 49000, "output_tokens": 1000, "cost_usd": 0.25},
+        f"It is **broken**. {HOSTILE}",
+        {"type": "write_file", "path": f"a{HOSTILE}.py", "content": "fixed = True\n"},
+        {"type": "ask", "question": f"Which? {HOSTILE}", "choices": ["Red", "Blue"]},
+        {"type": "run_command", "command": "make deploy"},
+        "Still streaming",
+        {"type": "delay", "seconds": 600},
+    ],
+    "slow": ["Hold on", {"type": "delay", "seconds": 0.3}, {"type": "run_command", "command": "make clean"}, "Over."],
+}
+
+
+class View:
+    def __init__(self, terminal):
+        fcntl.ioctl(terminal.fd, termios.TIOCSWINSZ, struct.pack("4H", 80, 120, 0, 0))
+        self.terminal, self.type = terminal, terminal.type
+        self.screen = pyte.Screen(120, 80)
+        self._stream = pyte.ByteStream(self.screen)
+
+    @property
+    def text(self):
+        return "\n".join("".join(self.screen.buffer[y][x].data for x in range(120)).rstrip() for y in range(80))
+
+    def expect(self, text):
+        while text not in self.text:
+            data = self.terminal.read()
+            assert data, self.text
+            self._stream.feed(data)
+
+    def first_cell(self, text):
+        row, line = next(each for each in enumerate(self.text.split("\n")) if text in each[1])
+        return self.screen.buffer[row][line.index(text)]
+
+
+@pytest.fixture
+def chat(terminal, project):
+    (project / "script.json").write_text(json.dumps(SCRIPT))
+
+    def start(*args):
+        view = View(terminal("chat", "--mock", "script.json", "--store", "s.db", *args, colour=True))
+        view.expect("Type a message")
+        return view
+
+    return start
+
+
+def test_a_whole_conversation_and_its_resumption(chat, cli):
+    view = chat("claude")
+    view.type("fix it\r")
+    view.expect("[y]es")
+    assert view.first_cell("broken").bold and "**" not in view.text
+    assert view.first_cell("+fixed = True").fg == "green"
+    view.type("y\r")
+    view.expect("A number, or")
+    view.type("2\r")
+    view.expect("Allow? Run make deploy")
+    view.type("not now\r")
+    view.expect("Still streaming")
+    view.type("/cost\r")
+    view.expect("queued: /cost")
+    view.type("\x03")
+    view.expect("Cancelled.")
+    view.type("/agent cod")
+    view.expect("  codex\n")
+    view.type("\t\r")
+    view.expect("Handed over to codex.")
+    view.expect("codex · mock · ask")
+    view.expect("$0.25")
+    view.type("\x04")
+    view.expect("Continue with: teamster chat --store s.db --mock script.json --resume")
+    assert view.terminal.wait() == 0
+    assert "␛]0;owned␇" in view.text and "input tokens" not in view.text
+    assert "25%" in view.terminal.text
+    assert [part for part in ("\x1b]", "\x07", "\x1b[?1049h", "\x9b") if part in view.terminal.text] == []
+
+    id = view.text.split()[-1]
+    events = [
+        json.loads(line) for line in cli("sessions", "export", id, "-f", "jsonl", "--store", "s.db").out.splitlines()
+    ]
+    answers = [event["answer"] for event in events if event["type"] == "request_closed"]
+    assert [answer["type"] for answer in answers] == ["allow", "reply", "deny"] and answers[1]["answers"] == [["Blue"]]
+    assert [event["prompt"]["text"] for event in events if event["type"] == "user_message"] == ["not now"]
+
+    view = chat("--resume", id)
+    view.expect("codex · mock · ask")
+    assert "> fix it" in view.text and "✗ denied" in view.text
+    view.type("slow\ry")  # this line is begun before the request, so it must not allow it
+    view.expect("Allow? Run make clean")
+    view.type("\r")
+    view.expect("> y\n\n? Allow?")
+    view.type("\r")
+    view.expect("● Run make clean\n  ✗ denied")
+    view.expect("Over.")
+    view.type("/exit\r")
+    assert view.terminal.wait() == 0
+    assert len(cli("sessions", "list", "--store", "s.db").out.splitlines()) == 1
+
+
+def test_a_chat_with_no_prompt_is_not_kept(chat, cli, project):
+    (project / "p.toml").write_text('[look]\nagent = "pi"\npermissions = "read_only"\n')
+    view = chat("--preset", "look", "--presets", "p.toml")
+    view.expect("pi · mock · read only")
+    view.type("\x03")
+    view.expect("Ctrl-C again")
+    view.type("\x03")
+    assert view.terminal.wait() == 0
+    assert cli("sessions", "list", "--store", "s.db").out == ""
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["--resume", "nope"], "there is no stored session 'nope'"),
+        (["--continue"], "there is no stored session for"),
+        (["--resume", "a", "--continue"], "not both"),
+        (["--mock", "absent.json"], "cannot load the script absent.json"),
+        (["--mock", "absent.json", "--continue"], "--store FILE"),
+    ],
+)
+def test_bad_input_is_named(cli, monkeypatch, args, words):
+    monkeypatch.setattr("teamster.cli.chat._at_terminal", lambda: True)
+    ran = cli("chat", *args)
+    assert ran.code == 2 and words in ran.err
+
+
+def test_it_needs_a_terminal_and_its_extra(cli, monkeypatch):
+    assert "needs a terminal" in cli("chat").err
+    monkeypatch.setitem(sys.modules, "teamster.cli.chat.conversation", None)
+    assert 'pip install "teamster[chat]"' in cli("chat").err
