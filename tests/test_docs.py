@@ -17,7 +17,7 @@ from teamster.testing import RunCommand, ScriptedModel, Think, WriteFile
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", *DOCS]
+PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *DOCS]
 FENCE = re.compile(r"^ *(?P<fence>`{3,}|~{3,}) *(?P<info>[^\n]*)\n(?P<code>.*?)^ *(?P=fence) *$", re.M | re.S)
 
 # Reasoning, requests and a diff, so that an example's branches for them run too.
@@ -45,7 +45,10 @@ def examples():
             # Padded, so that a traceback gives the line in the page.
             yield pytest.param(page, "\n" * (line - 1) + code, id=f"{label(page)}:{line}")
     for file in sorted((ROOT / "docs" / "examples").rglob("*.py")):
-        yield pytest.param(file, read(file), id=label(file))
+        # One that needs arguments, a repository or a client has its own tests.
+        name = file.relative_to(ROOT / "docs" / "examples").parts[0].removesuffix(".py")
+        if not (ROOT / "tests" / "examples" / f"test_{name}.py").exists():
+            yield pytest.param(file, read(file), id=label(file))
 
 
 @pytest.fixture

@@ -76,12 +76,13 @@ async def test_an_ignored_cancel_restarts_the_agent_and_resumes(start, folder, s
     assert texts(session.events.take_ready()) == [f"t001 {token}"]
 
 
-async def test_a_restart_that_cannot_resume_never_starts_afresh(start, short_grace):
-    session = await start()
-    await session.run("hello")
+async def test_a_restart_that_cannot_resume_replays_the_history(start, short_grace, tmp_path):
+    session = await start(record_wire=tmp_path / "wire")
+    await session.run("hello walrus")
     await cancel_a_deaf_turn(session)
-    with pytest.raises(ResumeFailed, match="no such session"):
-        await session.run("hello")
+    await session.run("hello")
+    assert codes(session.events.take_ready()) == ["replayed"]
+    assert (tmp_path / "wire").read_text().count("hello walrus") == 2
 
 
 async def test_a_refused_resume_raises_and_replay_is_not_new_output(start, known_session):

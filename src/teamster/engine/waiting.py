@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import anyio
 
+from teamster.process.pipes import on_trio
+
 _Value = TypeVar("_Value")
 _detached: set[object] = set()
 
@@ -67,7 +69,7 @@ class Outcome(Generic[_Value]):
 
 def start_detached(work: Callable[[], Coroutine[Any, Any, None]], name: str) -> None:
     """Run `work` with the caller's context variables, but outside its task and its cancel scopes."""
-    if anyio.get_cancelled_exc_class().__module__.startswith("trio"):
+    if on_trio():
         import trio
 
         trio.lowlevel.spawn_system_task(work, name=name, context=contextvars.copy_context())

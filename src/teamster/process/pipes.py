@@ -19,6 +19,10 @@ _LARGEST_PIPE_BYTES = 1 << 20
 _Result = TypeVar("_Result")
 
 
+def on_trio() -> bool:
+    return anyio.get_cancelled_exc_class().__module__.startswith("trio")
+
+
 async def in_thread(work: Callable[[], _Result]) -> _Result:
     """Run blocking work outside the shared thread limit, so that no session waits for another's. A cancel leaves it."""
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
@@ -61,6 +65,58 @@ class PolledPipe:
         self._file.close()
 
 
+class AsyncioPipe(PolledPipe):
+    """Stays registered with the loop while it is being read, which saves two system calls and a loop pass a chunk."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        import asyncio
+
+        super().__init__(file)
+        self._loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[None] | None = None
+        self._chunk: bytes | None = None
+        self._watched = False
+
+    async def read(self) -> bytes:
+        while self._chunk is None:
+            if not self._watched:
+                self._watched = True
+                self._loop.add_reader(self._fd, self._readable)
+            self._waiter = self._loop.create_future()
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
+        chunk, self._chunk = self._chunk, None
+        return chunk
+
+    def _readable(self) -> None:
+        if self._waiter is None:  # the reader has paused, so nothing is read ahead
+            self._unwatch()
+        elif not self._waiter.done():
+            try:
+                self._chunk = os.read(self._fd, READ_BYTES)
+            except BlockingIOError:
+                return
+            except OSError as error:
+                self._waiter.set_exception(error)
+            else:
+                self._waiter.set_result(None)
+
+    def _unwatch(self) -> None:
+        if self._watched:
+            self._watched = False
+            self._loop.remove_reader(self._fd)
+
+    def read_nowait(self) -> bytes:
+        held, self._chunk = self._chunk or b"", None
+        return held + super().read_nowait()
+
+    def close(self) -> None:
+        self._unwatch()
+        super().close()
+
+
 class ThreadedPipe:
     """Windows cannot poll an anonymous pipe."""
 
@@ -88,4 +144,6 @@ Pipe = PolledPipe | ThreadedPipe
 
 def open_pipe(file: IO[bytes] | None) -> Pipe:
     assert file is not None
-    return ThreadedPipe(file) if sys.platform == "win32" else PolledPipe(file)
+    if sys.platform == "win32":
+        return ThreadedPipe(file)
+    return PolledPipe(file) if on_trio() else AsyncioPipe(file)
