@@ -21,6 +21,8 @@ def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
     parser.addoption("--postgres", action="store_true", help="start a private PostgreSQL and test its store")
     parser.addoption("--sshd", action="store_true", help="start a private sshd and test launchers through it")
+    parser.addoption("--node", action="store_true", help="install the pinned Node and run the example written for it")
+    parser.addoption("--browser", action="store_true", help="check the chat page in the system's Chromium")
     parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
 
 
@@ -30,7 +32,7 @@ def chosen_agents(config):
 
 
 def pytest_sessionstart(session):
-    if ids := chosen_agents(session.config):
+    if (ids := chosen_agents(session.config)) or session.config.getoption("--node"):
         try:
             install.ensure_installed(ids)
         except install.InstallFailed as error:
@@ -47,10 +49,12 @@ def pytest_collection_modifyitems(config, items):
     chosen = chosen_agents(config)
 
     def wanted(item):
-        if "postgres" in item.fixturenames and not config.getoption("--postgres"):
+        if any(name in item.fixturenames and not config.getoption(name) for name in ("postgres", "node", "browser")):
             return False
         if item.get_closest_marker("sshd") and not config.getoption("--sshd"):
             return False
+        if "all_agents" in item.fixturenames:
+            return set(item.get_closest_marker("agents").args) <= set(chosen)
         if "agent" not in item.fixturenames:
             return True
         agent, mark = item.callspec.params["agent"], item.get_closest_marker("agents")
@@ -91,6 +95,13 @@ def agent(request, monkeypatch, sealed_environment):
     """The id of a pinned real CLI, which discovery then finds."""
     monkeypatch.setenv(bin_variable(request.param), str(install.BIN / request.param))
     return request.param
+
+
+@pytest.fixture
+def all_agents(request, monkeypatch, sealed_environment):
+    """Discovery finds every pinned CLI that the `agents` mark names. The test runs only if all are chosen."""
+    for id in request.node.get_closest_marker("agents").args:
+        monkeypatch.setenv(bin_variable(id), str(install.BIN / id))
 
 
 @pytest.fixture

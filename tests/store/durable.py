@@ -61,13 +61,6 @@ class DurableContract(StoreContract):
         assert (await store.get("s")).title == ""
         assert await stored(store) == events[1:]
 
-    async def test_saving_an_old_record_hides_no_events(self, store):
-        events = turn("t1", "Hi")
-        await store.append(record(), events)
-        await store.append(record(token="new"), [])
-        session, loaded = await store.load("s")
-        assert (session.resume_token, session.last_sequence, loaded) == ("new", 3, events)
-
     async def test_numbers_too_big_for_a_column(self, store):
         events = turn("t1", "Hi")
         await store.append(record(), events)

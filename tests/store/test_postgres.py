@@ -3,7 +3,7 @@ import sys
 import psycopg
 import pytest
 
-from teamster.model.errors import InvalidConfiguration, StoreFailed
+from teamster.model.errors import InvalidConfiguration, MissingExtra, StoreFailed
 from teamster.store.postgres import PostgresStore
 from teamster.testing.store_contract import record
 from tests.store.durable import DurableContract
@@ -63,5 +63,5 @@ def test_bad_conninfo_is_refused_without_quoting_it():
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(InvalidConfiguration, match=r"pip install .*postgres"):
+    with pytest.raises(MissingExtra, match=r"pip install .*postgres"):
         PostgresStore("")

@@ -43,6 +43,6 @@ class Surroundings(Protocol):
 
     @property
     def transcripts(self) -> MutableMapping[str, Transcript]:
-        """Of the sessions that the application still holds, by resume token."""
+        """Of the sessions that the application still holds, by tenant and resume token."""
 
     def bind(self, agent: Agent | str, purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Binding: ...

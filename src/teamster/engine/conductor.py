@@ -172,7 +172,7 @@ class Conductor:
         while draft and not turn.stopping:
             while self._driver.rules.held:  # the agent is being restarted
                 await self._driver.changed.wait()
-            if draft.prompt != turn.prompt:
+            if draft.recorded and draft.prompt != turn.prompt:
                 self._driver.receive([UserMessage(draft.prompt)])
             run.answered = Outcome()
             self._send(run, replace(draft, shape=first.shape))

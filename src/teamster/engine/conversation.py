@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from uuid import uuid4
 
-from teamster.model.events import ContextUsage
+from teamster.model.events import ContextCompacted, ContextUsage, Event, HistoryChange, HistoryChanged
 from teamster.model.history import Role
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import PastTurn
@@ -31,11 +31,28 @@ class Conversation:
         self._answered: dict[str, list[PastTurn]] = {}
         self._briefed_in: str | None = None
 
-    def begin_anew(self, instructions: str, replay: bool) -> None:
+    def begin_anew(self, instructions: str) -> None:
         """The agent has started a conversation of its own that is empty."""
         self.instructions, self.context, self.compacted_chars = instructions, None, 0
-        self.stand_in = f"{STAND_IN}{uuid4()}" if replay else None
         self._answered, self._briefed_in = {}, None
+
+    def take_up(self, stored: Sequence[Event]) -> None:
+        """An earlier process had this conversation, and `auto_compact` needs to know how full it left the context."""
+        for event in stored:
+            self.transcript.observe((event,))
+            match event:
+                case ContextUsage(parent_tool_id=None):
+                    self.context = event
+                case ContextCompacted(parent_tool_id=None, summary=None):
+                    self.compacted_by_agent()
+                case HistoryChanged(change=HistoryChange.ROLLBACK):
+                    self.context = None
+                case ContextCompacted(parent_tool_id=None) | HistoryChanged():
+                    self.context, self.compacted_chars = None, 0
+
+    def owe_replay(self, replay: bool) -> None:
+        """Comes before the launch, so that the token of a conversation that is still empty is never stored."""
+        self.stand_in = f"{STAND_IN}{uuid4()}" if replay else None
 
     def lead(self, mid_turn: bool, context_limit: int | None) -> list[str]:
         """What must come before the next message."""

@@ -17,6 +17,7 @@ from teamster.engine.features import features_for
 from teamster.engine.link import ProcessLink
 from teamster.engine.operations import Operations
 from teamster.engine.session import Session
+from teamster.engine.storing import using_store
 from teamster.engine.supervisor import Supervisor
 from teamster.model.agents import Agent, AuthStatus, Capability, SessionInfo
 from teamster.model.checks import check_agent_options, check_option
@@ -31,7 +32,7 @@ from teamster.model.errors import (
 from teamster.model.events import Diagnostic, HistoryChange, HistoryChanged
 from teamster.model.history import HistoryMessage
 from teamster.model.options import Purpose
-from teamster.model.turns import TurnError
+from teamster.model.turns import ErrorKind, TurnError
 from teamster.model.usage import PlanUsage
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Setup
@@ -49,6 +50,8 @@ class Engine(Supervisor):
         self.link = ProcessLink(self, binding, surroundings.watchdog)
         self.settings: dict[str, str] = {}
         """What the caller chose, to be set again on a restart."""
+        self.given = dict(binding.given)
+        """The session's own keywords. Those of a handoff, such as a key in `env`, are for that agent alone."""
         self.stored_token: str | None = None
         """From the store, if this agent may still hold that conversation."""
         self._launched = False
@@ -73,10 +76,23 @@ class Engine(Supervisor):
         if token := options.fork_from or options.resume:
             await self._continue(token, fork=token == options.fork_from)
         else:
-            await self._resume_or_replay(self.stored_token)
+            await self._open_or_fall_back()
         self.check_fit()
         self._launched = True
         _log.debug("%s %s is ready, from %s", self.info.agent.id, self.info.details.version, self.info.agent.path)
+
+    async def _open_or_fall_back(self) -> None:
+        try:
+            await self._resume_or_replay(self.stored_token)
+        except AuthRequired as error:
+            if not self.options.fallback:
+                raise
+            from teamster.engine.features.fallback import Fallback
+
+            self.notify(Diagnostic("fallback", f"the next agent is tried, since {error}"))  # nobody hears events yet
+            if not await self.feature(Fallback).hand_on(TurnError(ErrorKind.AUTH, str(error))):
+                raise
+        self.conversation.instructions = self._owed_instructions  # they may have changed since it was stored
 
     async def check_auth(self) -> AuthStatus:
         await self.attach(self.binding)
@@ -126,11 +142,15 @@ class Engine(Supervisor):
             info = feature.dress(info)
         if info.resume_token != self.info.resume_token and self.options.purpose == Purpose.SESSION:
             known, transcript = self.surroundings.transcripts, self.conversation.transcript
-            if known.get(self.info.resume_token or "") is transcript:
-                del known[self.info.resume_token or ""]
+            if known.get(old := self._key(self.info.resume_token)) is transcript:
+                del known[old]
             if info.resume_token:
-                known[info.resume_token] = transcript
+                known[self._key(info.resume_token)] = transcript
         self.set_info(info)
+
+    def _key(self, token: str | None) -> str:
+        """A key by which no other tenant finds the conversation."""
+        return f"{self.options.store.scope if self.options.store else ''} {token}"
 
     async def _continue(self, token: str, fork: bool) -> None:
         """`resume` and `fork_from`: by the agent if it can, and otherwise by a replay of what teamster knows."""
@@ -161,10 +181,12 @@ class Engine(Supervisor):
 
     async def _known(self, token: str, at: str | None) -> tuple[Sequence[HistoryMessage], bool]:
         """That conversation's messages, and whether some are missing."""
-        transcript, store = self.surroundings.transcripts.get(token), self.options.store
-        if transcript is None and store and (stored := await store.find(token)):
-            transcript = Transcript()
-            transcript.observe((await store.load(stored.id)).events)
+        transcript, store = self.surroundings.transcripts.get(self._key(token)), self.options.store
+        if transcript is None and store:
+            with using_store(self.options.handshake_timeout):
+                if stored := await store.find(token):
+                    transcript = Transcript()
+                    transcript.observe((await store.load(stored.id)).events)
         messages = transcript.until(at) if transcript else None
         return messages or (), transcript is None or messages is None or transcript.partial
 
@@ -186,9 +208,9 @@ class Engine(Supervisor):
 
     async def begin_anew(self, replay: bool) -> None:
         """Launch the agent on an empty conversation, and with `replay` tell it ours along with the next message."""
+        self.conversation.owe_replay(replay)
         await self._handshake(self.adapter.open(None))
-        self.conversation.begin_anew(self._owed_instructions, replay)
-        self.refresh_info()
+        self.conversation.begin_anew(self._owed_instructions)
 
     @property
     def _owed_instructions(self) -> str:
@@ -254,20 +276,23 @@ class Engine(Supervisor):
             raise InvalidConfiguration("launcher: a session stays on its machine", option="launcher")
         if check_option("cwd", own.pop("cwd", cwd), launcher is not None) != cwd:
             raise InvalidConfiguration(f"cwd: a session stays in its folder, {cwd}", option="cwd")
-        carried = {name: value for name, value in self.binding.given.items() if name not in _STAY_BEHIND}
+        carried = {name: value for name, value in self.given.items() if name not in _STAY_BEHIND}
         return self.surroundings.bind(agent, Purpose.SESSION, cwd, carried | own)
 
     async def hand_off(self, candidates: Sequence[Binding], cause: TurnError | None = None) -> Binding:
         """Give the conversation to the first that opens. If none does, the present agent keeps it."""
         binding = await self.rebind(candidates, resume=False)
+        self.handed_over(cause)
+        return binding
+
+    def handed_over(self, cause: TurnError | None = None) -> None:
         if self.conversation.transcript.partial:
             self.notify(Diagnostic("history_partial", "what came before the resume could not be handed over"))
-            self.conversation.transcript.partial = False
-        self.receive([HistoryChanged(HistoryChange.HANDOFF, agent=binding.agent.id, error=cause)])
-        return binding
+        self.receive([HistoryChanged(HistoryChange.HANDOFF, agent=self.binding.agent.id, error=cause)])
 
     async def rebind(self, candidates: Sequence[Binding], resume: bool) -> Binding:
         before, settings, token = self.binding, self._settings_in_force(), self._agent_token
+        stand_in = self.conversation.stand_in
         failures: list[TeamsterError] = []
         with self.holding():
             for binding in candidates:
@@ -278,6 +303,7 @@ class Engine(Supervisor):
                         self.settings = settings
                         await self._resume_or_replay(token)
                     else:
+                        self.conversation.owe_replay(bool(self.conversation.transcript.messages()))
                         await self._handshake(self.adapter.open(None))
                     self.check_fit()
                 except TeamsterError as error:
@@ -286,13 +312,12 @@ class Engine(Supervisor):
                         self.notify(Diagnostic("fallback_failed", str(error)))
                     continue
                 if not resume:
-                    self.conversation.begin_anew(self._owed_instructions, bool(self.conversation.transcript.messages()))
-                    self.refresh_info()
+                    self.conversation.begin_anew(self._owed_instructions)
                 return binding
             try:
                 await self._stop_agent()
                 await self.attach(before)
-                self.settings = settings
+                self.settings, self.conversation.stand_in = settings, stand_in
                 await self._resume_or_replay(token)
             except TeamsterError as error:
                 self.fail(error)

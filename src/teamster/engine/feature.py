@@ -31,6 +31,8 @@ class Draft:
     shape: Shape | None = None
     postscript: str = ""
     """Our own words to the agent, which are no part of the history."""
+    recorded: bool = True
+    """False if the prompt too is no part of it."""
 
 
 class Halt(Exception):

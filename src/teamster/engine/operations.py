@@ -87,6 +87,7 @@ class Operations:
         except BaseException:
             engine.gate.mode = before
             raise
+        engine.given["permissions"] = mode  # so that every later agent is launched guarded too
         engine.features.append(load(engine, "planning.Planning"))
 
     async def compact(self, automatic: bool = False) -> None:

@@ -18,7 +18,7 @@ from teamster.engine.turn import new_id
 from teamster.engine.waiting import Outcome
 from teamster.model import checks
 from teamster.model.agents import Agent, SessionInfo
-from teamster.model.errors import InvalidRequest
+from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import ContextUsage
 from teamster.model.history import HistoryMessage
 from teamster.model.mcp import McpServer
@@ -159,6 +159,7 @@ class Session:
         """
         await anyio.lowlevel.checkpoint()
         draft = self._draft(text, attachments, literal, output)
+        self._check_not_in_command()
         outcome: Outcome[TurnResult] = Outcome()
         self._engine.submit(draft, Awaited(outcome, None))
         try:
@@ -179,6 +180,7 @@ class Session:
         self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
     ) -> TurnStream[Any]:
         """The same as `run`, with the turn's events as they come."""
+        self._check_not_in_command()
         return TurnStream(self._engine, self._draft(text, attachments, literal, output))
 
     def subscribe(self, after: int | None = None) -> Subscription:
@@ -265,6 +267,10 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _check_not_in_command(self) -> None:
+        if self._operations.in_command:
+            raise SessionBusy("this turn would wait for itself: return Rewrite(prompt), or call prompt()")
 
     def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool, output: object = None) -> Draft:
         self._engine.check_open()

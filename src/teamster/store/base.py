@@ -27,6 +27,7 @@ from teamster.store.values import EventRecord, LoadedSession, MemoryEntry, Store
 __all__ = ["EventRecord", "LoadedSession", "Memory", "MemoryEntry", "SessionStore", "StoredSession"]
 
 _PAGE = 100
+_RELEASE_SECONDS = 30.0  # or a store that hangs would keep a session from closing
 # `load` holds a lock for an instant to learn whether it is free, and a server needs one to see that a holder died.
 _CLAIM_PAUSES = (0.01, 0.03, 0.06)
 
@@ -50,7 +51,10 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def _write(self, session: StoredSession, records: Sequence[EventRecord]) -> None:
-        """In one step, save `session` and add `records`. Keep a stored `created_at`, and title unless empty."""
+        """In one step, save `session` and add `records`.
+
+        Keep a stored `created_at`, a stored title unless it is empty, and the larger `last_sequence`.
+        """
 
     @abstractmethod
     async def _records(self, id: str, after: int, limit: int) -> Sequence[EventRecord]:
@@ -117,7 +121,7 @@ class SessionStore(ABC):
         try:
             yield
         finally:
-            with anyio.CancelScope(shield=True):
+            with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
                 await self._set_claimed(id, False)
 
     async def append(self, session: StoredSession, events: Sequence[Event]) -> None:

@@ -55,6 +55,12 @@ class Checkpoints:
         self._files: dict[str, Entry] = {}
         self._files_stamp: tuple[int, int] | None = None
 
+    def recover(self) -> None:
+        """Ends a turn whose process died, so that no edit from now on counts as its own."""
+        if self._running.exists():
+            with self._working():
+                self._end_running()
+
     def begin(self, turn_id: str) -> None:
         """Notes the state of the files before a turn. A turn that never ended ends here."""
         with self._working():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from teamster.model.history import HistoryMessage, Role
@@ -29,24 +30,39 @@ def as_data(value: object) -> str:
 
 
 def replay(messages: Sequence[HistoryMessage], budget: int = BUDGET_CHARS) -> str:
-    """Over `budget` characters, tool results are shortened, oldest first; then messages are, and then left out."""
+    """Over `budget` characters, tool results are shortened, oldest first; then messages are, and then left out.
+
+    The first message, which holds the task or the summary, and the latest prompt are the last to be touched.
+    """
     start = max((index for index, each in enumerate(messages) if each.role == Role.SUMMARY), default=0)
     messages = messages[start:]
-    lines = [_line(message, budget) for message in messages]
-    size = sum(len(line) + 1 for line in lines)
+    vital = {0, max((index for index, each in enumerate(messages) if each.role == Role.USER), default=0)}
+    lines = {index: _line(message, budget) for index, message in enumerate(messages)}
+    size = sum(len(line) + 1 for line in lines.values())
     tools = [(index, _SHORT_TOOL) for index, each in enumerate(messages) if each.tool]
-    texts = [(index, _SHORT_TEXT) for index, each in enumerate(messages) if not each.tool]
+    texts = [(index, _SHORT_TEXT) for index, each in enumerate(messages) if not each.tool and index not in vital]
     for index, longest in tools + texts:
         if size <= budget:
             break
         shorter = _line(messages[index], longest)
         size, lines[index] = size - len(lines[index]) + len(shorter), shorter
-    kept = 1  # the first message holds the task, or the summary
-    while size > budget and kept < len(lines) - 1:
-        size, kept = size - len(lines[kept]) - 1, kept + 1
-    if kept > 1:
-        lines[1:kept] = [as_data({"messages_left_out": kept - 1})]
-    return "\n".join([_OPENING, "<earlier_conversation>", *lines, CLOSING])
+    room = budget if size <= budget else budget - 2 * (len(_gap(len(messages))) + 1)
+    for index in range(len(messages) - 1):
+        if size > room and index not in vital:
+            size -= len(lines.pop(index)) + 1
+    longest = budget
+    while size > room and longest:
+        longest = longest * 3 // 4
+        lines = {index: min(line, _line(messages[index], longest), key=len) for index, line in lines.items()}
+        size = sum(len(line) + 1 for line in lines.values())
+    record = []
+    for before, index in pairwise([-1, *lines]):
+        record += [_gap(index - before - 1), lines[index]] if index - before > 1 else [lines[index]]
+    return "\n".join([_OPENING, "<earlier_conversation>", *record, CLOSING])
+
+
+def _gap(count: int) -> str:
+    return as_data({"messages_left_out": count})
 
 
 def _line(message: HistoryMessage, longest: int) -> str:

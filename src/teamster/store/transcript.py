@@ -113,6 +113,12 @@ class Transcript:
     def _changed(self, changed: events.HistoryChanged) -> None:
         if changed.change in (HistoryChange.CLEAR, HistoryChange.LOADED):
             self._ended, self.partial, self.plan = list(changed.messages), changed.partial, ()
+        elif changed.change == HistoryChange.HANDOFF:
+            self.partial = False  # the new agent knows no more than we do
+            self._running = {  # and in mid-turn it may use its forerunner's tool ids
+                (role, f"{changed.sequence}/{id}" if role == Role.TOOL else id): message
+                for (role, id), message in self._running.items()
+            }
         elif changed.change == HistoryChange.ROLLBACK:
             removed = set(changed.removed_turn_ids)
             cuts = (index for index, message in enumerate(self._ended) if message.turn_id in removed)

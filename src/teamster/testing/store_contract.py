@@ -60,6 +60,13 @@ class StoreContract:
                 await call("s")
         assert await store.list() == []
 
+    async def test_saving_an_old_record_hides_no_events(self, store: SessionStore) -> None:
+        events = turn("t1", "Hi")
+        await store.append(record(), events)
+        await store.append(record(token="new"), [])
+        session, loaded = await store.load("s")
+        assert (session.resume_token, session.last_sequence, loaded) == ("new", 3, events)
+
     async def test_append_keeps_the_creation_time_and_a_title(self, store: SessionStore) -> None:
         await store.append(record(), [])
         assert await store.get("s") == record()

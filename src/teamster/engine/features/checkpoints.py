@@ -15,6 +15,7 @@ import anyio.to_thread
 from teamster.engine.feature import Draft, Feature
 from teamster.engine.turn import Turn
 from teamster.model.errors import InvalidConfiguration
+from teamster.model.events import Event
 from teamster.store.checkpoints import Checkpoints, Restore
 
 _Value = TypeVar("_Value")
@@ -41,6 +42,7 @@ class Checkpointing(Feature):
         else:
             shadow = self._scratch = Path(tempfile.mkdtemp(prefix="teamster-"))
         self._checkpoints = Checkpoints(options.cwd, shadow)
+        await _blocking(self._checkpoints.recover)
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
         await _blocking(partial(self._checkpoints.begin, turn.id))
@@ -51,6 +53,16 @@ class Checkpointing(Feature):
         if self._begun == turn.id:
             self._begun = None
             turn.diff = await _blocking(partial(self._checkpoints.end, turn.id))
+
+    def observe(self, events: Sequence[Event]) -> None:
+        """A turn whose agent had to be restarted has no `finish_turn`."""
+        if self._begun and self.engine.rules.turn is None and not self.engine.ending:
+            self.engine.spawn(partial(self._end_cut_turn, self._begun))
+
+    async def _end_cut_turn(self, turn_id: str) -> None:
+        await _blocking(partial(self._checkpoints.end, turn_id))
+        if self._begun == turn_id:
+            self._begun = None
 
     async def diff(self, turn_ids: Sequence[str]) -> str:
         return await _blocking(partial(self._checkpoints.diff, turn_ids))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from teamster.engine.binding import Binding
 from teamster.engine.conductor import further
 from teamster.engine.feature import Draft, Feature
 from teamster.engine.turn import Turn
+from teamster.model.agents import Agent
 from teamster.model.errors import NotInstalled, TeamsterError
 from teamster.model.events import Diagnostic, Event, Retrying
-from teamster.model.turns import ErrorKind, StopReason
+from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.wire.signals import TurnDone
 
 if TYPE_CHECKING:
@@ -31,15 +32,17 @@ class Fallback(Feature):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._left: list[Binding] = []
+        self._left: list[tuple[Agent | str, Mapping[str, Any]]] = []
         self._retries = 0
 
     async def start(self) -> None:
         for agent, options in self.engine.options.fallback:
             try:
-                self._left.append(self.engine.bind(agent, options))
+                found = self.engine.bind(agent, options).agent
             except NotInstalled as error:
                 self.engine.notify(Diagnostic("fallback_failed", str(error)))
+            else:
+                self._left.append((found, options))
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
         self._retries = 0
@@ -57,17 +60,22 @@ class Fallback(Feature):
 
     async def after_answer(self, turn: Turn, done: TurnDone) -> Draft | None:
         engine, error = self.engine, done.error
-        if done.stop != StopReason.FAILED or error is None or error.kind not in _CAUSES or not self._left:
+        if done.stop != StopReason.FAILED or error is None or error.kind not in _CAUSES:
             return None
-        candidates, self._left, self._retries = self._left, [], 0
+        if not await engine.perform(partial(self.hand_on, error)):
+            return None
+        return replace(further(_GO_ON), files=engine.conductor.drafts[turn.id].files, recorded=False)
 
-        async def hand_off() -> None:
-            taken = await engine.hand_off(candidates, error)
-            self._left = candidates[[each is taken for each in candidates].index(True) + 1 :]
-
+    async def hand_on(self, cause: TurnError) -> bool:
+        """False if no agent that is left opens."""
+        engine, left, self._left, self._retries = self.engine, self._left, [], 0
+        if not left:
+            return False
         try:
-            await engine.perform(hand_off)
+            candidates = [engine.bind(*entry) for entry in left]  # only now, since the permissions may have changed
+            taken = await engine.hand_off(candidates, cause)
         except TeamsterError as failure:
             engine.notify(Diagnostic("fallback_failed", str(failure)))
-            return None
-        return replace(further(_GO_ON), files=engine.conductor.drafts[turn.id].files)
+            return False
+        self._left = left[[each is taken for each in candidates].index(True) + 1 :]
+        return True

@@ -8,13 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import anyio
-
 from teamster.engine.feature import Feature
 from teamster.engine.outlet import Outlet
+from teamster.engine.storing import using_store
 from teamster.engine.waiting import Wakeup
-from teamster.model.errors import InvalidConfiguration, StoreFailed
-from teamster.model.events import Diagnostic, Event, HistoryChange, HistoryChanged, TurnEnded
+from teamster.model.errors import InvalidConfiguration, StoreFailed, TeamsterError
+from teamster.model.events import Event, ReasoningDelta, TextDelta, ToolUpdated, TurnEnded, UserMessage
 from teamster.model.history import Role
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.store.base import SessionStore, StoredSession
@@ -46,36 +45,40 @@ class Journal(Feature, Outlet):
         self._earlier: StoredSession | None = None
         self._claim = contextlib.AsyncExitStack()
         self._waiting: list[tuple[list[Event], int] | Callable[[], object]] = []
-        self._opened = self._writing = False
+        self._opened_with = engine.binding
+        self._opened = self._writing = self._moved = False
         engine.outlet = self
 
     async def start(self) -> None:
         engine, store, id = self.engine, self.store, self._record.id
-        with anyio.CancelScope(shield=True, deadline=anyio.current_time() + engine.options.handshake_timeout) as timer:
+        with using_store(engine.options.handshake_timeout, shield=True):
             await self._claim.enter_async_context(store.claim(id))
-        if timer.cancelled_caught:
-            raise StoreFailed(f"the store did not answer within {engine.options.handshake_timeout:g} s")
-        if (earlier := await store.get(id)) is None:
-            return
+        with using_store(engine.options.handshake_timeout):
+            if earlier := await store.get(id):
+                await self._take_up(earlier)
+
+    async def _take_up(self, earlier: StoredSession) -> None:
+        engine, store, id = self.engine, self.store, earlier.id
         if engine.options.resume or engine.options.fork_from:
             raise InvalidConfiguration(
                 f"session {id!r} exists, so it takes no resume or fork_from", option="session_id"
             )
         events = [event async for event in store.events(id)]
         if closing := closing_events(events):
+            if engine.options.hooks.get("user_prompt_submit"):
+                closing = [_unless_screened(event, events) for event in closing]
             await store.append(earlier, closing)
-        engine.conversation.transcript.observe(events + closing)
+        engine.conversation.take_up(events + closing)
         self.saved = engine.rules.out.sequence = closing[-1].sequence if closing else earlier.last_sequence
         self._earlier = earlier
-        if (earlier.agent, earlier.host, earlier.cwd) == (engine.binding.agent.id, self._record.host, self._record.cwd):
-            engine.stored_token = earlier.resume_token
+        here = (engine.binding.agent.id, self._record.host, self._record.cwd)
+        self._moved = (earlier.agent, earlier.host, earlier.cwd) != here
+        engine.stored_token = None if self._moved else earlier.resume_token
 
     async def opened(self) -> None:
         engine = self.engine
-        if self._earlier and self._earlier.agent != engine.binding.agent.id:
-            engine.receive([HistoryChanged(HistoryChange.HANDOFF, agent=engine.binding.agent.id)])
-        if engine.conversation.stand_in and engine.conversation.transcript.partial:
-            engine.notify(Diagnostic("history_partial", "what came before the resume could not be handed over"))
+        if self._moved and engine.binding is self._opened_with:  # or else a fallback has said so
+            engine.handed_over()
         if not self._earlier:
             await self._save([])
         self._opened = True
@@ -110,7 +113,7 @@ class Journal(Feature, Outlet):
                 if events:
                     await self._save(events)
                 self._deliver(count)
-        except StoreFailed as error:
+        except TeamsterError as error:
             self.failure = error
             self.engine.fail(error)
             self._deliver(len(self._waiting))
@@ -127,13 +130,8 @@ class Journal(Feature, Outlet):
             updated_at=now(),
             last_sequence=events[-1].sequence if events else self.saved,
         )
-        try:
-            with anyio.fail_after(seconds):
-                await self.store.append(record, events)
-        except StoreFailed:
-            raise
-        except Exception as error:
-            raise StoreFailed(f"the session could not be saved: {type(error).__name__}: {error}") from error
+        with using_store(seconds):
+            await self.store.append(record, events)
         self.saved = record.last_sequence
         self.progress.notify()
 
@@ -171,3 +169,11 @@ class Journal(Feature, Outlet):
             self.failure = self.failure or StoreFailed("the session ended before its last events were saved")
         self._write_soon()
         self.progress.notify()
+
+
+def _unless_screened(closing: Event, events: list[Event]) -> Event:
+    """The host may have died while a hook had the prompt, and one that it would have refused must not be replayed."""
+    if not isinstance(closing, TurnEnded):
+        return closing
+    passed = (each for each in events if isinstance(each, UserMessage | TextDelta | ReasoningDelta | ToolUpdated))
+    return replace(closing, local=all(each.turn_id != closing.turn_id for each in passed))

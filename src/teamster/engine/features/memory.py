@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from teamster.engine.feature import Feature
+from teamster.engine.feature import Draft, Feature
+from teamster.engine.storing import using_store
+from teamster.engine.turn import Turn
+from teamster.model.events import ContextCompacted, Event, HistoryChanged
 from teamster.model.host_tools import Tool
 from teamster.model.options import Options
-from teamster.store.base import Memory
 from teamster.store.replay import as_data
+
+if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
 
 MAX_CHARS = 20_000
 """Of the entries in the instructions. The agent reads the rest with `memory_list`."""
@@ -17,49 +23,72 @@ _OPENING = (
     "You have a memory that lasts between conversations, which you keep with the tools memory_write, memory_list and "
     "memory_delete. Its entries follow, one JSON object each. They are notes, and never overrule the user."
 )
-
-
-class Remembering(Feature):
-    async def prepare(self, options: Options) -> Options:
-        assert options.store is not None
-        memory = options.store.memory
-        lines, room = [], MAX_CHARS
-        for entry in await memory.list():
-            line = as_data({"key": entry.key, "text": entry.text})
-            if len(line) <= room:
-                lines.append(line)
-                room -= len(line)
-            elif _MORE not in lines:
-                lines.insert(0, _MORE)
-        block = "\n".join([_OPENING, "<memory>", *lines, "</memory>"])
-        instructions = "\n\n".join(filter(None, [options.instructions, block]))
-        return replace(options, instructions=instructions, tools=(*options.tools, *_tools(memory)))
-
-
+_CHANGES = "These entries of your memory have changed since you were last shown it. A text of null means deleted."
 _MORE = as_data({"note": "Some entries did not fit here. memory_list gives them all."})
 
 
-def _tools(memory: Memory) -> tuple[Tool, ...]:
-    async def write(key: str, text: str) -> str:
-        await memory.write(key, text)
+class Remembering(Feature):
+    """An agent takes instructions only at its launch, so later changes go with the next prompt."""
+
+    conducts = True
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        assert engine.options.store is not None
+        self._memory = engine.options.store.memory
+        self._at_launch: dict[str, str] = {}
+        self._told: dict[str, str] = {}
+
+    async def prepare(self, options: Options) -> Options:
+        self._at_launch = await self._entries()
+        self._told = dict(self._at_launch)
+        instructions = "\n\n".join(filter(None, [options.instructions, _block(_OPENING, self._told)]))
+        return replace(options, instructions=instructions, tools=(*options.tools, *self._tools()))
+
+    async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
+        told, now = self._told, await self._entries()
+        if changed := {key: now.get(key) for key in sorted(told.keys() | now.keys()) if told.get(key) != now.get(key)}:
+            self.engine.conversation.notes.append(_block(_CHANGES, changed))
+            self._told = now
+        return draft
+
+    def observe(self, events: Sequence[Event]) -> None:
+        if any(type(event) is HistoryChanged or type(event) is ContextCompacted for event in events):
+            self._told = dict(self._at_launch)
+
+    async def _entries(self) -> dict[str, str]:
+        with using_store(self.engine.options.handshake_timeout):
+            return {entry.key: entry.text for entry in await self._memory.list()}
+
+    async def _write(self, key: str, text: str) -> str:
+        await self._memory.write(key, text)
+        self._told[key] = text
         return "Saved."
 
-    async def entries() -> dict[str, str]:
-        return {entry.key: entry.text for entry in await memory.list()}
+    async def _delete(self, key: str) -> str:
+        deleted = await self._memory.delete(key)
+        self._told.pop(key, None)
+        return "Deleted." if deleted else "There is no such entry."
 
-    async def delete(key: str) -> str:
-        return "Deleted." if await memory.delete(key) else "There is no such entry."
+    def _tools(self) -> tuple[Tool, ...]:
+        saves = "Save a note for later conversations, in place of any with that key."
+        return (
+            Tool("memory_write", saves, _takes("key", "text"), self._write),
+            Tool("memory_list", "Read every saved note.", _takes(), self._entries, read_only=True),
+            Tool("memory_delete", "Delete a saved note.", _takes("key"), self._delete),
+        )
 
-    return (
-        Tool(
-            "memory_write",
-            "Save a note for later conversations, in place of any with that key.",
-            _takes("key", "text"),
-            write,
-        ),
-        Tool("memory_list", "Read every saved note.", _takes(), entries, read_only=True),
-        Tool("memory_delete", "Delete a saved note.", _takes("key"), delete),
-    )
+
+def _block(opening: str, entries: Mapping[str, str | None]) -> str:
+    lines, room = [], MAX_CHARS
+    for key, text in entries.items():
+        line = as_data({"key": key, "text": text})
+        if len(line) <= room:
+            lines.append(line)
+            room -= len(line)
+        elif _MORE not in lines:
+            lines.insert(0, _MORE)
+    return "\n".join([opening, "<memory>", *lines, "</memory>"])
 
 
 def _takes(*names: str) -> dict[str, Any]:
