@@ -45,6 +45,12 @@ class Wire:
         self.files[name] = content
         return Path(name)
 
+    async def read_file(self, path, limit):
+        return Path(path).read_bytes()[:limit] if Path(path).is_file() else None
+
+    async def real_folder(self, path):
+        return Path(path)
+
     def feed(self, *frames):
         signals = [signal for frame in frames for signal in self.adapter.decode(frame)]
         self.sent += [signal.frame for signal in of(Send, signals)]
