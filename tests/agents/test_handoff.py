@@ -62,3 +62,13 @@ async def test_a_rate_limit_fails_over_in_mid_turn(all_agents, scripted, runtime
     assert (changed.agent, changed.error.kind, turn.result.text) == (second, "rate_limit", "Finished.")
     assert all(earlier in last_request(spare, second).text for earlier in ("Noted.", "Second", "6042"))
     assert (len(turn.result.denied), (options["cwd"] / "log").read_text()) == (1, "6042\n")
+
+
+@pytest.mark.agents("claude", "codex", "gemini")
+async def test_auto_compact_comes_before_the_next_turn(agent, scripted, runtime):
+    model = scripted({"First": "Noted. " * 100, "Second": "Answered.", "": "In short."})
+    async with runtime.open(agent, **model.options(agent), auto_compact=0.1, context_limit=1000) as session:
+        await session.run("First")
+        async with session.stream("Second") as turn:
+            compactions = [event.automatic async for event in turn if isinstance(event, t.ContextCompacted)]
+    assert (compactions, turn.result.text) == ([True], "Answered.")

@@ -14,6 +14,7 @@ from teamster.model.agents import Agent
 from teamster.model.errors import NotInstalled, TeamsterError
 from teamster.model.events import Diagnostic, Event, Retrying
 from teamster.model.turns import ErrorKind, StopReason, TurnError
+from teamster.wire.adapter import Image
 from teamster.wire.signals import TurnDone
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Fallback(Feature):
         super().__init__(engine)
         self._left: list[tuple[Agent | str, Mapping[str, Any]]] = []
         self._retries = 0
+        self._files: dict[str, Image | None] = {}
 
     async def start(self) -> None:
         for agent, options in self.engine.options.fallback:
@@ -45,7 +47,7 @@ class Fallback(Feature):
                 self._left.append((found, options))
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        self._retries = 0
+        self._retries, self._files = 0, draft.files
         return draft
 
     def observe(self, events: Sequence[Event]) -> None:
@@ -64,7 +66,7 @@ class Fallback(Feature):
             return None
         if not await engine.perform(partial(self.hand_on, error)):
             return None
-        return replace(further(_GO_ON), files=engine.conductor.drafts[turn.id].files, recorded=False)
+        return replace(further(_GO_ON), files=self._files, recorded=False)
 
     async def hand_on(self, cause: TurnError) -> bool:
         """False if no agent that is left opens."""
