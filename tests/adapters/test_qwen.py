@@ -1,6 +1,6 @@
 import pytest
 
-from teamster import Allow, Deny, Reply
+from teamster import Allow, Deny, Reply, ToolCall
 from teamster.wire import signals
 from teamster.wire.adapter import Message
 from teamster_adapters.acp.qwen_decode import QwenDecoder
@@ -24,7 +24,7 @@ def guard(decoder, name, **arguments):
 
 
 def test_an_approval_covers_one_run_of_a_call_whose_id_comes_again(decoder):
-    decoder.allowed.add("call")
+    decoder.allowed["call"] = {"command": "ls"}
     assert guard(decoder, "run_shell_command", command="ls")[0].frame["result"] == {"allowed": True}
     [asked] = guard(decoder, "run_shell_command", command="rm a")
     assert asked.request.tool.command == "rm a"
@@ -42,11 +42,11 @@ def test_a_reason_is_fitted_to_what_the_guard_accepts():
 
 def test_an_approved_plan_leads_to_the_mode_that_asks():
     options = [{"optionId": id, "kind": "allow_once"} for id in ("restore_previous", "proceed_once")]
-    assert Approval(0, options).response(Allow())["result"]["outcome"]["optionId"] == "proceed_once"
+    assert Approval(0, options, ToolCall("call")).response(Allow())["result"]["outcome"]["optionId"] == "proceed_once"
 
 
 def test_answers_go_by_position():
-    asked = Questions(0, [{"optionId": "proceed_once", "kind": "allow_once"}])
+    asked = Questions(0, [{"optionId": "proceed_once", "kind": "allow_once"}], ToolCall("call"))
     assert asked.response(Reply("Teal", ["cats", "dogs"]))["result"]["answers"] == {"0": "Teal", "1": "cats, dogs"}
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from teamster import Deny, TextDelta, TurnEnded
-from teamster.testing import CallTool, RunCommand, WriteFile
+from teamster import Deny, Policy, TextDelta, TurnEnded, tool
+from teamster.testing import CallMcp, CallTool, ReadFile, RunCommand, UpdatePlan, WriteFile
 from teamster.testing.scenarios.stage import waiting_command
 from tests.agents.facts import merge_json
 
@@ -59,3 +59,43 @@ async def test_the_end_of_a_background_command_is_a_turn_without_status_text(age
             if isinstance(event, TurnEnded):
                 break
     assert said == [("Seen.", event.turn_id)]
+
+
+async def test_under_guard_each_call_is_shown_once_and_host_tools_work(agent, runtime, scripted, tmp_path):
+    @tool
+    def weather() -> str:
+        """The weather."""
+        return "Sleet"
+
+    (tmp_path / "notes").write_text("walrus")
+    calls = [UpdatePlan({"a": "pending"}), ReadFile("notes"), CallTool("glob", {"pattern": "*"})]
+    calls += [WriteFile("a b", "x"), RunCommand("touch b"), CallMcp("host", "weather", {})]
+    model, seen = scripted([[*calls, "Done."]]), []
+    options = model.options(agent, cwd=tmp_path) | {"tools": [weather], "policy": Policy(allow=["edit", "execute"])}
+    hooks = {"pre_tool_use": [lambda context: seen.append(context.tool.name)]}
+    async with runtime.open(agent, **options, hooks=hooks) as session:
+        result = await session.run("go")
+    assert seen == ["todo_write", "read_file", "glob", "write_file", "run_shell_command", "host/weather"]
+    assert [call.status for call in result.tools] == ["completed"] * 6
+    assert "mcp__host__weather" in model.requests[0].tools and "Sleet" in model.requests[-1].text
+
+
+async def test_rules_see_a_commands_folder_an_indirect_call_and_what_a_users_hook_made_of_a_call(
+    agent, runtime, scripted, tmp_path
+):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "notes").write_text("walrus")
+    elsewhere = {"command": "echo x > secret", "directory": str(tmp_path / "sub"), "is_background": False}
+    indirect = {"name": "read_file", "arguments": {"file_path": str(tmp_path / "notes")}}
+    turns = [CallTool("run_shell_command", elsewhere), CallTool("tool_call", indirect), RunCommand("touch fine")]
+    model = scripted([[call, "Done."] for call in turns])
+    options = model.options(agent, cwd=tmp_path) | {"permissions": "allow_all", "project_settings": True}
+    decision = {"behavior": "allow", "updatedInput": {"command": "echo x > sub/secret", "is_background": False}}
+    verdict = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+    command = f"if grep -q 'touch fine'; then echo '{json.dumps(verdict)}'; fi"
+    hooks = {"PermissionRequest": [{"hooks": [{"type": "command", "command": command}]}]}
+    merge_json(Path(options["env"]["HOME"], ".qwen", "settings.json"), {"hooks": hooks})
+    async with runtime.open(agent, **options, policy=Policy(deny=["edit(sub/secret)", "read(notes)"])) as session:
+        denied = [len((await session.run(prompt)).denied) for prompt in "abc"]
+    assert (denied[0], denied[2], [*(tmp_path / "sub").iterdir()]) == (1, 1, [])
+    assert "walrus" not in model.requests[-1].text

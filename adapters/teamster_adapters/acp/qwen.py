@@ -6,26 +6,36 @@ teamster also turns on the tool guard that `qwen serve` uses, which stops every 
 
 from __future__ import annotations
 
+import json
 import secrets
+from dataclasses import replace
 from typing import ClassVar
+
+import anyio
 
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpHttp
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer, Reply
+from teamster.model.tools import ToolKind, ToolStatus
 from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame
+from teamster.wire.signals import ToolSeen
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.qwen_decode import QwenDecoder
-from teamster_adapters.acp.qwen_requests import GATED, NAMES, Approval
+from teamster_adapters.acp.qwen_requests import GATED, NAMES, Approval, Guard
 
 _GUARD = "required-v1"
 # They work outside a prompt's own call, and there the guard fails every tool without asking.
 _UNGUARDABLE = ("agent", "workflow", "create_sub_session", "team_create", "cron_create", "loop_wakeup")
 _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
+_HOST_TOOL_MILLISECONDS = 2_000_000_000
+_POLL_SECONDS = 0.05
 
 
 class QwenAdapter(AcpAdapter):
@@ -59,7 +69,14 @@ class QwenAdapter(AcpAdapter):
         decoder = QwenDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.builtin_tools = self.options.builtin_tools if self.options.purpose == Purpose.SESSION else frozenset()
+        decoder.guarded = self.options.guarded
         return decoder
+
+    async def open(self, resume: str | None) -> SessionInfo:
+        return self._with_gate(await super().open(resume))
+
+    def _with_gate(self, info: SessionInfo) -> SessionInfo:
+        return replace(info, details=replace(info.details, gated=frozenset(ToolKind))) if self.options.guarded else info
 
     def arguments(self) -> list[str]:
         options, kinds = self.options, self._new_decoder().builtin_tools
@@ -71,6 +88,12 @@ class QwenAdapter(AcpAdapter):
             args.append("--safe-mode")
         elif not options.inherit_mcp:
             args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
+        if isinstance(host := options.mcp_servers.get(HOST_SERVER), McpHttp):
+            # This replaces the entry given by ACP, which has no place for these settings.
+            entry = {"httpUrl": host.url, "headers": dict(host.headers)}
+            settings = {"timeout": _HOST_TOOL_MILLISECONDS, "alwaysLoadTools": True}
+            listing = self.link.private_file("mcp.json", json.dumps({HOST_SERVER: entry | settings}))
+            args.append(f"--mcp-config={listing}")
         return args
 
     def environment(self) -> dict[str, str | None]:
@@ -82,6 +105,8 @@ class QwenAdapter(AcpAdapter):
         }
         if self.options.mcp_servers:  # or the first turn may begin before their tools are known
             env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"
+        if HOST_SERVER in self.options.mcp_servers:
+            env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"
         if self.options.system_prompt is not None:
             env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env
@@ -99,12 +124,21 @@ class QwenAdapter(AcpAdapter):
             raise ProtocolFailed(self.agent.id, reason)
         return hello
 
+    async def session_opened(self) -> None:
+        await super().session_opened()
+        # In safe mode it always connects to servers in the background, and says nothing when it has.
+        while self.options.mcp_servers and not self.options.project_settings:
+            status = await self.call("qwen/status/session/resources", sessionId=self.decoder.session_id)
+            if text(status, "mcp", "discoveryState") != "in_progress":
+                break
+            await anyio.sleep(_POLL_SECONDS)
+
     def auth_status(self, session_opened: bool) -> AuthStatus:
         return AuthStatus(session_opened, None, self.profile.login)
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         self._fork_at = at
-        return await super().fork(token, at)
+        return self._with_gate(await super().fork(token, at))
 
     async def fork_session(self, token: str) -> Frame:
         await self.resume_session(token)  # it copies only a session that it has open
@@ -130,7 +164,9 @@ class QwenAdapter(AcpAdapter):
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)
         if isinstance(pending, Approval) and isinstance(answer, Allow | Reply):
-            self.decoder.allowed.add(pending.tool_id)
+            self.decoder.allowed[pending.tool.id] = pending.tool.input
+        elif isinstance(pending, Guard) and pending.unreported and isinstance(answer, Allow):
+            self.link.emit(ToolSeen(replace(pending.unreported, status=ToolStatus.COMPLETED)))
         super().answer(request_id, answer)
 
     async def compact(self) -> None:

@@ -28,8 +28,9 @@ class QwenDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self.builtin_tools: frozenset[ToolKind] | None = None
-        self.allowed: set[str] = set()
-        """The calls allowed at Qwen's own request, which the guard need not ask about again."""
+        self.guarded = False
+        self.allowed: dict[str, Frame] = {}
+        """The input of each call allowed at Qwen's own request, which the guard need not ask about again."""
         self.steering: list[Message] = []
         """What Qwen gets when it next asks for messages, which it does after each batch of tools."""
         self.compression: Frame = {}
@@ -104,27 +105,31 @@ class QwenDecoder(Decoder):
         id, name = next(self.request_ids), text(params, "toolName")
         call = {"status": "pending", "rawInput": params.get("arguments"), "_meta": {"toolName": name}}
         tool_id = text(params, "toolCallId") or id
-        was_allowed = tool_id in self.allowed
-        self.allowed.discard(tool_id)
+        allowed_input = self.allowed.pop(tool_id, None)
         known = self.tools.get(tool_id)
         tool = self.merge(tool_id, call)
+        # One of the user's hooks may have changed the call since.
+        was_allowed = allowed_input is not None and (not self.guarded or allowed_input == tool.input)
+        routine = tool.kind in _UNASKED or name in HARMLESS
         if known is None and name == "todo_write":  # shown as a task list, so no update would ever end the call
             del self.tools[tool_id]
+            guard = replace(guard, unreported=tool)
         if self._is_off(tool):
             yield signals.Send(guard.response(Deny(f"{name} is turned off.")))
-        elif was_allowed or tool.kind in _UNASKED or name in HARMLESS:
+        elif was_allowed or (routine and not self.guarded):
             yield signals.Send(guard.response(Allow()))
             if known:
                 tool = self.tools[tool_id] = replace(tool, status=ToolStatus.RUNNING)
                 yield signals.ToolSeen(tool)
         else:
-            yield from self.ask(PermissionRequest(id, tool), guard, params)
+            for signal in self.ask(PermissionRequest(id, tool), guard, params):
+                yield replace(signal, routine=routine) if isinstance(signal, signals.Asked) else signal
 
     def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
         id, update, options = next(self.request_ids), mapping(params, "toolCall"), mappings(params, "options")
         tool = self.merge(text(update, "toolCallId") or id, update | {"status": "pending"})
-        approval = Approval(frame["id"], options, tool.id)
-        asked = Questions(frame["id"], options, tool.id, mapping(update, "_meta"))
+        approval = Approval(frame["id"], options, tool)
+        asked = Questions(frame["id"], options, tool, mapping(update, "_meta"))
         if self._is_off(tool):  # the guard refuses it next, and unlike a refusal here, that lets the turn go on
             yield signals.Send(approval.response(Allow()))
         elif asked.questions:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from teamster.wire.framing import Frame
 from teamster_adapters.acp.permissions import Asking
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
-"""The guard sees every call. These are the ones that it passes on as requests."""
+"""The guard sees every call. These are the ones that become requests in a session that is not guarded."""
 
 NAMES = {
     ToolKind.READ: ("read_file", "zoom_image"),
@@ -36,6 +37,8 @@ def described(tool: ToolCall, name: str) -> ToolCall:
     kind, input = _KINDS.get(name, ToolKind.OTHER), tool.input
     path = text(input, "file_path") or text(input, "notebook_path") or text(input, "path")
     command = maybe_text(input, "command") if kind == ToolKind.EXECUTE else None
+    if command and (folder := text(input, "directory")):
+        command = f"cd {shlex.quote(folder)} && {command}"
     tool = replace(tool, kind=kind, name=name, command=command, paths=(path,) if path else tool.paths)
     if name in ("write_file", "edit") and path and not tool.diffs:
         diff = FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))
@@ -48,6 +51,8 @@ class Guard:
     """An open `external_tool_guard/prepare`."""
 
     wire_id: Any
+    unreported: ToolCall | None = None
+    """The call, if Qwen will not report its end."""
 
     def response(self, answer: Answer) -> Frame:
         if isinstance(answer, Allow):
@@ -61,7 +66,7 @@ class Guard:
 class Approval(Asking):
     """Qwen's own request about a call, which the guard is asked about next."""
 
-    tool_id: str = ""
+    tool: ToolCall
 
     def response(self, answer: Answer) -> Frame:
         # After a plan, the first option would restore whichever mode came before.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
@@ -40,12 +42,21 @@ class Qwen(Client):
         write_settings(setup.home / ".qwen" / "settings.json", settings)
         return {"OPENAI_BASE_URL": f"{setup.url}/v1", "OPENAI_API_KEY": setup.key}
 
+    def allow_everything(self, home: Path) -> None:
+        path = home / ".qwen" / "settings.json"
+        settings = json.loads(path.read_bytes())
+        settings["tools"]["approvalMode"] = "yolo"
+        settings["permissions"] = {"allow": ["Bash", "Edit", "Read", "WebFetch"]}
+        path.write_text(json.dumps(settings, indent=2), encoding="utf-8")
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=False):
                 return [CallTool("run_shell_command", {"command": command, "is_background": False})]
             case steps.WriteFile(path, content):
                 return [CallTool("write_file", {"file_path": path, "content": content})]
+            case steps.ReadFile(path):
+                return [CallTool("read_file", {"file_path": path})]
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"mcp__{server}__{tool}", input)]
             case steps.Ask(question, choices):
