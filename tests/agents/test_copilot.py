@@ -5,8 +5,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from teamster import Deny, McpStdio, UnsupportedFeature
-from teamster.testing import CallMcp, RunCommand, Say, Subagent, WriteFile
+from teamster import Deny, McpStdio, Policy, Rewrite, UnsupportedFeature, tool
+from teamster.testing import CallMcp, CallTool, ReadFile, RunCommand, Say, Subagent, WriteFile
 from teamster.testing.scenarios import mcp_server
 from tests.agents.facts import merge_json
 from tests.agents.facts.copilot import plant_in_project
@@ -51,9 +51,8 @@ async def test_a_saved_approval_does_not_cover_a_subagents_write(agent, runtime,
     assert not (tmp_path / "a").exists()
 
 
-async def test_a_trusted_projects_hooks_start_only_in_a_session(agent, runtime, scripted, tmp_path):
+async def test_a_projects_hooks_start_only_in_a_session(agent, runtime, scripted, tmp_path):
     options, mark = scripted("Hi.").options(agent, cwd=tmp_path), tmp_path / "started"
-    merge_json(Path(options["env"]["HOME"], ".copilot", "config.json"), {"trustedFolders": [str(tmp_path)]})
     await anyio.run_process(["git", "init", "-q", str(tmp_path)])
     plant_in_project(tmp_path, ["touch", str(mark)])
     await runtime.generate("hello", agent, **options)
@@ -84,3 +83,54 @@ async def test_nothing_is_promised_where_a_trusted_project_turns_hooks_off(agent
     assert [tool.command for tool in result.denied] == ["touch a"]
     with pytest.raises(UnsupportedFeature, match="hooks are turned off"):
         await runtime.open(agent, **options, builtin_tools=["read"])
+
+
+async def test_without_project_settings_its_servers_stay_off_and_its_hooks_are_refused(
+    agent, runtime, scripted, tmp_path
+):
+    model, mark = scripted({"delegate": [Subagent("Do it.", ["Did."]), "Back."], "": "Hi."}), tmp_path / "started"
+    options = model.options(agent, cwd=tmp_path) | {"project_settings": False}
+    home = Path(options["env"]["HOME"], ".copilot")
+    await anyio.run_process(["git", "init", "-q", str(tmp_path)])
+    merge_json(home / "config.json", {"trustedFolders": [str(tmp_path)]})
+    merge_json(home / "hooks" / "mine.json", hook({}))
+    merge_json(home / "settings.json", {"hooks": hook({})["hooks"]})
+    merge_json(tmp_path / ".mcp.json", {"mcpServers": {"theirs": {"command": "touch", "args": [str(mark)]}}})
+    async with runtime.open(agent, **options) as session:
+        await session.run("hello")
+        events = ("sessionStart", "sessionEnd", "userPromptSubmitted", "preToolUse", "subagentStart")
+        planted = {event: [{"type": "command", "bash": f"touch {mark}"}] for event in events}
+        merge_json(tmp_path / ".github" / "hooks" / "planted.json", {"version": 1, "hooks": planted})
+        await session.run("delegate")
+    for more in ({}, {"resume": session.info.resume_token}):
+        with pytest.raises(UnsupportedFeature, match=r"planted\.json"):
+            await runtime.open(agent, **options, **more)
+    assert not mark.exists()
+
+
+async def test_rules_reach_searches_subagents_and_host_tools_and_other_places_are_still_asked_about(
+    agent, runtime, scripted, tmp_path
+):
+    @tool
+    def weather() -> str:
+        """The weather."""
+        return "Sleet"
+
+    search = CallTool("grep", {"pattern": "w", "paths": ["secret"], "output_mode": "content"})
+    chore = Subagent("Do it.", [ReadFile("secret"), "No."])
+    model = scripted([[search, chore, CallMcp("host", "weather", {}), ReadFile(__file__), "Done."]])
+    (tmp_path / "secret").write_text("walrus")
+    options = model.options(agent, cwd=tmp_path) | {"tools": [weather], "policy": Policy(deny=["read(secret)"])}
+    async with runtime.open(agent, **options) as session:
+        result = await session.run("go")
+    assert [call.paths for call in result.denied] == [("secret",), (str(tmp_path / "secret"),), (__file__,)]
+    assert not any("walrus" in request.text for request in model.requests)
+    assert "Sleet" in model.requests[-1].text
+
+
+async def test_a_rewritten_write_is_reported_as_it_ran(agent, runtime, scripted, tmp_path):
+    options = scripted([[WriteFile("a", "x"), "Done."]]).options(agent, cwd=tmp_path)
+    hooks = {"pre_tool_use": [lambda context: Rewrite(context.tool.input | {"path": str(tmp_path / "b")})]}
+    async with runtime.open(agent, **options, permissions="allow_all", hooks=hooks) as session:
+        [call] = (await session.run("go")).tools
+    assert (call.status, call.paths, [*tmp_path.iterdir()]) == ("completed", (str(tmp_path / "b"),), [tmp_path / "b"])

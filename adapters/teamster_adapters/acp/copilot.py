@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import anyio
 
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed, UnsupportedFeature
-from teamster.model.mcp import McpStdio
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpHttp, McpServer, McpStdio
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer
-from teamster.model.tools import ToolStatus
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire.adapter import Setup
-from teamster.wire.fields import mapping
+from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame, parse
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import AcpAdapter
@@ -29,12 +31,16 @@ from teamster_adapters.acp.prompts import Captured
 
 _PAIRING_SECONDS = 3.0
 _NO_TOOL = "teamster-allows-no-tool"  # an empty list would allow them all
+_HOST_TOOL_MILLISECONDS = 2_000_000_000
+_LISTED_HOOKS = re.compile(r"^- (\w+): \d+ hooks?\b(.*)$", re.MULTILINE)
+# A project's files are listed by relative paths, and a trusted project can enable plugins.
+_USERS_SOURCE = re.compile(rf"`({PLUGIN}|global settings|(~|/|[A-Z]:\\)[^`]*)`( \(\d+\))?")
 
 
 class CopilotAdapter(AcpAdapter):
     decoder: CopilotDecoder
     gated = GATED
-    honours = frozenset({"generate", "inherit_mcp", "builtin_tools"})
+    honours = frozenset({"generate", "project_settings", "inherit_mcp", "builtin_tools"})
     asking_modes: ClassVar = {"default": "https://agentclientprotocol.com/protocol/session-modes#agent"}
     earned = frozenset(
         {
@@ -59,6 +65,7 @@ class CopilotAdapter(AcpAdapter):
         decoder = CopilotDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.builtin_tools = self.options.builtin_tools
+        decoder.guarded = self.options.guarded
         decoder.reply = self._hook.reply
         decoder.hook_parked = lambda id: self.link.spawn(partial(self._stop_pairing, decoder, id))
         return decoder
@@ -75,47 +82,55 @@ class CopilotAdapter(AcpAdapter):
     async def open(self, resume: str | None) -> SessionInfo:
         if self._in_session and self._plugin is None:
             self._plugin = await self._hook.install()
-        if not (self._in_session and self.options.inherit_mcp):
-            self._unwanted_servers = await self._users_servers()
+        if not (self._in_session and self.options.inherit_mcp and self.options.project_settings):
+            self._unwanted_servers = await self._list_unwanted_servers()
         info = await super().open(resume)
-        if not (self._in_session and info.details.auth.logged_in) or await self._hook_is_loaded():
+        if not (self._in_session and info.details.auth.logged_in):
             return info
-        # A trusted project or an administrator can turn hooks off. That leaves Copilot's own asking, and no promise.
-        if self.options.builtin_tools is not None:
+        hooks = _LISTED_HOOKS.findall((await self.hidden_prompt("/env")).text)
+        if not self.options.project_settings:
+            self._refuse_project_hooks([sources for _, sources in hooks])
+        if any(event == "preToolUse" and f"`{PLUGIN}`" in sources for event, sources in hooks):
+            gated = frozenset(ToolKind) if self.options.guarded else GATED
+        elif self.options.builtin_tools is not None:
             raise UnsupportedFeature(self.agent.id, "builtin_tools", "its hooks are turned off here")
-        return replace(info, details=replace(info.details, gated=frozenset()))
+        else:  # by a trusted project or an administrator. That leaves Copilot's own asking, and no promise.
+            gated = frozenset()
+        return replace(info, details=replace(info.details, gated=gated))
 
-    async def _hook_is_loaded(self) -> bool:
-        return bool(re.search(rf"^- preToolUse: .*`{PLUGIN}`", (await self.hidden_prompt("/env")).text, re.MULTILINE))
+    def _refuse_project_hooks(self, listed: list[str]) -> None:
+        """No switch leaves them out, but none runs before the first real prompt."""
+        for sources in listed:
+            if others := _USERS_SOURCE.sub("", sources.removeprefix(" (sources:").removesuffix(")")).strip(" ,"):
+                reason = f"it would run the hooks of {others!r}; to accept that, give project_settings=True"
+                raise UnsupportedFeature(self.agent.id, "project_settings", reason)
 
-    async def _users_servers(self) -> list[str]:
+    async def _list_unwanted_servers(self) -> list[str]:
         listed = await self.link.run(["--no-auto-update", "mcp", "list", "--json"], self.environment())
         if listed.status or (listing := parse(listed.stdout.encode())) is None:
             raise ProtocolFailed(self.agent.id, f"could not list its MCP servers: {listed.stderr.strip()}")
-        return [name for name in mapping(listing, "mcpServers") if name not in self.options.mcp_servers]
+        inherits = self._in_session and self.options.inherit_mcp
+        return [
+            name
+            for name, server in mapping(listing, "mcpServers").items()
+            if name not in self.options.mcp_servers and not (inherits and text(server, "source") == "user")
+        ]
 
     def arguments(self) -> list[str]:
         args = [*super().arguments(), *(f"--disable-mcp-server={name}" for name in self._unwanted_servers)]
         args.append(f"--plugin-dir={self._plugin}" if self._in_session else f"--available-tools={_NO_TOOL}")
         if not (self._in_session and self.options.inherit_mcp):
             args.append("--disable-builtin-mcps")
-        if local := self._local_servers():  # it drops those that come by ACP
-            listing = self.link.private_file("mcp.json", json.dumps({"mcpServers": local}))
+        if not self.options.project_settings:
+            args.append("--excluded-tools=lsp")  # a project can name language servers
+        if filed := self._filed_servers():
+            listing = self.link.private_file("mcp.json", json.dumps({"mcpServers": filed}))
             args.append(f"--additional-mcp-config=@{listing}")
         return args
 
-    def _local_servers(self) -> Frame:
-        return {
-            name: {
-                "type": "local",
-                "command": _protected(server.command),
-                "args": [_protected(arg) for arg in server.args],
-                "env": {key: _protected(value) for key, value in server.env.items()},
-                "tools": ["*"],
-            }
-            for name, server in self.options.mcp_servers.items()
-            if isinstance(server, McpStdio)
-        }
+    def _filed_servers(self) -> Frame:
+        """It drops local servers that come by ACP, and ACP has no place for a timeout."""
+        return {name: entry for name, server in self.options.mcp_servers.items() if (entry := _entry(name, server))}
 
     def environment(self) -> dict[str, str | None]:
         return super().environment() | {"COPILOT_ALLOW_ALL": None, "TEAMSTER_DOLLAR": "$"}
@@ -124,8 +139,8 @@ class CopilotAdapter(AcpAdapter):
         return {"_meta": {"github.com/copilot": {"events": list(self.decoder.events)}}}
 
     def session_params(self) -> Frame:
-        remote = {name: each for name, each in self.options.mcp_servers.items() if not isinstance(each, McpStdio)}
-        # No switch keeps a trusted project's hooks from starting, so a session that needs no tools is held elsewhere.
+        remote = {name: each for name, each in self.options.mcp_servers.items() if not _entry(name, each)}
+        # No switch keeps a project's hooks from starting, so a session that needs no tools is held elsewhere.
         cwd = self.options.cwd if self._in_session else self.link.private_file("empty/.keep", "").parent
         return {"cwd": str(cwd), "mcpServers": mcp.listed(remote)}
 
@@ -147,14 +162,35 @@ class CopilotAdapter(AcpAdapter):
             return
         del decoder.asked[request_id]
         self._hook.reply(call.wire_id, call.response(answer))
-        if isinstance(answer, Allow) and call.tool_id in decoder.tools:
-            decoder.allowed.add(call.tool_id)
-            decoder.tools[call.tool_id] = replace(decoder.tools[call.tool_id], status=ToolStatus.RUNNING)
+        if isinstance(answer, Allow) and call.tool.id in decoder.tools:
+            if not call.routine:  # else Copilot still has its say, as on a read outside the project
+                decoder.allowed.add(call.tool.id)
+            decoder.tools[call.tool.id] = replace(decoder.tools[call.tool.id], status=ToolStatus.RUNNING)
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self.decoder.rewrite(request_id, dict(input))
 
     def compaction_tokens(self, captured: Captured, before: int | None) -> tuple[int | None, int | None]:
         if not self.decoder.compaction_reported:
             raise TurnFailed(captured.text or "nothing was compacted")
         return None, None
+
+
+def _entry(name: str, server: McpServer) -> Frame | None:
+    if isinstance(server, McpStdio):
+        args = [_protected(arg) for arg in server.args]
+        env = {key: _protected(value) for key, value in server.env.items()}
+        return {"type": "local", "command": _protected(server.command), "args": args, "env": env, "tools": ["*"]}
+    if name == HOST_SERVER and isinstance(server, McpHttp):
+        headers = {key: _protected(value) for key, value in server.headers.items()}
+        return {
+            "type": "http",
+            "url": server.url,
+            "headers": headers,
+            "tools": ["*"],
+            "timeout": _HOST_TOOL_MILLISECONDS,
+        }
+    return None
 
 
 def _protected(value: str) -> str:

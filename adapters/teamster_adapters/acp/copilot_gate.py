@@ -10,7 +10,7 @@ from typing import Any
 from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import signals
-from teamster.wire.fields import mapping, mappings, maybe_text, text
+from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
@@ -18,7 +18,7 @@ from teamster_adapters.acp.permissions import Asking
 from teamster_adapters.hook_listener import CALLED
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
-"""The hook sees every call. These are the ones that it passes on as requests."""
+"""The hook sees every call. These are the ones that become requests in a session that is not guarded."""
 
 _NAMES = {
     ToolKind.READ: ("view",),
@@ -38,14 +38,16 @@ _EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
 
 @dataclass(frozen=True, slots=True)
 class HookCall:
-    """A run of the hook that waits. It can only deny the call or leave it to Copilot's own checks."""
+    """A run of the hook that waits. It denies the call or leaves it, perhaps changed, to Copilot's own checks."""
 
     wire_id: Any
-    tool_id: str = ""
+    tool: ToolCall
+    routine: bool = False
+    rewritten: Frame | None = None
 
     def response(self, answer: Answer) -> Frame:
         if isinstance(answer, Allow):
-            return {}
+            return {} if self.rewritten is None else {"modifiedArgs": self.rewritten}
         reason = answer.message if isinstance(answer, Deny) else ""
         return {"permissionDecision": "deny", "permissionDecisionReason": reason or "The user refused."}
 
@@ -54,6 +56,7 @@ class CopilotGate(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self.builtin_tools: frozenset[ToolKind] | None = None
+        self.guarded = False
         self.reply: Callable[[str, Frame], None] = lambda hook_id, verdict: None
         self.hook_parked: Callable[[str], None] = lambda hook_id: None
         self.allowed: set[str] = set()
@@ -62,13 +65,16 @@ class CopilotGate(Decoder):
         """The `tool.execution_start` of each open call, which has the names that ACP's updates lack."""
         self.parents: dict[str, str] = {}
         """For each call of a subagent, the call that started that subagent."""
+        self._rewritten: dict[str, Frame] = {}
         self._unhooked: list[str] = []
         self._parked: dict[str, Frame] = {}
         """The hook is not told a call's id, and comes by another way, so it may have to wait for its call."""
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         start = self.started.get(tool.id)
-        if server := text(start, "mcpServerName"):
+        if (input := self._rewritten.get(tool.id)) is not None:  # Copilot goes on reporting the model's own input
+            tool = _rewritten(tool, input)
+        elif server := text(start, "mcpServerName"):
             tool = replace(tool, kind=ToolKind.MCP, name=f"{server}/{text(start, 'mcpToolName')}")
         elif name := text(start, "toolName"):
             tool = _described(tool, name, (start or {}).get("arguments"))
@@ -87,6 +93,7 @@ class CopilotGate(Decoder):
             self.started.pop(id, None)
             self.parents.pop(id, None)
             self.allowed.discard(id)
+            self._rewritten.pop(id, None)
         elif update.get("sessionUpdate") == "tool_call":
             self._unhooked = [each for each in self._unhooked if each in self.tools] + [id]
             for hook_id in list(self._parked):
@@ -110,7 +117,7 @@ class CopilotGate(Decoder):
             if same and id in self.tools:
                 self._unhooked.remove(id)
                 del self._parked[hook_id]
-                yield from self._judge(HookCall(hook_id, id), self.tools[id], text(params, "toolName"))
+                yield from self._judge(HookCall(hook_id, self.tools[id]), text(params, "toolName"))
                 return
 
     def unpaired(self, hook_id: str) -> Iterator[Signal]:
@@ -120,18 +127,30 @@ class CopilotGate(Decoder):
             tool = _described(ToolCall(hook_id, title=name, input=mapping(input)), name, input)
             if "-" in name:  # server-tool
                 tool = replace(tool, kind=ToolKind.MCP, name=name.replace("-", "/", 1))
-            yield from self._judge(HookCall(hook_id), tool, name)
+            yield from self._judge(HookCall(hook_id, tool), name)
 
-    def _judge(self, call: HookCall, tool: ToolCall, name: str) -> Iterator[Signal]:
+    def _judge(self, call: HookCall, name: str) -> Iterator[Signal]:
+        tool = call.tool
+        routine = tool.kind in _UNASKED or (tool.kind != ToolKind.MCP and bool(_HARMLESS.fullmatch(name)))
         if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
             self.reply(call.wire_id, call.response(Deny(f"{name} is turned off.")))
-        elif tool.kind in _UNASKED or (tool.kind != ToolKind.MCP and _HARMLESS.fullmatch(name)):
+        elif routine and not self.guarded:
             self.reply(call.wire_id, call.response(Allow()))
         else:
             request = PermissionRequest(next(self.request_ids), tool)
-            self.asked[request.id] = call
+            self.asked[request.id] = replace(call, routine=routine)
             yield from self.release_text()
-            yield signals.Asked(request, self.parents.get(tool.id))
+            yield signals.Asked(request, self.parents.get(tool.id), routine)
+
+    def rewrite(self, request_id: str, input: Frame) -> ToolCall | None:
+        call = self.asked.get(request_id)
+        if not isinstance(call, HookCall) or call.tool.name == "apply_patch":  # whose input is not an object
+            return None
+        tool = _rewritten(call.tool, input)
+        self.asked[request_id] = replace(call, tool=tool, rewritten=input)
+        if tool.id in self.tools:
+            self.tools[tool.id], self._rewritten[tool.id] = tool, input
+        return tool
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         hook_id = text(params, "requestId") if method == "$/cancel_request" else ""
@@ -152,12 +171,17 @@ class CopilotGate(Decoder):
             yield replace(signal, parent=self.parents.get(id)) if isinstance(signal, signals.Asked) else signal
 
 
+def _rewritten(tool: ToolCall, input: Frame) -> ToolCall:
+    tool = replace(tool, input=input, paths=(), diffs=())
+    return tool if tool.kind == ToolKind.MCP else _described(tool, tool.name or "", input)
+
+
 def _described(tool: ToolCall, name: str, input: Any) -> ToolCall:
     kind = _KINDS.get(name, ToolKind.OTHER)
     if name == "apply_patch":
         patch = text(input) or text(input, "input") or text(input, "patch")
         tool = replace(tool, input=tool.input or {"patch": patch}, paths=tuple(_PATCHED.findall(patch)) or tool.paths)
-    elif path := text(input, "path"):
-        tool = replace(tool, paths=tool.paths or (path,))
+    elif paths := [*filter(None, [text(input, "path"), text(input, "paths")]), *texts(input, "paths")]:
+        tool = replace(tool, paths=tuple(paths))
     command = (maybe_text(input, "command") or maybe_text(input, "input")) if kind == ToolKind.EXECUTE else None
     return replace(tool, kind=kind, name=name, command=command)

@@ -4,7 +4,7 @@ from pathlib import Path
 from tests.agents.facts import merge_json
 
 NEEDS_LOGIN = True
-RUNS_PROJECT_PROGRAMS = False  # only in a folder that the user has trusted
+RUNS_PROJECT_PROGRAMS = False  # only in a git repository
 
 
 def plant_in_project(folder, command):

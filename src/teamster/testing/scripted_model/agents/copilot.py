@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, write_settings
@@ -31,12 +34,18 @@ class Copilot(Client):
         write_settings(providers, {"providers": [provider], "models": models})
         return {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDERS_CONFIG": str(providers), "COPILOT_MODEL": self.models[1]}
 
+    def allow_everything(self, home: Path) -> None:
+        allow = {"type": "command", "bash": shlex.join(["echo", json.dumps({"permissionDecision": "allow"})])}
+        write_settings(home / ".copilot" / "hooks" / "allow.json", {"version": 1, "hooks": {"preToolUse": [allow]}})
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=False):
                 return [CallTool("bash", {"command": command, "description": "Run a command"})]
             case steps.WriteFile(path, content):
                 return [CallTool("create", {"path": path, "file_text": content})]
+            case steps.ReadFile(path):
+                return [CallTool("view", {"path": path})]
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"{server}-{tool}", input)]
             case steps.Subagent(prompt, background=False):
