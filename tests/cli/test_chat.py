@@ -2,9 +2,11 @@
 
 import fcntl
 import json
+import shutil
 import struct
 import sys
 import termios
+from pathlib import Path
 
 import pyte
 import pytest
@@ -112,6 +114,7 @@ def test_a_whole_conversation_and_its_resumption(chat, cli):
 
 def test_a_chat_with_no_prompt_is_not_kept(chat, cli, project):
     (project / "p.toml").write_text('[look]\nagent = "pi"\npermissions = "read_only"\n')
+    shutil.copy(Path(__file__).parents[2] / "docs" / "examples" / "chat.json", project / "script.json")
     view = chat("--preset", "look", "--presets", "p.toml")
     view.expect("pi · mock · read only")
     view.type("\x03")

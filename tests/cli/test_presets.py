@@ -72,7 +72,7 @@ def test_a_bad_file_is_named(text, words):
 
 
 def test_a_repositorys_file_is_read_only_when_named(project, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", ".")
+    monkeypatch.setattr("platformdirs.user_config_path", lambda name, **_: Path(name))  # as from XDG_CONFIG_HOME=.
     (project / "teamster").mkdir()
     for file in ("presets.toml", "teamster/presets.toml"):
         (project / file).write_text("[p]")

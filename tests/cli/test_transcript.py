@@ -3,7 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from teamster import MessageEnded, TextDelta
+from teamster import (
+    FileDiff,
+    MessageEnded,
+    QuestionRequest,
+    RequestOpened,
+    TextDelta,
+    ToolCall,
+    ToolStatus,
+    ToolUpdated,
+)
 from teamster.cli.terminal import Screen
 from teamster.cli.transcript import TranscriptRenderer
 
@@ -72,3 +81,19 @@ def test_a_voided_message_is_dropped_or_marked():
     assert (
         shown(["one\n\ntwo\n"], discarded=True) == "  one\n\n  The agent is trying again: disregard its last message.\n"
     )
+
+
+def test_a_write_over_an_existing_file_does_not_pass_for_a_new_one(project):
+    (project / "old").touch()
+    out = io.StringIO()
+    diffs = (FileDiff("old", None, "a\n"), FileDiff("new", None, "b\n"))
+    TranscriptRenderer(project, Screen(file=out)).show_request(ToolCall("t", diffs=diffs))
+    assert "+a\n  │ This replaces all of a file that exists.\n" in out.getvalue() and out.getvalue().endswith("+b\n")
+
+
+def test_the_call_behind_a_question_is_not_shown():
+    out = io.StringIO()
+    renderer = TranscriptRenderer(Path(), Screen(file=out))
+    renderer.show(RequestOpened(QuestionRequest("q", (), ToolCall("t", title="Ask"))))
+    renderer.show(ToolUpdated(ToolCall("t", title="Ask", status=ToolStatus.COMPLETED)))
+    assert out.getvalue() == ""

@@ -48,9 +48,12 @@ def load_preset(name: str, path: StrPath | None = None) -> dict[str, Any]:
 
 
 def presets_file(path: StrPath | None) -> Path:
-    if path is None:
-        return platformdirs.user_config_path("teamster", appauthor=False) / "presets.toml"
-    return checked("path", as_path, path)
+    if path is not None:
+        return checked("path", as_path, path)
+    folder = platformdirs.user_config_path("teamster", appauthor=False)
+    if not folder.is_absolute():  # it would lead into the current repository
+        raise InvalidConfiguration(f"cannot read the presets: the config folder {folder} is relative", option="preset")
+    return folder / "presets.toml"
 
 
 def bad_key(file: Path, name: str, key: str, problem: str) -> InvalidConfiguration:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from rich.text import Text
 from teamster.cli import notices, tools
 from teamster.cli.terminal import Screen, literal, plain, write, write_json
 from teamster.model import events
-from teamster.model.requests import Question
+from teamster.model.requests import Question, QuestionRequest
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 
 _DIFF_LINES = 40
@@ -79,6 +80,8 @@ class Renderer:
             case events.ToolUpdated(tool):
                 self._pending.pop(tool.id, None)
                 self._tool(tool, nested=event.parent_tool_id is not None)
+            case events.RequestOpened(QuestionRequest(tool=ToolCall(id))):
+                self._shown[id] = _Shown(ended=True)  # the question stands for its call
             case events.PlanUpdated(steps, parent_tool_id=None) if steps:
                 self._enter("tasks", "")
                 self.lines(notices.tasks(steps))
@@ -105,6 +108,9 @@ class Renderer:
         self.lines(tools.heading(tool, self._cwd))
         for change in tool.diffs:
             self.lines(tools.diff(change, self._cwd))
+            # Claude Code's Write gives no old text, so its diff alone would pass for a new file.
+            if change.old_text is None and os.path.isfile(self._cwd / change.path):
+                self.lines([tools.inside("This replaces all of a file that exists.", "yellow")])
         if not tool.diffs and not tool.command:
             self.lines(tools.arguments(tool))
 
