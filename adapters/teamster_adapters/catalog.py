@@ -31,6 +31,7 @@ PROFILES = (
         login=("codex login",),
         config_home={"CODEX_HOME": "{}"},
         markers=("CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_CI"),
+        works_remotely=True,
         reports=frozenset({"tokens"}),
     ),
     Profile(
@@ -43,6 +44,7 @@ PROFILES = (
         login=("pi auth login PROVIDER",),
         config_home={"PI_CODING_AGENT_DIR": "{}"},
         markers=("PI_CODING_AGENT", "PI_SESSION_ID", "PI_SESSION_FILE"),
+        works_remotely=True,
         reports=frozenset({"tokens"}),  # it has a cost only for the models that it has a price for
         hosts_tools=True,
     ),
@@ -121,6 +123,7 @@ PROFILES = (
         login=("hermes setup",),
         config_home={"HERMES_HOME": "{}"},
         markers=("HERMES_SESSION_ID", "HERMES_SESSION_KEY"),
+        works_remotely=True,
         reports=frozenset({"tokens"}),
     ),
     Profile(

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from teamster.model.agents import AgentDetails, AuthStatus, SessionInfo
-from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed
+from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed, UnsupportedFeature
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
 from teamster.model.tools import ToolCall, ToolKind
@@ -64,6 +64,9 @@ class CodexAdapter(Adapter):
     async def _launch(self) -> str | None:
         """Returns the version."""
         in_session = self.options.purpose == Purpose.SESSION
+        if in_session and self.options.launcher:
+            reason = "a session needs a hook that asks this machine's loopback; generate and probe do not"
+            raise UnsupportedFeature(self.agent.id, "launcher", reason)
         gate = hook.setting(await self._listener.command(), self.options.guarded) if in_session else None
         args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
         await self.link.launch(args, self.environment())

@@ -40,12 +40,12 @@ class PiAdapter(Adapter):
             self._starts.clear()
             return await self._launch()
         # pi would run its tools in that other folder, whatever `cwd` says.
-        if (folder := launch.folder_of_session(self.agent.id, resume)) != self.options.cwd:
+        if (folder := await launch.folder_of_session(self.link, self.agent.id, resume)) != self.options.cwd:
             raise ResumeFailed(self.agent.id, resume, f"it belongs to {folder}; open it there, or use fork_from")
         return await self._launch("--session", resume)
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
-        launch.folder_of_session(self.agent.id, token)
+        await launch.folder_of_session(self.link, self.agent.id, token)
         info = await self._launch("--fork", token)
         if at is not None and (error := await self._rewind(at)):
             raise ResumeFailed(self.agent.id, token, f"could not fork at {at!r}: {error}")

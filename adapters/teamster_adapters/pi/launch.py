@@ -22,7 +22,8 @@ _HEADER_BYTES = 64 << 10
 
 
 def arguments(options: Options, link: Link) -> list[str]:
-    args = ["--extension", str(EXTENSION)]
+    extension = link.private_file(EXTENSION.name, EXTENSION.read_text("utf-8")) if options.launcher else EXTENSION
+    args = ["--extension", str(extension)]
     if options.purpose != Purpose.SESSION:
         args += ["--no-session", "--no-extensions"]
     if options.purpose == Purpose.GENERATE:
@@ -68,15 +69,12 @@ def _plain(values: Mapping[str, str]) -> dict[str, str]:
     return {name: re.sub(r"\$|^!", r"$\g<0>", value) for name, value in values.items()}
 
 
-def folder_of_session(agent: str, token: str) -> Path:
+async def folder_of_session(link: Link, agent: str, token: str) -> Path:
     """Where that conversation was held. Given a missing or empty file, pi would start a new one in silence."""
-    if not (os.path.isabs(token) and os.path.isfile(token)):
-        raise ResumeFailed(agent, token, "there is no such session file")
-    try:
-        with open(token, "rb") as file:
-            header = parse(file.readline(_HEADER_BYTES).removeprefix(b"\xef\xbb\xbf"))
-    except OSError as error:
-        raise ResumeFailed(agent, token, error.strerror or str(error)) from error
+    start = await link.read_file(token, _HEADER_BYTES) if os.path.isabs(token) else None
+    if start is None:
+        raise ResumeFailed(agent, token, "there is no such session file, or it cannot be read")
+    header = parse(start.partition(b"\n")[0].removeprefix(b"\xef\xbb\xbf"))
     if text(header, "type") != "session":
         raise ResumeFailed(agent, token, "the file is not a pi session")
-    return Path(os.path.realpath(text(header, "cwd")))
+    return await link.real_folder(text(header, "cwd")) or Path(text(header, "cwd"))
