@@ -21,7 +21,7 @@ from teamster.model.values import as_mapping, as_name, as_path, checked
 
 _REFUSED = {
     **dict.fromkeys(("cwd", "resume", "fork_from", "fork_at", "session_id"), "it belongs to one conversation"),
-    **dict.fromkeys(("store", "tools", "commands", "hooks", "on_request"), "only a program can give it"),
+    **dict.fromkeys(("store", "tools", "commands", "hooks", "on_request", "launcher"), "only a program can give it"),
 }
 _KEYS = (OpenOptions.__optional_keys__ | {"agent"}) - _REFUSED.keys()
 _PATHS = ("config_home", "record_wire", "checkpoints")
