@@ -20,7 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--agents", default="", help="install these pinned CLIs and test them: all, or ids with commas")
     parser.addoption("--record", action="store_true", help="with --agents, rewrite the recordings in fixtures/")
     parser.addoption("--postgres", action="store_true", help="start a private PostgreSQL and test its store")
-    parser.addoption("--sshd", action="store_true", help="start a private sshd and test launchers through it")
+    parser.addoption("--sshd", action="store_true", help="test launchers through a private sshd, and with BusyBox")
     parser.addoption("--node", action="store_true", help="install the pinned Node and run the example written for it")
     parser.addoption("--browser", action="store_true", help="check the chat page in the system's Chromium")
     parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
