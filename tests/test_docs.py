@@ -60,7 +60,7 @@ def mocked_runtime(monkeypatch):
     class Runtime(real):
         def __new__(cls, **settings):
             # An example that brings its own agent runs it for real.
-            return real(**settings) if "profiles" in settings else real.with_mock(lambda: scripts[-1])
+            return real(**settings) if "profiles" in settings else real.with_mock(lambda: scripts[-1], **settings)
 
         with_mock = real.with_mock
 
