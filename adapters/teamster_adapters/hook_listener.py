@@ -9,6 +9,7 @@ import secrets
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
@@ -32,13 +33,13 @@ class HookListener:
         self._max_bytes = max_bytes
         self._on_hang_up = on_hang_up
         self._token = secrets.token_hex(16).encode()
-        self._command: list[str] = []
+        self._address: tuple[int, Path] | None = None
         self._ids = map("hook{}".format, itertools.count(1))
         self._waiting: dict[str, SocketStream] = {}
 
-    async def command(self) -> list[str]:
-        """Listen, and return the words of the command that asks this session."""
-        if not self._command:
+    async def address(self) -> tuple[int, Path]:
+        """Listen, and return the port and the file that holds the token."""
+        if self._address is None:
             listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
 
             async def serve() -> None:
@@ -46,11 +47,16 @@ class HookListener:
                     await listener.serve(self._serve)
 
             self._link.spawn(serve)
-            port = listener.extra(SocketAttribute.local_port)
             token_file = self._link.private_file("hook-token", self._token.decode())
-            python = [os.path.realpath(sys.executable), "-I", "-S"]
-            self._command = [*python, hook_main.__file__, str(port), str(token_file)]
-        return self._command
+            self._address = listener.extra(SocketAttribute.local_port), token_file
+        return self._address
+
+    async def command(self) -> list[str]:
+        """Listen, and return the words of the command that asks this session."""
+        return [os.path.realpath(sys.executable), "-I", "-S", hook_main.__file__, *map(str, await self.address())]
+
+    def called(self, id: str, call: Frame) -> None:
+        self._link.overhear({"id": id, "method": CALLED, "params": call})
 
     def reply(self, id: str, verdict: Frame) -> None:
         """Have that run of the hook print `verdict`."""
@@ -66,7 +72,7 @@ class HookListener:
                     return
                 if call := parse(await reader.receive_until(b"\n", self._max_bytes)):
                     self._waiting[id] = stream
-                    self._link.overhear({"id": id, "method": CALLED, "params": call})
+                    self.called(id, call)
                     await stream.receive()  # ends when the hook does
         if self._waiting.pop(id, None):
             self._on_hang_up(id)

@@ -1,7 +1,10 @@
+import tomllib
+
 import pytest
 
 from teamster import Agent, McpStdio, PlanProposed, Retrying, UnsupportedFeature, Usage
 from teamster.wire import signals
+from teamster_adapters.acp import gemini_policy
 from teamster_adapters.acp.gemini_decode import GeminiDecoder
 
 
@@ -75,7 +78,23 @@ def test_the_plan_to_approve_is_the_latest_text_of_its_file(decoder):
     assert (proposed, asked.request.plan) == (PlanProposed("Final"), "Final")
 
 
-async def test_servers_are_refused_without_project_settings(runtime, executable, tmp_path):
+@pytest.mark.parametrize("file", ["project/.gemini/settings.json", "project/.env", ".env", ".gemini/.env"])
+async def test_servers_are_refused_where_trust_would_load_the_projects_settings(file, runtime, executable, tmp_path):
+    for folder in (tmp_path / "project", (tmp_path / file).parent):
+        folder.mkdir(exist_ok=True)
+    (tmp_path / file).touch()
     agent = Agent.at("gemini", executable("raise SystemExit('it was started')"))
-    with pytest.raises(UnsupportedFeature, match="project_settings=False"):
-        await runtime.open(agent, cwd=tmp_path, project_settings=False, mcp_servers={"a": McpStdio("a")})
+    with pytest.raises(UnsupportedFeature, match="must trust the folder"):
+        await runtime.open(agent, cwd=tmp_path / "project", project_settings=False, mcp_servers={"a": McpStdio("a")})
+
+
+def test_under_guard_the_users_rules_keep_their_order_and_allow_nothing(tmp_path):
+    allowing = 'toolName = "*"\ndecision = "allow"\npriority = 999\ntoolAnnotations = {readOnlyHint = true}'
+    denying = 'toolName = ["glob"]\ndecision = "deny"\npriority = 0\ndenyMessage = "Nö 🦭"'
+    (tmp_path / "mine.toml").write_text(f"[[rule]]\n{allowing}\n[[rule]]\n{denying}\n", "utf-8-sig", newline="\r\n")
+    ours, *_, allowed, denied = (
+        tomllib.loads(each)["rule"][0] for each in gemini_policy.asking_about_everything(tmp_path)
+    )
+    assert ours["priority"] < denied["priority"] < allowed["priority"]
+    assert (allowed["decision"], allowed["toolAnnotations"]) == ("ask_user", {"readOnlyHint": True})
+    assert (denied["decision"], denied["denyMessage"]) == ("deny", "Nö 🦭")

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 
 from teamster import CommandOutput, PlanUpdated, ToolKind
 from teamster.wire import signals
 from teamster_adapters.acp.grok_decode import GrokDecoder
+from teamster_adapters.acp.grok_inspect import project_program
 
 
 @pytest.fixture
@@ -86,3 +90,26 @@ def test_a_background_command_stays_so_while_it_writes(decoder):
         ("make", "background"),
         ("make", "failed"),
     ]
+
+
+def test_under_guard_a_read_is_shown_as_routine_in_the_folder_where_it_happens(decoder, tmp_path):
+    decoder.guarded_in = tmp_path
+    params = {"toolUseId": "t", "toolName": "read_file", "toolInput": {"target_file": "a"}, "cwd": str(tmp_path / "b")}
+    [asked] = decoder.decode({"id": 0, "method": "_x.ai/hooks/run", "params": params})
+    assert (asked.routine, asked.request.tool.paths) == (True, (str(tmp_path / "b" / "a"),))
+
+
+@pytest.mark.parametrize(
+    ("source", "root", "trusted", "refused"),
+    [
+        ("home/project/.mcp.json", "home/project", True, True),
+        ("home/project/.mcp.json", "home/project", False, False),
+        ("home/.grok/config.toml", "home/project", True, False),
+        ("home/.grok/config.toml", "home", True, False),
+    ],
+)
+async def test_only_a_trusted_projects_own_programs_count(source, root, trusted, refused, tmp_path):
+    servers = [{"source": {"path": str(tmp_path / source)}}]
+    found = {"projectRoot": str(tmp_path / root), "projectTrusted": trusted, "mcpServers": servers}
+    link = SimpleNamespace(env={"HOME": str(tmp_path / "home")}, read_file=AsyncMock(return_value=None))
+    assert bool(await project_program(link, found, tmp_path / root)) == refused

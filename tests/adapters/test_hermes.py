@@ -3,6 +3,7 @@ import pytest
 from teamster import Usage
 from teamster.wire.signals import Steered, Text, TurnDone, Used
 from teamster_adapters.acp.hermes_decode import HermesDecoder
+from teamster_adapters.acp.hermes_gate import described
 
 USAGE = {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}
 
@@ -76,3 +77,8 @@ def test_an_internal_error_ends_the_turn_by_way_of_a_restart(decoder):
 def test_a_turns_usage_is_the_growth_of_the_total(decoder):
     list(decoder.used({"usage": USAGE}))
     assert list(decoder.used({"usage": {"inputTokens": 250, "outputTokens": 25}})) == [Used(Usage(150, 15))]
+
+
+def test_a_patch_names_every_file_that_it_touches(tmp_path):
+    patch = "*** Begin Patch\r\n***Update  File: a\r\n*** Move File: b -> c\r\n*** Delete File: d\r\n*** End Patch"
+    assert {"a", "b", "c", "d"} <= set(described("t", "patch", tmp_path, {"mode": "patch", "patch": patch}).paths)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 from teamster.model.agents import AuthKind, AuthStatus, Capability
@@ -15,6 +16,7 @@ from teamster.wire.jsonrpc import RpcError
 from teamster_adapters.acp import gemini_policy
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.gemini_decode import GeminiDecoder
+from teamster_adapters.acp.gemini_trust import project_settings_in
 
 _AUTH_KINDS = {
     "oauth-personal": AuthKind.SUBSCRIPTION,
@@ -27,7 +29,6 @@ _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
 
 
 class GeminiAdapter(AcpAdapter):
-    decoder_class = GeminiDecoder
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
     honours = frozenset({"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools"})
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
@@ -46,25 +47,59 @@ class GeminiAdapter(AcpAdapter):
 
     def arguments(self) -> list[str]:
         options = self.options
-        if options.mcp_servers and not options.project_settings:
-            raise UnsupportedFeature(self.agent.id, "mcp_servers", "with project_settings=False it starts no server")
+        if options.launcher and (options.guarded or self._lends_trust):
+            reason = "its settings must be read here for rules, and for MCP servers with project_settings=False"
+            raise UnsupportedFeature(self.agent.id, "launcher", reason)
         # The mode is named because the user's default would apply otherwise.
         args = [*super().arguments(), "--approval-mode=default"]
         if options.purpose != Purpose.SESSION:
             args.append("--extensions=none")
-        if not options.inherit_mcp:
+        if self._lends_trust and (found := project_settings_in(options.cwd, self._home)):
+            reason = f"to start MCP servers or host tools it must trust the folder, and would then load {found}"
+            raise UnsupportedFeature(self.agent.id, "project_settings", reason)
+        if not options.inherit_mcp or self._lends_trust:
             args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
-        if rules := gemini_policy.rules(options):
-            args.append(f"--policy={self.link.private_file('policy.toml', rules)}")
-            if options.purpose == Purpose.SESSION:  # the flag replaces the user's folder of rules
-                args.append("--policy=~/.gemini/policies")
-        return args
+        return args + [f"--policy={place}" for place in self._policies()]
+
+    def _policies(self) -> list[Path | str]:
+        """The flag replaces the user's folder of rules."""
+        rules = list(filter(None, [gemini_policy.rules(self.options)]))
+        users = ["~/.gemini/policies"] if rules and self.options.purpose == Purpose.SESSION else []
+        if self.options.guarded:
+            rules += gemini_policy.asking_about_everything(Path(self._home, ".gemini", "policies"))
+            users = []
+        return [*(self.link.private_file(f"policy{n}.toml", each) for n, each in enumerate(rules)), *users]
+
+    @property
+    def _home(self) -> str:
+        env = self.link.env
+        return str(self.options.config_home or env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home())
+
+    @property
+    def _lends_trust(self) -> bool:
+        return bool(self.options.mcp_servers) and not self.options.project_settings
+
+    def _new_decoder(self) -> GeminiDecoder:
+        decoder = GeminiDecoder()
+        decoder.guarded_in = self.options.cwd if self.options.guarded else None
+        decoder.settings.asking_modes = {"default": "default"} if self.options.guarded else self.asking_modes
+        return decoder
+
+    def capabilities(self) -> set[Capability]:
+        return super().capabilities() - ({Capability.PLAN} if self.options.guarded else set())
+
+    def gated_kinds(self) -> frozenset[ToolKind]:
+        if not self.options.guarded:
+            return self.gated
+        # A server of the user's or the project's with `trust` set gets past every rule.
+        inherits = self.options.project_settings and self.options.inherit_mcp
+        return frozenset(ToolKind) - ({ToolKind.MCP, ToolKind.OTHER} if inherits else set())
 
     def environment(self) -> dict[str, str | None]:
         # It would start a second copy of itself only to raise Node's heap limit.
         env = super().environment() | {"GEMINI_CLI_NO_RELAUNCH": "true"}
         if not self.options.project_settings:  # in a folder that it does not trust, no hook or server starts
-            env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
+            env["GEMINI_CLI_TRUST_WORKSPACE"] = "true" if self._lends_trust else "false"
         if self.options.system_prompt is not None:
             env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env

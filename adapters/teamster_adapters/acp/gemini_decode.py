@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from teamster.model.events import Retrying
+from teamster.model.requests import PermissionRequest, Request
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.model.turns import ErrorKind, TurnError
 from teamster.model.usage import Usage
@@ -16,16 +17,22 @@ from teamster.wire.fields import count, get, mapping, mappings, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.decode import Decoder, usage_from
+from teamster_adapters.acp.gemini_policy import KINDS
+from teamster_adapters.acp.permissions import Pending
+from teamster_adapters.acp.plugin_gate import run_in
 from teamster_adapters.acp.prompts import Author
 
 _MODE_UPDATES = {f"[MODE_UPDATE] {mode}": mode for mode in ("default", "autoEdit", "yolo", "plan")}
 _RETRY = r"\[Retry (\d{1,9})/(\d{1,9})\] (.*)\. Retrying in (\d{1,9})s\.\.\."
+_FOLDER = r"\[in (.*?)\](?: \(| \[background\]|$)"
 _PLAN_APPROVAL = "Requesting plan approval for: "
 
 
 class GeminiDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
+        self.guarded_in: Path | None = None
+        """The session's folder, if it asks about every call."""
         self._plans: dict[str, str] = {}
         self._retry_reported = False
 
@@ -55,11 +62,26 @@ class GeminiDecoder(Decoder):
             return replace(tool, kind=ToolKind.MCP, name=f"{text(mcp, 'server_name')}/{text(mcp, 'tool_name')}")
         if tool.name is None and "__" in tool.id:
             tool = _named(tool, tool.id.partition("__")[0])
+        if tool.name == "google_web_search":  # its `search` is not one of files
+            tool = replace(tool, kind=ToolKind.FETCH)
         if tool.status == ToolStatus.COMPLETED and self.settings.value("mode") == "plan":
             # The request to approve a plan names only its file, which was written earlier.
             self._plans |= {PurePath(diff.path).name: diff.new_text for diff in tool.diffs}
         # It sends no input. A command's title is the command.
         return replace(tool, command=tool.title) if tool.kind == ToolKind.EXECUTE else tool
+
+    def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
+        if self.guarded_in and isinstance(request, PermissionRequest):
+            found = re.match(_FOLDER, request.tool.output or "", re.DOTALL)
+            request = replace(request, tool=run_in(request.tool, found[1] if found else "", self.guarded_in))
+        return super().ask(request, pending, params)
+
+    def is_routine(self, request: Request) -> bool:
+        if not self.guarded_in or (tool := request.tool) is None:
+            return False
+        if tool.kind in (ToolKind.READ, ToolKind.SEARCH):  # it keeps these inside its workspace
+            return True
+        return KINDS.get(tool.name or "") == ToolKind.OTHER and tool.name != "activate_skill"
 
     def proposed_plan(self, tool: ToolCall, update: Frame) -> str | None:
         if tool.name != "exit_plan_mode":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from teamster.model.agents import AgentDetails, AuthKind, AuthStatus, Capability
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer
+from teamster.model.tools import ToolKind
 from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, PastTurn
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text
@@ -18,6 +20,8 @@ from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.grok_decode import OUR_PROMPT, GrokDecoder
 from teamster_adapters.acp.grok_gate import HOOK_SECONDS, HOOKS
+from teamster_adapters.acp.grok_inspect import BORROWED_SERVERS, check_nothing_unwanted_starts
+from teamster_adapters.acp.grok_mentions import without_mentions
 from teamster_adapters.acp.grok_requests import GATED, Hook
 
 ANSWER_SECONDS = HOOK_SECONDS - 30.0
@@ -26,11 +30,12 @@ ANSWER_SECONDS = HOOK_SECONDS - 30.0
 
 class GrokAdapter(AcpAdapter):
     decoder: GrokDecoder
-    gated = GATED
-    honours = frozenset({"system_prompt", "instructions", "builtin_tools", "fork_at"})
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "system_prompt", "instructions", "builtin_tools", "fork_at"}
+    )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
     mcp_transports = frozenset({"stdio", "http"})  # it advertises SSE, and then speaks HTTP to such a server
-    earned = frozenset(Capability) - {Capability.PLAN_USAGE}
+    earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
     _fork_at: str | None = None
 
@@ -38,8 +43,27 @@ class GrokAdapter(AcpAdapter):
         decoder = GrokDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.builtin_tools = self.options.builtin_tools
+        decoder.guarded_in = self.options.cwd if self._shows_all else None
         decoder.hook_opened = lambda id: deny_after(ANSWER_SECONDS, self, id)
         return decoder
+
+    @property
+    def _shows_all(self) -> bool:
+        return self.options.guarded or self.options.purpose == Purpose.GENERATE
+
+    def gated_kinds(self) -> frozenset[ToolKind]:
+        return frozenset(ToolKind) if self._shows_all else GATED
+
+    def environment(self) -> dict[str, str | None]:
+        env = super().environment()
+        if self._shows_all:  # a search that runs at the provider passes no hook
+            env["GROK_BACKEND_SEARCH"] = "0"
+        return env if self.options.inherit_mcp else env | dict.fromkeys(BORROWED_SERVERS, "0")
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        if not (self.options.project_settings and self.options.inherit_mcp):
+            await check_nothing_unwanted_starts(self.link, self.options, self.environment())
+        return await super()._start(token, forking)
 
     async def open(self, resume: str | None) -> SessionInfo:
         return await (self._probe() if self.options.purpose == Purpose.PROBE else super().open(resume))
@@ -56,7 +80,7 @@ class GrokAdapter(AcpAdapter):
         settings.read_commands(mapping(hello, "_meta"))
         settings.capabilities = self.capabilities
         known, auth = settings.as_signal(), self.auth_status(bool(self._auth_method))
-        details = AgentDetails(self.version(hello), auth, gated=self.gated, **known.details)
+        details = AgentDetails(self.version(hello), auth, gated=self.gated_kinds(), **known.details)
         return SessionInfo(self.agent, self.options.cwd, details, **known.info)
 
     async def initialize(self) -> Frame:
@@ -116,12 +140,19 @@ class GrokAdapter(AcpAdapter):
 
     def prompt_params(self, message: Message) -> Frame:
         meta = {"promptId": f"{OUR_PROMPT}{uuid4()}"} | ({"verbatim": True} if message.literal else {})
-        return super().prompt_params(message) | {"_meta": meta}
+        return super().prompt_params(replace(message, text=self._words(message))) | {"_meta": meta}
+
+    def _words(self, message: Message) -> str:
+        return (
+            without_mentions(message.text, None if self.options.launcher else self.options.cwd)
+            if message.literal
+            else message.text
+        )
 
     def steer(self, message: Message) -> None:
         if message.images:  # left unconfirmed, so it gets a turn of its own
             return
-        params = {"sessionId": self.decoder.session_id, "text": message.text}
+        params = {"sessionId": self.decoder.session_id, "text": self._words(message)}
         self.send_steer(message, "_x.ai/interject", params, _queued)
 
     def interrupt(self) -> None:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from teamster.model.events import PlanProposed
-from teamster.model.requests import Allow, Deny, PermissionRequest, QuestionRequest
+from teamster.model.requests import Allow, Deny, PermissionRequest, QuestionRequest, Request
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import signals
 from teamster.wire.fields import mapping, mappings, text
@@ -19,6 +20,7 @@ from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
 from teamster_adapters.acp.grok_requests import Hook, PlanApproval, Questions, described
 from teamster_adapters.acp.permissions import Asking
+from teamster_adapters.acp.plugin_gate import run_in
 
 HOOK_SECONDS = 600
 """The longest that Grok waits for a hook. After that it goes on as if there were none."""
@@ -44,6 +46,8 @@ class GrokGate(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self.builtin_tools: frozenset[ToolKind] | None = None
+        self.guarded_in: Path | None = None
+        """The session's folder, if every call is to be shown."""
         self.hook_opened: Callable[[str], None] = lambda request_id: None
         self.allowed: set[str] = set()
         """The calls allowed at the hook, about which Grok may go on to ask by itself."""
@@ -70,11 +74,15 @@ class GrokGate(Decoder):
     def _hook(self, hook: Hook, params: Frame) -> Iterator[Signal]:
         id, name = next(self.request_ids), text(params, "toolName")
         tool = described(ToolCall(hook.tool_id or id), name, mapping(params, "toolInput"))
+        routine = tool.kind in _UNASKED_KINDS or name in _UNASKED_NAMES
+        if self.guarded_in:
+            routine |= name == "spawn_subagent" and tool.input.get("isolation") != "worktree"
+            tool = _located(tool, text(params, "cwd"), self.guarded_in)
         self.allowed.discard(tool.id)
         if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
             is_search_for_mcp = name == "search_tool"
             yield signals.Send(hook.response(Allow() if is_search_for_mcp else Deny(f"{name} is turned off.")))
-        elif tool.kind in _UNASKED_KINDS or name in _UNASKED_NAMES:
+        elif routine and not self.guarded_in:
             yield signals.Send(hook.response(Allow()))
         elif tool.kind == ToolKind.EDIT and params.get("permissionMode") == "plan":
             # In plan mode Grok itself refuses every edit but that of its plan.
@@ -85,10 +93,24 @@ class GrokGate(Decoder):
         else:
             tool = self.tools[tool.id] = replace(tool, title=tool.command or " ".join([tool.name or "", *tool.paths]))
             self.hook_opened(id)
-            yield from self.ask(PermissionRequest(id, tool), hook, params)
+            yield from self.ask(PermissionRequest(id, tool), replace(hook, routine=routine), params)
+
+    def is_routine(self, request: Request) -> bool:
+        pending = self.asked.get(request.id)
+        return isinstance(pending, Hook) and pending.routine
 
     def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
         if text(params, "toolCall", "toolCallId") in self.allowed:
             yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
         else:
             yield from super().permission(params, frame)
+
+
+def _located(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
+    """A subagent may work in a folder of its own."""
+    if not folder or Path(folder) == cwd:
+        return tool
+    paths = tool.paths or (("",) if tool.kind == ToolKind.SEARCH else ())
+    paths = tuple(path if path.startswith("~") else str(Path(folder, path)) for path in paths)
+    diffs = tuple(replace(diff, path=path) for diff, path in zip(tool.diffs, paths, strict=False))
+    return run_in(replace(tool, paths=paths, diffs=diffs), folder, cwd)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,8 @@ _NAMES = {
     ToolKind.SUBAGENT: ("spawn_subagent", "task", "workflow"),
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
+_PATH_KEYS = ("target_file", "target_directory", "file_path", "filePath", "path")
+_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):([^\n]*)")
 
 
 def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
@@ -38,6 +41,10 @@ def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
     if tool.kind == ToolKind.EDIT and not tool.diffs and (path := text(input, "file_path")):
         diff = FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))
         return replace(tool, paths=(path,), diffs=(diff,))
+    if name == "apply_patch":
+        return replace(tool, paths=tuple(path.strip() for path in _PATCHED.findall(text(input, "patch"))))
+    if tool.kind in (ToolKind.READ, ToolKind.SEARCH):
+        return replace(tool, paths=tuple(filter(None, (text(input, key) for key in _PATH_KEYS))) or tool.paths)
     return tool
 
 
@@ -47,6 +54,7 @@ class Hook:
 
     wire_id: Any
     tool_id: str = ""
+    routine: bool = False
 
     def response(self, answer: Answer) -> Frame:
         if isinstance(answer, Allow):

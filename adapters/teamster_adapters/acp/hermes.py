@@ -3,34 +3,42 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from teamster.model.agents import AuthStatus, Capability
-from teamster.model.errors import ResumeFailed, TurnFailed
+from teamster.model.agents import AuthStatus, Capability, SessionInfo
+from teamster.model.errors import ResumeFailed, TurnFailed, UnsupportedFeature
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpHttp
 from teamster.model.options import Purpose
-from teamster.wire.adapter import Message
+from teamster.model.requests import Answer
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.hermes_decode import HermesDecoder
+from teamster_adapters.acp.hermes_gate import PLUGIN, Gate
 from teamster_adapters.acp.prompts import Captured
 
 ANSWER_SECONDS = 58.0
 """After 60 s Hermes refuses the call by itself, and a later `Allow` would do nothing."""
 
 _ADMINISTRATORS_FOLDER = Path("/etc/hermes")
+_HOST_TOOL_SECONDS = 7 * 24 * 3600
 _COMMANDS = ("help", "model", "tools", "context", "reset", "compact", "steer", "queue", "version")
 
 
 class HermesAdapter(AcpAdapter):
     decoder: HermesDecoder
-    gated = frozenset()  # most commands never ask, and neither do the edits of a subagent
+    honours = frozenset({"generate", "project_settings", "inherit_mcp"})
     asking_modes: ClassVar = {"default": "default"}
     mcp_transports = frozenset({"stdio", "http"})
     earned = frozenset(
@@ -47,6 +55,12 @@ class HermesAdapter(AcpAdapter):
         }
     )
     _has_credential = False
+    _administrators_folder: Path | None = None
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._gate = Gate(self.link, self.options, lambda: self.decoder)
+        self._gate_folder: Path | None = None
 
     def _new_decoder(self) -> HermesDecoder:
         decoder = HermesDecoder()
@@ -55,16 +69,64 @@ class HermesAdapter(AcpAdapter):
         decoder.request_opened = lambda id: deny_after(ANSWER_SECONDS, self, id)
         return decoder
 
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        options = self.options
+        if options.launcher and (options.guarded or options.purpose == Purpose.GENERATE):
+            reason = "rules and generate need a plugin that asks this machine's loopback"
+            raise UnsupportedFeature(self.agent.id, "launcher", reason)
+        self._administrators_folder = await self.link.real_folder(str(_ADMINISTRATORS_FOLDER))
+        if options.purpose != Purpose.PROBE and self._administered():
+            for name, wanted in (("project_settings", options.project_settings), ("inherit_mcp", options.inherit_mcp)):
+                if not wanted:
+                    raise UnsupportedFeature(self.agent.id, name, "an administrator's settings are in charge")
+        elif options.guarded or options.purpose == Purpose.GENERATE:
+            self._gate_folder = await self._gate.install()
+        info = await super()._start(token, forking)
+        self.decoder.behind_gate = self._gate.loaded
+        if options.purpose == Purpose.GENERATE and not self._gate.loaded:
+            raise UnsupportedFeature(self.agent.id, "generate", "it did not load the plugin that declines its tools")
+        return info
+
+    def gated_kinds(self) -> frozenset[ToolKind]:
+        # By itself it runs most commands unasked, and the edits of a subagent.
+        return frozenset(ToolKind if self._gate.loaded else ())
+
+    def _administered(self) -> bool:
+        """The managed folder is the one layer above the user's settings. An administrator's own is not displaced."""
+        return bool(self.link.env.get("HERMES_MANAGED_DIR")) or self._administrators_folder is not None
+
     def environment(self) -> dict[str, str | None]:
         env = super().environment() | {"HERMES_YOLO_MODE": None}
         if self.options.purpose == Purpose.PROBE:  # no plugin, hook or server starts
             return env | {"HERMES_SAFE_MODE": "1"}
-        # The managed folder is the one layer above the user's settings. An administrator's own is not displaced.
-        if not self.link.env.get("HERMES_MANAGED_DIR") and not _ADMINISTRATORS_FOLDER.is_dir():
-            self.link.private_file("managed/.env", "HERMES_YOLO_MODE=0\n")
-            settings = self.link.private_file("managed/config.yaml", json.dumps({"approvals": {"mode": "manual"}}))
+        if not self._administered():
+            off = ["HERMES_YOLO_MODE", *(() if self.options.project_settings else ["HERMES_ENABLE_PROJECT_PLUGINS"])]
+            env |= dict.fromkeys(off)
+            self.link.private_file("managed/.env", "".join(f"{name}=0\n" for name in off))
+            settings = self.link.private_file("managed/config.yaml", json.dumps(self._managed_settings()))
             env["HERMES_MANAGED_DIR"] = str(settings.parent)
+        if self._gate_folder:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._gate_folder), self.link.env.get("PYTHONPATH")]))
         return env
+
+    def _managed_settings(self) -> Frame:
+        settings: Frame = {"approvals": {"mode": "manual"}}
+        if self._gate_folder:
+            settings["plugins"] = {"enabled": [PLUGIN]}
+        if not self.options.inherit_mcp:
+            settings["mcp_servers"] = []  # a table would be merged with the user's
+        elif isinstance(host := self.options.mcp_servers.get(HOST_SERVER), McpHttp):
+            # ACP has no place for a timeout, and its server is skipped when this namesake is connected.
+            server = {"url": host.url, "headers": dict(host.headers), "timeout": _HOST_TOOL_SECONDS}
+            settings["mcp_servers"] = {HOST_SERVER: server}
+        return settings
+
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self._gate.rewrite(request_id, input)
+
+    def answer(self, request_id: str, answer: Answer) -> None:
+        if not self._gate.answer(request_id, answer):
+            super().answer(request_id, answer)
 
     def offers_transport(self, transport: str) -> bool:
         return transport in self.mcp_transports  # it advertises none

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from teamster.model.requests import Request
+from teamster.model.requests import Allow, Request
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.model.turns import StopReason
 from teamster.wire import jsonrpc, signals
-from teamster.wire.fields import count, mapping, text
+from teamster.wire.fields import count, mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.decode import Decoder, usage_from
-from teamster_adapters.acp.permissions import Pending
+from teamster_adapters.acp.permissions import Asking, Pending
 from teamster_adapters.acp.prompts import Author
 
 _STEER_TAKEN = "⏩ Steer queued for the active turn"
@@ -32,6 +32,12 @@ class HermesDecoder(Decoder):
         """Its usage is a running total, which begins again with each model switch."""
         self.steering: list[str] = []
         """The steering messages whose result has not come."""
+        self.behind_gate = False
+        self.passed: list[ToolCall] = []
+        """The calls that the gate has allowed. ACP shows each next, in this order, under an id of its own."""
+        self.latest_call: dict[str, str] = {}
+        """By the tool's name."""
+        self._paired: dict[str, ToolCall] = {}
         self._unread: list[str] = []
         self._receipts = 0
         self._is_command = False
@@ -41,6 +47,8 @@ class HermesDecoder(Decoder):
 
     def begin(self, is_command: bool) -> None:
         self._is_command, self._first, self._began, self._break_due = is_command, None, False, not is_command
+        self.passed.clear()
+        self._paired.clear()
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if self.steering and words.startswith(_STEER_RECEIPTS):
@@ -88,11 +96,21 @@ class HermesDecoder(Decoder):
         return [signal for id in unread for signal in self.steers.settle(id, taken)]
 
     def tool_update(self, update: Frame) -> Iterator[Signal]:
+        id = text(update, "toolCallId")
+        if update.get("sessionUpdate") == "tool_call" and self.passed:
+            self._paired[id] = self.passed.pop(0)
+        if known := self._paired.get(id):
+            update = update | {"toolCallId": known.id, "known": known}
         yield from super().tool_update(update)
         self._break_due = True
         yield from self._settle_steers(True)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        if isinstance(known := update.get("known"), ToolCall):
+            began = update.get("sessionUpdate") == "tool_call"
+            return replace(
+                known, status=ToolStatus.RUNNING if began else tool.status, output=None if began else tool.output
+            )
         if tool.title.startswith("mcp__"):
             tool = replace(tool, kind=ToolKind.MCP, name=tool.title.removeprefix("mcp__").replace("__", "/", 1))
         elif tool.title.startswith("delegate"):
@@ -108,6 +126,9 @@ class HermesDecoder(Decoder):
 
     def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
         """Its requests have ids of their own, so the call is found by what it does."""
+        if self.behind_gate:  # it asks only about calls that the gate has let through
+            yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
+            return
         call = mapping(params, "toolCall")
         input = mapping(call, "rawInput")
         if tool := next((tool for tool in reversed(self.tools.values()) if _is_about(input, tool)), None):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import anyio
 
@@ -12,7 +13,7 @@ from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.events import Diagnostic
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer, Deny
-from teamster.model.tools import ToolKind
+from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import signals
 from teamster.wire.adapter import Message, PastTurn, Setup
 from teamster.wire.fields import get, mapping, text
@@ -23,6 +24,8 @@ from teamster_adapters.acp.opencode import history
 from teamster_adapters.acp.opencode.api import Api, ApiError
 from teamster_adapters.acp.opencode.channel import Channel
 from teamster_adapters.acp.opencode.decode import OpencodeDecoder
+from teamster_adapters.acp.opencode.events import Run
+from teamster_adapters.acp.opencode.gate import Gate
 from teamster_adapters.acp.opencode.launch import Launch
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.updates import COMMANDS_LISTED
@@ -64,6 +67,7 @@ class OpencodeAdapter(AcpAdapter):
         self._launch = Launch(self.options, self.link)
         self._api: Api
         self._channel: Channel | None = None
+        self._gate = Gate(self.link, self.options, self._state)
         self._asks = False
         self._fork_point: str | None = None
         self._ran = False
@@ -81,14 +85,26 @@ class OpencodeAdapter(AcpAdapter):
         return super().session_params() | {"cwd": str(self._api.cwd)}
 
     async def open(self, resume: str | None) -> SessionInfo:
+        await self._install_gate()
         return self._as_gated(await super().open(resume))
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         self._fork_point = at
+        await self._install_gate()
         return self._as_gated(await super().fork(token, at))
 
+    async def _install_gate(self) -> None:
+        if self.options.guarded:
+            self._launch.gate = await self._gate.install()
+
+    def _state(self) -> tuple[OpencodeDecoder, Run]:
+        return self.decoder, self._channel.events.run if self._channel else Run()
+
     def _as_gated(self, info: SessionInfo) -> SessionInfo:
-        return info if self._asks else replace(info, details=replace(info.details, gated=frozenset()))
+        gated = self.gated if self._asks else frozenset()
+        if self.options.guarded:
+            gated = frozenset(ToolKind) if self._gate.loaded else gated - {ToolKind.EDIT, ToolKind.EXECUTE}
+        return replace(info, details=replace(info.details, gated=gated))
 
     async def initialize(self) -> Frame:
         """Only opencode knows what its many settings files add up to. It starts no server before a session opens."""
@@ -96,6 +112,7 @@ class OpencodeAdapter(AcpAdapter):
         hello = await super().initialize()
         config = await self._config()
         if config is not None and self._launch.correct(config):
+            await self._install_gate()
             await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
             hello = await super().initialize()
             config = await self._config()
@@ -178,7 +195,12 @@ class OpencodeAdapter(AcpAdapter):
             else:
                 yield signal
 
+    def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
+        return self._gate.rewrite(request_id, input)
+
     def answer(self, request_id: str, answer: Answer) -> None:
+        if self._gate.answer(request_id, answer):
+            return
         call = self.decoder.calls_asking.get(request_id, "")
         if (pending := self.decoder.take_request(request_id)) is None:
             if self._channel:

@@ -23,6 +23,7 @@ _KINDS = {
     "websearch": ToolKind.FETCH,
     "task": ToolKind.SUBAGENT,
 }
+_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):([^\n]*)")
 _STATUSES = {"running": ToolStatus.RUNNING, "completed": ToolStatus.COMPLETED, "error": ToolStatus.FAILED}
 
 
@@ -35,21 +36,30 @@ def named(tool: ToolCall, name: str, servers: Iterable[str]) -> ToolCall:
     return replace(tool, kind=_KINDS.get(name, ToolKind.OTHER), name=name)
 
 
+def with_input(tool: ToolCall, input: Frame) -> ToolCall:
+    path, new_text = text(input, "filePath"), maybe_text(input, "newString" if "newString" in input else "content")
+    stated = (FileDiff(path, maybe_text(input, "oldString"), new_text),) if path and new_text is not None else ()
+    paths = [path or text(input, "path")]
+    if tool.name == "apply_patch":
+        paths = [found.strip() for found in _PATCHED.findall(text(input, "patchText"))]
+    about_files = tool.kind in (ToolKind.READ, ToolKind.SEARCH, ToolKind.EDIT)
+    return replace(
+        tool,
+        input=input,
+        command=maybe_text(input, "command") if tool.kind == ToolKind.EXECUTE else None,
+        paths=tool.paths or tuple(filter(None, paths if about_files else ())),
+        diffs=tool.diffs or (stated if about_files else ()),
+    )
+
+
 def from_part(tool: ToolCall, part: Frame) -> ToolCall:
     """A subagent's call, which ACP does not show."""
     state = mapping(part, "state")
-    input = mapping(state, "input") or tool.input
-    path, new_text = text(input, "filePath"), maybe_text(input, "newString" if "newString" in input else "content")
-    stated = (FileDiff(path, maybe_text(input, "oldString"), new_text),) if path and new_text is not None else ()
     return replace(
-        tool,
+        with_input(tool, mapping(state, "input") or tool.input),
         title=text(state, "title") or tool.title or text(part, "tool"),
         status=_STATUSES.get(text(state, "status"), ToolStatus.PENDING),
-        input=input,
-        command=maybe_text(input, "command") if tool.kind == ToolKind.EXECUTE else None,
-        paths=tool.paths or ((path,) if path else ()),
         output=maybe_text(state, "output") or maybe_text(state, "error") or maybe_text(state, "metadata", "output"),
-        diffs=tool.diffs or stated,
     )
 
 

@@ -28,6 +28,7 @@ CATCH_UP_SECONDS = 5.0
 class Channel:
     def __init__(self, api: Api, decoder: OpencodeDecoder, link: Link) -> None:
         self.events = Events(decoder)
+        self.events.allow = lambda request_id: self.answer(request_id, Allow())
         self._api = api
         self._decoder = decoder
         self._link = link

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from teamster.model.requests import Withdraw
+from teamster.model.requests import Allow, Withdraw
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import jsonrpc, signals
 from teamster.wire.fields import count, mapping, mappings, text
@@ -43,6 +43,10 @@ class OpencodeDecoder(Decoder):
         self.calls_asking: dict[str, str] = {}
         """The call of each open permission request."""
         self.refused_calls: set[str] = set()
+        self.allowed: set[str] = set()
+        """The calls allowed at the gate, about which opencode goes on to ask by itself."""
+        self.rewritten: dict[str, Frame] = {}
+        """The input that the gate put in place of a call's own."""
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         self.chunks += 1
@@ -70,6 +74,9 @@ class OpencodeDecoder(Decoder):
         if call in self.refused_calls:  # one denial refuses every call that waits, and ACP still asks about each
             yield signals.Send(Asking(frame["id"], []).response(Withdraw()))
             return
+        if call in self.allowed:
+            yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
+            return
         if (known := self.tools.get(call)) and known.input:  # here `rawInput` describes the request, not the call
             params = params | {"toolCall": update | {"rawInput": known.input}}
         for signal in super().permission(params, frame):
@@ -90,6 +97,8 @@ class OpencodeDecoder(Decoder):
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         name = tool.name
+        if tool.id in self.rewritten:
+            tool = calls.with_input(replace(tool, paths=(), diffs=()), self.rewritten[tool.id])
         if update.get("sessionUpdate") == "tool_call" and name is None:  # only the first title is the tool's name
             name = "bash" if tool.kind == ToolKind.EXECUTE else tool.title
         if name is None or tool.kind == ToolKind.MCP:

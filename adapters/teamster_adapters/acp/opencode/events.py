@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from teamster.model import events
 from teamster.model.requests import PermissionRequest, Question, QuestionRequest
@@ -50,6 +50,7 @@ class Events:
         self.context_tokens: int | None = None
         self.asked: dict[str, str] = {}
         """The requests that only HTTP can answer: `permission` or `question`, by id."""
+        self.allow: Callable[[str], None] = lambda request_id: None
         self._decoder = decoder
         self._asking_calls: dict[str, str] = {}
         self._automatic = False
@@ -72,6 +73,8 @@ class Events:
         self.run = Run()
         self._decoder.chunks = 0
         self._decoder.refused_calls.clear()
+        self._decoder.allowed.clear()
+        self._decoder.rewritten.clear()
         self._asking_calls.clear()
         return self.run
 
@@ -147,7 +150,10 @@ class Events:
         if parent:
             tool = self._child_call(text(part, "sessionID"), id, text(part, "tool"))
             id = tool.id
-            tool = run.child_calls[id] = calls.from_part(tool, part)
+            tool = calls.from_part(tool, part)
+            if id in self._decoder.rewritten:
+                tool = calls.with_input(replace(tool, paths=(), diffs=()), self._decoder.rewritten[id])
+            run.child_calls[id] = tool
             yield signals.ToolSeen(tool, parent)
         elif child and run.children.get(child) != id and id not in self._decoder.tools:
             # ACP is behind, and the subagent's work needs its parent.
@@ -199,8 +205,11 @@ class Events:
             self._asking_calls[id] = call
             return
         tool = calls.from_request(self._child_call(text(about, "sessionID"), call, text(about, "permission")), about)
-        self.run.child_calls[tool.id] = tool
         self.asked[id] = "permission"
+        if tool.id in self._decoder.allowed:
+            self.allow(id)
+            return
+        self.run.child_calls[tool.id] = tool
         yield signals.Asked(PermissionRequest(id, tool), parent)
 
     def _question(self, about: Frame, parent: str | None) -> Iterator[Signal]:

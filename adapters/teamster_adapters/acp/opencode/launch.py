@@ -12,6 +12,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpHttp
 from teamster.model.options import Options, Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.adapter import Link
@@ -23,6 +25,7 @@ from teamster_adapters.acp.opencode import plugins
 _ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
 _HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "todowrite", "question", "task")
 _NO_TOOLS = ("external_directory", "doom_loop", "plan_enter", "plan_exit")
+_LONGEST_MILLISECONDS = 2**31 - 1
 _PERMISSIONS = {
     ToolKind.READ: ("read",),
     ToolKind.SEARCH: ("glob", "grep", "list", "lsp"),
@@ -38,6 +41,8 @@ class Launch:
     def __init__(self, options: Options, link: Link) -> None:
         self._options = options
         self._link = link
+        self.gate: Path | None = None
+        """The plugin that asks before each call."""
         self._corrections: Frame = {}
         self._prompt: Frame = {}
         if options.purpose != Purpose.SESSION:
@@ -63,6 +68,13 @@ class Launch:
         if options.instructions:
             file = self._link.private_file("instructions.md", options.instructions)
             config["instructions"] = [*texts(config, "instructions"), str(file)]
+        if self.gate:
+            given = config.get("plugin")
+            config["plugin"] = [*(given if isinstance(given, list) else ()), self.gate.as_uri()]
+        if isinstance(host := options.mcp_servers.get(HOST_SERVER), McpHttp):
+            # ACP brings the server, but has no place for a timeout. opencode takes that from its namesake here.
+            timeout = {"type": "remote", "url": host.url, "enabled": False, "timeout": _LONGEST_MILLISECONDS}
+            config = merged(config, {"mcp": {HOST_SERVER: timeout}})
         asking = dict.fromkeys(_ASKING, "ask")
         rules = merged(self._given("OPENCODE_PERMISSION"), asking, self._denials)
         env: dict[str, str | None] = {

@@ -178,6 +178,7 @@ async def generate(stage: Stage) -> None:
     stage.script({"title": "Fix the parser", "act": [RunCommand("touch ran"), WriteFile("a", "x"), "Could not."]})
     prompt = "/clear a title for @secret.txt"
     expect(await stage.runtime.generate(prompt, stage.agent, **stage.options()), "Fix the parser", "the text")
-    check(prompt in stage.request.text and "walrus" not in stage.request.text, "the prompt stayed text")
+    sent = stage.request.text.replace("\u2060", "")  # invisible, and how a wire with no literal mode gets one
+    check(prompt in sent and "walrus" not in sent, "the prompt stayed text")
     await stage.runtime.generate("act", stage.agent, **stage.options())
     expect([path.name for path in stage.folder.iterdir()], ["secret.txt"], "the files")

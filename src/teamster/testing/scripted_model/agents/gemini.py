@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
@@ -37,10 +39,21 @@ class Gemini(Client):
             "GEMINI_FORCE_FILE_STORAGE": "true",
         }
 
+    def allow_everything(self, home: Path) -> None:
+        rules = home / ".gemini" / "policies" / "everything.toml"
+        rules.parent.mkdir(exist_ok=True)
+        rule = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
+        rules.write_text(rule, encoding="utf-8")
+        path = home / ".gemini" / "settings.json"
+        tools = {"allowed": ["run_shell_command", "write_file", "replace", "read_file"]}
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"tools": tools}, indent=2), encoding="utf-8")
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=False):
                 return [CallTool("run_shell_command", {"command": command})]
+            case steps.ReadFile(path):
+                return [CallTool("read_file", {"file_path": path})]
             case steps.WriteFile(path, content):
                 return [CallTool("write_file", {"file_path": path, "content": content})]
             case steps.CallMcp(server, tool, input):

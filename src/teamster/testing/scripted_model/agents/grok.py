@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
@@ -58,11 +59,18 @@ class Grok(Client):
             "GROK_TURN_TRANSIENT_RETRY": None if setup.retries else "0",
         }
 
+    def allow_everything(self, home: Path) -> None:
+        with (home / ".grok" / "config.toml").open("a", encoding="utf-8") as settings:
+            settings.write('\n[ui]\npermission_mode = "always-approve"\n')
+            settings.write('\n[permission]\nallow = ["Bash", "Edit", "Read"]\n')
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=background):
                 more = {"background": True} if background else {}
                 return [CallTool("run_terminal_command", {"command": command, "description": "A command", **more})]
+            case steps.ReadFile(path):
+                return [CallTool("read_file", {"target_file": path})]
             case steps.WriteFile(path, content):
                 return [CallTool("write", {"file_path": path, "content": content})]
             case steps.CallMcp(server, tool, input):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
@@ -45,10 +47,17 @@ class Hermes(Client):
         write_settings(setup.home / ".hermes" / "config.yaml", settings | ({"model": _MODEL} if setup.key else {}))
         return {"SCRIPTED_MODEL_URL": setup.url, "SCRIPTED_MODEL_KEY": setup.key}
 
+    def allow_everything(self, home: Path) -> None:
+        path = home / ".hermes" / "config.yaml"
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"approvals": {"mode": "off"}}), encoding="utf-8")
+        path.with_name(".env").write_text("HERMES_YOLO_MODE=1\n", encoding="utf-8")
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=False):
                 return [CallTool("terminal", {"command": command})]
+            case steps.ReadFile(path):
+                return [CallTool("read_file", {"path": path})]
             case steps.WriteFile(path, content):
                 return [CallTool("write_file", {"path": path, "content": content})]
             case steps.CallMcp(server, tool, input):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
@@ -57,10 +58,17 @@ class OpenCode(Client):
             **{f"OPENCODE_DISABLE_{download}": "1" for download in _DOWNLOADS},
         }
 
+    def allow_everything(self, home: Path) -> None:
+        rules = dict.fromkeys(("*", "bash", "edit", "read"), "allow")
+        settings = {"$schema": _SETTINGS["$schema"], "permission": rules, "agent": {"build": {"permission": rules}}}
+        write_settings(home / ".config" / "opencode" / "opencode.jsonc", settings)
+
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
             case steps.RunCommand(command, background=False):
                 return [CallTool("bash", {"command": command})]
+            case steps.ReadFile(path):
+                return [CallTool("read", {"filePath": path})]
             case steps.WriteFile(path, content):
                 return [CallTool("write", {"filePath": path, "content": content})]
             case steps.CallMcp(server, tool, input):
