@@ -60,12 +60,15 @@ async def test_no_edit_slips_through_in_plan_mode(agent, runtime, scripted, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_an_mcp_call_asks_once_under_its_own_name_and_input(agent, runtime, scripted):
+async def test_a_call_to_a_server_that_starts_slowly_asks_once_under_its_own_name(agent, runtime, scripted):
     options, asked = scripted([[CallMcp("local", "echo", {"text": "hi"}), "Done."]]).options(agent), []
-    options["mcp_servers"] = {"local": McpStdio(sys.executable, ["-I", mcp_server.__file__])}
+    options["mcp_servers"] = {
+        "local": McpStdio("sh", ["-c", 'sleep 2; exec "$@"', "sh", sys.executable, "-I", mcp_server.__file__])
+    }
     async with runtime.open(agent, **options, on_request=lambda each: asked.append(each.tool) or Allow()) as session:
         result = await session.run("call it")
     assert [(tool.name, tool.input) for tool in (*asked, *result.tools)] == [("local/echo", {"text": "hi"})] * 2
+    assert result.tools[0].status == "completed"
 
 
 async def test_a_request_that_nobody_answers_is_refused(agent, runtime, scripted, tmp_path, monkeypatch):

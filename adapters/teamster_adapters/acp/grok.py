@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import ClassVar
 from uuid import uuid4
 
+import anyio
+
 from teamster.model.agents import AgentDetails, AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed
 from teamster.model.options import Purpose
@@ -18,7 +20,7 @@ from teamster.wire.fields import get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.expiry import deny_after
-from teamster_adapters.acp.grok_decode import OUR_PROMPT, GrokDecoder
+from teamster_adapters.acp.grok_decode import OUR_PROMPT, SERVERS_STARTED, GrokDecoder
 from teamster_adapters.acp.grok_gate import HOOK_SECONDS, HOOKS
 from teamster_adapters.acp.grok_inspect import BORROWED_SERVERS, check_nothing_unwanted_starts
 from teamster_adapters.acp.grok_mentions import without_mentions
@@ -26,6 +28,7 @@ from teamster_adapters.acp.grok_requests import GATED, Hook
 
 ANSWER_SECONDS = HOOK_SECONDS - 30.0
 """A call is refused before Grok stops waiting, and takes the silence for consent."""
+_SERVER_SECONDS = 30.0
 
 
 class GrokAdapter(AcpAdapter):
@@ -109,6 +112,12 @@ class GrokAdapter(AcpAdapter):
         elif options.instructions:
             meta["rules"] = options.instructions
         return super().session_params() | {"_meta": meta}
+
+    async def session_opened(self) -> None:
+        if self.options.mcp_servers and not self.decoder.servers_started:  # a prompt would go ahead without them
+            with anyio.move_on_after(min(_SERVER_SECONDS, self.options.handshake_timeout / 2)):
+                await self.link.expect(SERVERS_STARTED)
+        await super().session_opened()
 
     async def resume_session(self, token: str) -> Frame:
         result = await super().resume_session(token)

@@ -18,6 +18,7 @@ from teamster_adapters.acp.grok_requests import described
 
 OUR_PROMPT = "teamster-"
 """Begins the id of each prompt that we send, which tells it from a turn that Grok begins itself."""
+SERVERS_STARTED = "_x.ai/mcp_initialized"
 
 _MODES = {"currentModeId": "default", "availableModes": [{"id": id, "name": id.title()} for id in ("default", "plan")]}
 _OWN_STOPS = {"end_turn": StopReason.COMPLETED, "cancelled": StopReason.CANCELLED}
@@ -29,6 +30,7 @@ class GrokDecoder(GrokGate):
         super().__init__()
         self.settings.read({"modes": _MODES})  # it has them, but does not list them
         self.own_turn: str | None = None
+        self.servers_started = False
         self._windows: dict[str, int | None] = {}
         self._prompt_index: int | None = None
         self._failed_servers: set[str] = set()
@@ -63,6 +65,9 @@ class GrokDecoder(GrokGate):
             yield from super().notification(method, params, frame)
         elif method == "_x.ai/mcp/server_status":
             yield from self._server_status(params)
+        elif method == SERVERS_STARTED:
+            self.servers_started = True
+            yield signals.Response(SERVERS_STARTED, frame)
         elif not ours:
             return
         elif method == "_x.ai/queue/changed":
