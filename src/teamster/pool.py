@@ -51,7 +51,8 @@ class Pool:
     async def fill(self, size: int, idle_timeout: float) -> None:
         """Returns once that many are ready, and raises what a launch did."""
         self._size, self._idle_timeout = size, idle_timeout
-        self._filling.append(filled := Outcome())
+        filled: Outcome[None] = Outcome()
+        self._filling.append(filled)
         self._wanted()
         await filled.get()
 
