@@ -1,0 +1,72 @@
+"""`teamster serve` and `teamster schema`. The rest of this package loads only when one of them runs."""
+
+import sys
+from typing import Annotated
+
+import anyio
+import orjson
+import typer
+
+import teamster
+from teamster.cli.exits import reported
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.values import as_name, checked
+from teamster.runtime import Runtime
+
+
+def command(
+    store: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Keep sessions in this SQLite file, or at a postgresql:// URL.")
+    ] = None,
+    tenant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use only this tenant's part of the store.")
+    ] = None,
+    mock: Annotated[
+        str | None, typer.Option(metavar="SCRIPT", help="Start no agent: each session plays this JSON script.")
+    ] = None,
+    login_shell: Annotated[
+        bool, typer.Option("--login-shell", help="Take PATH from the login shell, for desktop applications.")
+    ] = False,
+) -> None:
+    """Offer the API to a program in another language, as lines of JSON-RPC on stdin and stdout."""
+    from contextlib import AsyncExitStack
+
+    from teamster.cli.serve.server import serve
+
+    async def work() -> None:
+        if tenant is not None and store is None:
+            raise InvalidConfiguration("--tenant needs --store")
+        if mock is not None and login_shell:
+            raise InvalidConfiguration("--mock looks for no agent, so it takes no --login-shell")
+        async with AsyncExitStack() as stack:
+            kept = None
+            if store is not None:
+                kept = await stack.enter_async_context(_store_at(checked("--store", as_name, store)))
+                kept = kept if tenant is None else kept.scoped(tenant)
+                await kept.list(limit=1)  # a store that cannot be opened should fail before the greeting
+            runtime = Runtime(store=kept, login_shell=login_shell) if mock is None else _mocked(mock, kept)
+            await serve(await stack.enter_async_context(runtime), kept)
+
+    with reported():
+        anyio.run(work)
+
+
+def schema_command() -> None:
+    """Print the JSON Schema of every message of 'teamster serve'."""
+    from teamster.cli.serve.schema import protocol_schema
+
+    with reported():
+        sys.stdout.buffer.write(orjson.dumps(protocol_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        sys.stdout.buffer.flush()
+
+
+def _store_at(place: str) -> "teamster.SessionStore":
+    is_url = place.startswith(("postgresql://", "postgres://"))
+    return teamster.PostgresStore(place) if is_url else teamster.SqliteStore(place)
+
+
+def _mocked(path: str, store: "teamster.SessionStore | None") -> Runtime:
+    from teamster.testing.script import Script
+
+    script = Script.load(path)
+    return Runtime.with_mock(lambda: script, store=store)

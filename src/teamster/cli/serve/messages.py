@@ -1,0 +1,96 @@
+"""What the server sends besides results: its notifications, and errors as data."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer
+from pydantic_core import to_jsonable_python
+
+from teamster.model import codec
+from teamster.model.errors import TeamsterError
+from teamster.model.events import Event
+from teamster.wire import jsonrpc
+from teamster.wire.framing import encode
+
+PROTOCOL = 1
+"""Rises only when a client that ignores what it does not know would break."""
+
+TaggedEvent = Annotated[Event, PlainSerializer(Event.to_dict)]
+"""Sent as its own class, with its `type`. pydantic would send only the fields of `Event`."""
+
+_log = logging.getLogger("teamster.serve")
+
+
+class ErrorCode(IntEnum):
+    PARSE = -32700
+    NOT_A_REQUEST = -32600
+    UNKNOWN_METHOD = -32601
+    BAD_PARAMS = -32602
+    INTERNAL = -32603
+    RAISED = -32000
+    CANCELLED = -32800
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A JSON-RPC error. `data` has the `type` of teamster's error, and that error's attributes."""
+
+    code: ErrorCode
+    message: str
+    data: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: Exception, code: ErrorCode = ErrorCode.RAISED) -> Failure:
+        if not isinstance(error, TeamsterError):
+            _log.error("a call failed unexpectedly", exc_info=error)
+            return cls(ErrorCode.INTERNAL, _encodable(f"{type(error).__name__}: {error}"), {"type": "InternalError"})
+        facts = {name: value for name, value in vars(error).items() if not name.startswith("_")}
+        if notes := getattr(error, "__notes__", None):
+            facts["notes"] = notes
+        try:
+            facts = to_jsonable_python(facts)
+        except ValueError:  # such as a path that is not Unicode; the call must still get its reply
+            facts = {}
+        return cls(code, _encodable(str(error)), {**facts, "type": type(error).__name__})
+
+
+CANCELLED = Failure(ErrorCode.CANCELLED, "the call was cancelled", {"type": "Cancelled"})
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    """The first line."""
+
+    protocol: int
+    version: str
+    methods: tuple[str, ...]
+    max_line_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    """The last word on a session. `error` is null if it was closed on purpose."""
+
+    session_id: str
+    error: Failure | None
+
+
+NOTIFICATIONS: dict[type, str] = {Hello: "hello", Event: "session.event", Closed: "session.closed"}
+
+
+def notification(params: Hello | Event | Closed) -> bytes:
+    if isinstance(params, Event):
+        return encode(jsonrpc.notification(NOTIFICATIONS[Event], params.to_dict()))
+    return encode(jsonrpc.notification(NOTIFICATIONS[type(params)], codec.dump(params)))
+
+
+def error_reply(id: object, failure: Failure) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": id, "error": codec.dump(failure)})
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

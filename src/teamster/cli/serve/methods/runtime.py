@@ -1,0 +1,93 @@
+from typing import Any, Literal
+
+from teamster.cli.serve.messages import Failure
+from teamster.cli.serve.methods.session import SessionState
+from teamster.cli.serve.options import AgentFile, GenerateOptions, OpenOptions, ProcessOptions, agent_of
+from teamster.cli.serve.peer import Peer
+from teamster.cli.serve.registry import Methods
+from teamster.model.agents import AgentDetails, AuthStatus, Discovery
+from teamster.model.usage import PlanUsage
+
+methods = Methods()
+
+
+@methods.add("runtime.discover")
+async def discover(peer: Peer, path: list[str] | None = None) -> Discovery:
+    """Find the installed agents, without starting any. Given `path`, look only in those folders."""
+    return peer.runtime.discover(path)
+
+
+@methods.add("runtime.probe")
+async def probe(
+    peer: Peer, agent: str | AgentFile, cwd: str | None = None, options: ProcessOptions = ProcessOptions()
+) -> AgentDetails:
+    """Ask the agent about itself. Calls no model."""
+    return await peer.runtime.probe(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+
+
+@methods.add("runtime.probe_auth")
+async def probe_auth(
+    peer: Peer, agent: str | AgentFile, cwd: str | None = None, options: ProcessOptions = ProcessOptions()
+) -> AuthStatus:
+    """Whether the agent has a login."""
+    return await peer.runtime.probe_auth(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+
+
+@methods.add("runtime.plan_usage")
+async def plan_usage(
+    peer: Peer,
+    agent: str | AgentFile,
+    model: str | None = None,
+    cwd: str | None = None,
+    options: ProcessOptions = ProcessOptions(),
+) -> PlanUsage:
+    """The subscription's quota windows; given `model`, only those that count it."""
+    return await peer.runtime.plan_usage(agent_of(agent), model, cwd=cwd, **options.keywords(peer.budgets))
+
+
+@methods.add("runtime.plan_usage_all")
+async def plan_usage_all(peer: Peer) -> dict[str, PlanUsage | Failure]:
+    """For each installed agent, its quota windows, or the error that says why there are none."""
+    found = await peer.runtime.plan_usage_all()
+    return {id: each if isinstance(each, PlanUsage) else Failure.of(each) for id, each in found.items()}
+
+
+@methods.add("runtime.generate")
+async def generate(
+    peer: Peer,
+    prompt: str,
+    agent: str | AgentFile | list[str | AgentFile] | None = None,
+    output: dict[str, Any] | None = None,
+    timeout: float | None = 120,
+    cwd: str | None = None,
+    options: GenerateOptions = GenerateOptions(),
+) -> Any:
+    """One answer with tools off: text, or a value that fits the JSON Schema `output`."""
+    agents = list(map(agent_of, agent)) if isinstance(agent, list) else None if agent is None else agent_of(agent)
+    keywords = options.keywords(peer.budgets)
+    return await peer.runtime.generate(prompt, agents, output=output, timeout=timeout, cwd=cwd, **keywords)
+
+
+@methods.add("runtime.open")
+async def open_session(
+    peer: Peer, agent: str | AgentFile, cwd: str, options: OpenOptions = OpenOptions()
+) -> SessionState:
+    """Start a session. Its events follow the reply, as `session.event` notifications."""
+    session = await peer.runtime.open(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+    peer.adopt(session)
+    return SessionState.of(session)
+
+
+@methods.add("runtime.warm")
+async def warm(
+    peer: Peer,
+    agent: str | AgentFile,
+    size: int = 1,
+    cwd: str | None = None,
+    only: Literal["generate", "open"] | None = None,
+    idle_timeout: float = 600,
+    options: OpenOptions = OpenOptions(),
+) -> None:
+    """Keep `size` processes ready for calls with these options, and reply once they are."""
+    keywords = options.keywords(peer.budgets)
+    await peer.runtime.warm(agent_of(agent), size, cwd=cwd, only=only, idle_timeout=idle_timeout, **keywords)

@@ -1,0 +1,147 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from teamster.cli.serve.messages import TaggedEvent
+from teamster.cli.serve.options import AgentFile, AgentOptions, agent_of
+from teamster.cli.serve.peer import Peer
+from teamster.cli.serve.registry import Methods
+from teamster.engine.session import Session
+from teamster.model.agents import SessionInfo
+from teamster.model.history import HistoryMessage
+from teamster.model.options import Permissions
+from teamster.model.requests import Answer, Request
+from teamster.model.tools import PlanStep
+from teamster.model.turns import Delivery, Prompt, Status, TurnResult
+from teamster.model.usage import Usage
+
+methods = Methods()
+
+
+@dataclass(frozen=True, slots=True)
+class SessionState:
+    """The properties of a session, at the time of the reply."""
+
+    session_id: str
+    info: SessionInfo
+    status: Status
+    permissions: Permissions
+    requests: tuple[Request, ...]
+    queue: tuple[Prompt, ...]
+    usage: dict[str, Usage]
+    context: TaggedEvent | None
+    plan: tuple[PlanStep, ...]
+
+    @classmethod
+    def of(cls, it: Session) -> Self:
+        return cls(it.id, it.info, it.status, it.permissions, it.requests, it.queue, it.usage, it.context, it.plan)
+
+
+@methods.add("session.get")
+async def get(peer: Peer, session_id: str) -> SessionState:
+    """The session's status, open requests, queue and totals."""
+    return SessionState.of(peer.session(session_id))
+
+
+@methods.add("session.prompt")
+async def prompt(
+    peer: Peer,
+    session_id: str,
+    text: str,
+    attachments: Sequence[str] = (),
+    when_busy: Literal["steer", "queue"] = "steer",
+    literal: bool = False,
+) -> Delivery:
+    """Hand over a prompt and reply at once. During a turn it steers, or waits in the queue."""
+    return await peer.session(session_id).prompt(text, attachments, when_busy=when_busy, literal=literal)
+
+
+@methods.add("session.run")
+async def run(
+    peer: Peer,
+    session_id: str,
+    text: str,
+    attachments: Sequence[str] = (),
+    output: dict[str, Any] | None = None,
+    literal: bool = False,
+) -> TurnResult:
+    """Run a turn of its own, and reply after the last of its events. `output` is a JSON Schema."""
+    feed = peer.feed(session_id)
+    # Not `Session.run`, which would keep the agent going however far behind the client is.
+    async with feed.session.stream(text, attachments, output=output, literal=literal) as turn:
+        async for event in turn:
+            await feed.sent(event.sequence)
+    return turn.result
+
+
+@methods.add("session.answer")
+async def answer(
+    peer: Peer, session_id: str, request_id: str, answer: Annotated[Answer, Field(discriminator="type")]
+) -> bool:
+    """Answer a request. False if it had already closed."""
+    return await peer.session(session_id).answer(request_id, answer)
+
+
+@methods.add("session.cancel")
+async def cancel(peer: Peer, session_id: str, clear_queue: bool = False, turn_id: str | None = None) -> None:
+    """Stop the running turn, or only the turn `turn_id`, and reply once it has ended."""
+    await peer.session(session_id).cancel(clear_queue, turn_id)
+
+
+@methods.add("session.dequeue")
+async def dequeue(peer: Peer, session_id: str, prompt_id: str | None = None) -> tuple[Prompt, ...]:
+    """Drop one waiting prompt, or all of them. Gives those dropped."""
+    return await peer.session(session_id).dequeue(prompt_id)
+
+
+@methods.add("session.history")
+async def history(peer: Peer, session_id: str) -> list[HistoryMessage]:
+    """The messages so far, oldest first."""
+    return await peer.session(session_id).history()
+
+
+@methods.add("session.diff")
+async def diff(peer: Peer, session_id: str) -> str:
+    """With `checkpoints`: what the turns in the history did to the files, as one unified diff."""
+    return await peer.session(session_id).diff()
+
+
+@methods.add("session.configure")
+async def configure(peer: Peer, session_id: str, id: str, value: str) -> None:
+    """Change `permissions`, or a setting from `info.details.config_options`."""
+    await peer.session(session_id).configure(id, value)
+
+
+@methods.add("session.compact")
+async def compact(peer: Peer, session_id: str) -> None:
+    """Have the conversation summarised, to free its context."""
+    await peer.session(session_id).compact()
+
+
+@methods.add("session.rollback")
+async def rollback(peer: Peer, session_id: str, turns: int = 1, to: str | None = None, files: bool = False) -> None:
+    """Forget the latest `turns` prompts, or all after the turn `to`. With `files`, undo their edits."""
+    await peer.session(session_id).rollback(turns, to=to, files=files)
+
+
+@methods.add("session.clear")
+async def clear(peer: Peer, session_id: str, history: Sequence[HistoryMessage] = ()) -> None:
+    """Begin a new conversation with the same options, from `history` if that is given."""
+    await peer.session(session_id).clear(history)
+
+
+@methods.add("session.handoff")
+async def handoff(peer: Peer, session_id: str, agent: str | AgentFile, options: AgentOptions = AgentOptions()) -> None:
+    """Go on with this conversation on another agent."""
+    await peer.session(session_id).handoff(agent_of(agent), **options.keywords(peer.budgets))
+
+
+@methods.add("session.close")
+async def close(peer: Peer, session_id: str) -> bool:
+    """End the agent and all that it started, and reply after `session.closed`. False if it was not open."""
+    if feed := peer.feeds.get(session_id):
+        await feed.session.aclose()
+        await feed.ended.wait()
+    return feed is not None

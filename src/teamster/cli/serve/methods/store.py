@@ -1,0 +1,116 @@
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from teamster.cli.serve.messages import TaggedEvent
+from teamster.cli.serve.peer import Peer
+from teamster.cli.serve.registry import Methods
+from teamster.model.errors import InvalidRequest
+from teamster.model.events import Event
+from teamster.model.history import HistoryMessage
+from teamster.store.values import MemoryEntry, StoredSession
+
+methods = Methods()
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedSession:
+    session: StoredSession
+    events: list[TaggedEvent]
+
+
+@methods.add("store.list")
+async def list_sessions(peer: Peer, limit: int = 50, before: StoredSession | None = None) -> list[StoredSession]:
+    """Sessions, the last updated first. For the next page, give this page's last as `before`."""
+    if before and before.updated_at.tzinfo is None:
+        raise InvalidRequest("before.updated_at needs a time zone")
+    return await peer.store.list(limit=limit, before=before)
+
+
+@methods.add("store.get")
+async def get(peer: Peer, session_id: str) -> StoredSession | None:
+    """The session's record, if there is one."""
+    return await peer.store.get(session_id)
+
+
+@methods.add("store.find")
+async def find(peer: Peer, resume_token: str) -> StoredSession | None:
+    """The newest session with this token."""
+    return await peer.store.find(resume_token)
+
+
+@methods.add("store.search")
+async def search(peer: Peer, text: str, limit: int = 50) -> list[StoredSession]:
+    """Sessions with `text`, in any case, in their title, a prompt or an answer."""
+    return await peer.store.search(text, limit=limit)
+
+
+@methods.add("store.load")
+async def load(peer: Peer, session_id: str) -> LoadedSession:
+    """The record and all of its events. If its holder died, what was open is closed in the result."""
+    return LoadedSession(*await peer.store.load(session_id))
+
+
+@methods.add("store.events")
+async def events(
+    peer: Peer,
+    session_id: str,
+    after: Annotated[int, Field(ge=0, lt=2**53)] = 0,
+    limit: Annotated[int, Field(gt=0)] = 1000,
+) -> list[TaggedEvent]:
+    """In order, the first `limit` stored events whose `sequence` is above `after`."""
+    page: list[Event] = []
+    async for event in peer.store.events(session_id, after):
+        page.append(event)
+        if len(page) == limit:
+            break
+    return page
+
+
+@methods.add("store.history")
+async def history(peer: Peer, session_id: str) -> list[HistoryMessage]:
+    """The session's messages, oldest first."""
+    return await peer.store.history(session_id)
+
+
+@methods.add("store.rename")
+async def rename(peer: Peer, session_id: str, title: str) -> None:
+    """Set the session's title."""
+    await peer.store.rename(session_id, title)
+
+
+@methods.add("store.fork")
+async def fork(peer: Peer, session_id: str, new_id: str | None = None, at: str | None = None) -> StoredSession:
+    """Copy the session, or its part up to the end of the turn `at`."""
+    return await peer.store.fork(session_id, new_id, at=at)
+
+
+@methods.add("store.remove")
+async def remove(peer: Peer, session_id: str) -> bool:
+    """Delete a session that is not open. False if there was none."""
+    return await peer.store.remove(session_id)
+
+
+@methods.add("memory.list")
+async def list_memory(peer: Peer) -> list[MemoryEntry]:
+    """Every entry of the store's memory, in the order of the keys."""
+    return await peer.store.memory.list()
+
+
+@methods.add("memory.read")
+async def read_memory(peer: Peer, key: str) -> str | None:
+    """The entry's text, if there is one."""
+    return await peer.store.memory.read(key)
+
+
+@methods.add("memory.write")
+async def write_memory(peer: Peer, key: str, text: str) -> None:
+    """Add or replace an entry."""
+    await peer.store.memory.write(key, text)
+
+
+@methods.add("memory.delete")
+async def delete_memory(peer: Peer, key: str) -> bool:
+    """False if there was no such entry."""
+    return await peer.store.memory.delete(key)

@@ -1,0 +1,90 @@
+"""What the server holds for its client: sessions, budgets and calls under way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from teamster.cli.serve.messages import Closed, Failure, notification
+from teamster.cli.serve.stdio import Output
+from teamster.engine.session import Session
+from teamster.engine.waiting import Wakeup
+from teamster.model.budget import Budget
+from teamster.model.errors import InvalidRequest, SessionClosed
+from teamster.runtime import Runtime
+from teamster.store.base import SessionStore
+
+CallId = str | int | float
+
+_EVENT_BACKLOG = 64 << 10
+
+
+class Feed:
+    """Sends a session's events no faster than the client reads them, which is what pauses the agent."""
+
+    def __init__(self, session: Session, output: Output) -> None:
+        self.session = session
+        self.ended = anyio.Event()
+        self._events = session.events
+        self._output = output
+        self._sent = 0
+        self._progress = Wakeup()
+
+    async def run(self) -> None:
+        failure = None
+        try:
+            async for first in self._events:
+                for event in (first, *self._events.take_ready()):
+                    self._output.put(notification(event))
+                await self._output.room(_EVENT_BACKLOG)
+                self._sent = event.sequence
+                self._progress.notify()
+        except SessionClosed:
+            pass
+        except Exception as error:
+            failure = Failure.of(error)
+        await self.session.aclose()  # the client cannot follow a session whose events are lost
+        self._output.put(notification(Closed(self.session.id, failure)))
+        self.ended.set()
+        self._progress.notify()
+
+    async def sent(self, sequence: int) -> None:
+        while self._sent < sequence and not self.ended.is_set():
+            await self._progress.wait()
+
+
+@dataclass
+class Peer:
+    runtime: Runtime
+    given_store: SessionStore | None
+    output: Output
+    tasks: TaskGroup
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    calls: dict[CallId, anyio.CancelScope] = field(default_factory=dict)
+
+    @property
+    def store(self) -> SessionStore:
+        if self.given_store is None:
+            raise InvalidRequest("there is no store: start teamster serve with --store")
+        return self.given_store
+
+    def feed(self, session_id: str) -> Feed:
+        if session_id not in self.feeds:
+            raise SessionClosed(f"there is no open session {session_id!r}")
+        return self.feeds[session_id]
+
+    def session(self, session_id: str) -> Session:
+        return self.feed(session_id).session
+
+    def adopt(self, session: Session) -> None:
+        feed = self.feeds[session.id] = Feed(session, self.output)
+
+        async def follow() -> None:
+            await feed.run()
+            if self.feeds.get(session.id) is feed:  # a stored session may have been opened again meanwhile
+                del self.feeds[session.id]
+
+        self.tasks.start_soon(follow)

@@ -1,0 +1,113 @@
+"""The loop: each line is a call, which runs in a task of its own and gets one reply."""
+
+from __future__ import annotations
+
+import errno
+import logging
+from typing import Any
+
+import anyio
+
+import teamster
+from teamster.cli.serve.messages import CANCELLED, PROTOCOL, ErrorCode, Failure, Hello, error_reply, notification
+from teamster.cli.serve.methods import METHODS
+from teamster.cli.serve.peer import CallId, Peer
+from teamster.cli.serve.stdio import MAX_LINE_BYTES, Input, Output
+from teamster.model import codec
+from teamster.model.checks import suggestion
+from teamster.model.errors import InvalidRequest, TeamsterError
+from teamster.runtime import Runtime
+from teamster.store.base import SessionStore
+from teamster.wire import jsonrpc
+from teamster.wire.framing import encode
+
+# Far above the point where events pause, so that a client that is behind can still cancel.
+_REPLY_BACKLOG = 128 << 20
+
+_log = logging.getLogger("teamster.serve")
+
+
+async def serve(runtime: Runtime, store: SessionStore | None) -> None:
+    """Returns at the end of stdin, once every session is closed and every call has its reply."""
+    output = Output()
+    output.put(notification(Hello(PROTOCOL, teamster.__version__, tuple(METHODS), MAX_LINE_BYTES)))
+    unread = False
+
+    async def write() -> None:
+        nonlocal unread
+        await output.write()
+        unread = True
+        writing.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as writing:
+        writing.start_soon(write)
+        async with anyio.create_task_group() as tasks:
+            await _read(Peer(runtime, store, output, tasks))
+            await runtime.aclose()
+        await output.room()
+        writing.cancel_scope.cancel()
+    if unread:
+        raise BrokenPipeError(errno.EPIPE, "stdout is closed")
+
+
+async def _read(peer: Peer) -> None:
+    lines = Input()
+    while (line := await lines.line()) != b"":
+        if line is None:
+            _refuse(peer, None, ErrorCode.PARSE, f"the line is longer than {MAX_LINE_BYTES} bytes")
+        elif line.strip():
+            _accept(peer, line)
+        await peer.output.room(_REPLY_BACKLOG)
+
+
+def _accept(peer: Peer, line: bytes) -> None:
+    try:
+        request = codec.parse(line)
+    except InvalidRequest as error:
+        return _refuse(peer, None, ErrorCode.PARSE, str(error))
+    if not isinstance(request, dict):
+        return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "a line holds one JSON object; batches are not taken")
+    id = request.get("id")
+    if "id" in request and type(id) not in (str, int, float):
+        return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "an id is a string or a number")
+    if id in peer.calls:  # under its id, the error would pass for the first call's reply
+        return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, f"the id {id!r} belongs to a call that is still running")
+    if request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
+        return _refuse(peer, id, ErrorCode.NOT_A_REQUEST, 'a request has "jsonrpc": "2.0" and a "method"')
+    if unknown := request.keys() - {"jsonrpc", "id", "method", "params"}:
+        return _refuse(peer, id, ErrorCode.NOT_A_REQUEST, f'{min(unknown)!r} is unknown; arguments go in "params"')
+    scope = anyio.CancelScope()
+    if id is not None:
+        peer.calls[id] = scope
+    peer.tasks.start_soon(_reply, peer, id, request["method"], request.get("params", {}), scope)
+    return None
+
+
+def _refuse(peer: Peer, id: CallId | None, code: ErrorCode, reason: str) -> None:
+    peer.output.put(error_reply(id, Failure.of(InvalidRequest(reason), code)))
+
+
+async def _reply(peer: Peer, id: CallId | None, name: str, params: object, scope: anyio.CancelScope) -> None:
+    outcome: bytes | Failure = CANCELLED
+    with scope:
+        try:
+            result = await _call(peer, name, params)
+            outcome = result if isinstance(result, Failure) else encode(jsonrpc.response(id, result))
+        except Exception as error:
+            outcome = Failure.of(error)
+    if id is not None:
+        del peer.calls[id]
+        peer.output.put(error_reply(id, outcome) if isinstance(outcome, Failure) else outcome)
+    elif isinstance(outcome, Failure):
+        _log.warning("%r, sent with no id, failed: %r", name, outcome.message)
+
+
+async def _call(peer: Peer, name: str, params: object) -> Any:
+    if (method := METHODS.get(name)) is None:
+        unknown = InvalidRequest(f"unknown method {name[:100]!r}{suggestion(name[:100], METHODS)}")
+        return Failure.of(unknown, ErrorCode.UNKNOWN_METHOD)
+    try:
+        arguments = method.arguments(params)
+    except TeamsterError as error:
+        return Failure.of(error, ErrorCode.BAD_PARAMS)
+    return method.result.dump_python(await method.function(peer, **arguments), mode="json")

@@ -1,0 +1,94 @@
+"""Lines in from stdin and out to stdout. Threads do the waiting, so that pipes, files and terminals all work."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+from teamster.engine.waiting import Wakeup
+
+MAX_LINE_BYTES = 32 << 20
+
+# JSON allows them raw, but Node's readline and Python's splitlines would end a line there.
+_LINE_BREAKS = {chr(code).encode(): b"\\u%04x" % code for code in (0x85, 0x2028, 0x2029)}
+
+_Value = TypeVar("_Value")
+
+
+class Input:
+    def __init__(self) -> None:
+        # Not sys.stdin: Python aborts at exit if an abandoned thread holds its lock.
+        self._file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (owns no descriptor)
+
+    async def line(self) -> bytes | None:
+        """The next line, which is empty at the end of the input. None stands for one that was too long."""
+        return await _in_daemon_thread(self._line)
+
+    def _line(self) -> bytes | None:
+        line = self._file.readline(MAX_LINE_BYTES + 1)
+        if len(line) <= MAX_LINE_BYTES or line.endswith(b"\n"):
+            return line
+        while line and not line.endswith(b"\n"):
+            line = self._file.readline(1 << 20)
+        return None
+
+
+class Output:
+    """Lines go out in the order in which they were put. Whoever can put many waits for `room` between them."""
+
+    def __init__(self) -> None:
+        self._waiting: list[bytes] = []
+        self._unwritten = 0
+        self._changed = Wakeup()
+
+    def put(self, lines: bytes) -> None:
+        self._waiting.append(lines)
+        self._unwritten += len(lines)
+        self._changed.notify()
+
+    async def room(self, backlog: int = 0) -> None:
+        """Wait until no more than `backlog` bytes are unwritten."""
+        while self._unwritten > backlog:
+            await self._changed.wait()
+
+    async def write(self) -> None:
+        """Write until nobody reads stdout any more."""
+        while True:
+            while not self._waiting:
+                await self._changed.wait()
+            data, self._waiting = b"".join(self._waiting), []
+            try:
+                await _in_daemon_thread(partial(_write_all, data))
+            except OSError:
+                return
+            self._unwritten -= len(data)
+            self._changed.notify()
+
+
+def _write_all(data: bytes) -> None:
+    for raw, escaped in _LINE_BREAKS.items():
+        data = data.replace(raw, escaped)
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(sys.stdout.fileno(), rest) :]
+
+
+async def _in_daemon_thread(function: Callable[[], _Value]) -> _Value:
+    """Python waits for a pool's threads before it exits, and a read of stdin may never return."""
+    future: Future[_Value] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(future)
