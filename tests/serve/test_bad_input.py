@@ -1,0 +1,97 @@
+import pytest
+
+from teamster.cli import main
+
+CALL = b'{"jsonrpc": "2.0", "id": "x", "method": "memory.read", '
+
+
+@pytest.mark.parametrize(
+    ("line", "id", "code", "words"),
+    [
+        (b"hello", None, -32700, "not valid JSON"),
+        (b'"\xff"', None, -32700, "not valid JSON"),
+        (b'"\\ud800"', None, -32700, "not valid JSON"),
+        (b"[" * 5000, None, -32700, "not valid JSON"),
+        (b"[]", None, -32600, "batches"),
+        (b'{"jsonrpc": "2.0", "id": [], "method": "a"}', None, -32600, "an id is"),
+        (b'{"id": "x", "method": "a"}', "x", -32600, '"jsonrpc": "2.0"'),
+        (b'{"jsonrpc": "2.0", "id": "x", "method": "session.rum"}', "x", -32601, "did you mean 'session.run'"),
+        (CALL + b'"key": "a"}', "x", -32600, 'arguments go in "params"'),
+        (CALL + b'"params": ["a"]}', "x", -32602, "must be an object"),
+        (CALL + b'"params": {"key": 1}}', "x", -32602, "key: Input should be a valid string"),
+        (CALL + b'"params": {"kee": "a"}}', "x", -32602, "did you mean 'key'"),
+        (CALL + b'"params": {"key": ' + b"[" * 500 + b"]" * 500 + b"}}", "x", -32602, "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_line_gets_an_error_and_the_loop_goes_on(client, line, id, code, words):
+    client.write(line + b"\n")
+    reply = client.until(lambda message: "error" in message)
+    assert (reply["id"], reply["error"]["code"]) == (id, code)
+    assert words in reply["error"]["message"]
+    assert client.call("memory.read", key="absent") is None
+
+
+def test_a_line_at_the_limit_is_taken_and_a_longer_one_is_skipped(client):
+    line = (CALL + b'"params": {"key": "absent"}}').ljust(client.hello["params"]["max_line_bytes"])
+    client.write(line + b" " * 10 + b"\n" + line + b"\n")
+    assert client.reply("x")["result"] is None
+    (error,) = [message["error"] for message in client.seen if "error" in message]
+    assert "longer than" in error["message"]
+
+
+def test_a_bom_crlf_blank_lines_and_calls_without_an_id(client):
+    client.write(b'\xef\xbb\xbf{"jsonrpc": "2.0", "method": "budget.create", "params": {"usd": 1}}\r\n\r\n')
+    assert client.call("memory.read", key="absent") is None
+    assert len([message for message in client.seen if "id" in message]) == 1
+
+
+def test_the_id_of_a_running_call_is_refused(client):
+    running = client.send("session.run", session_id=client.open(), text="hold")
+    client.write(b'{"jsonrpc": "2.0", "id": %d, "method": "memory.list"}\n' % running)
+    assert client.until(lambda message: "error" in message)["id"] is None
+    client.call("call.cancel", id=running)
+    assert client.reply(running)["error"]["data"] == {"type": "Cancelled"}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"permisions": "ask"}, "did you mean 'permissions'"),
+        ({"permissions": "yolo"}, "'accept_edits'"),
+        ({"inherit_env": "false"}, "valid boolean"),
+        ({"tools": []}, "mcp_servers"),
+        ({"policy": {"denny": ["edit"]}}, "denny: unknown name"),
+        ({"policy": {"deny": ["exec(rm"]}}, "exec(rm"),
+        ({"budget": {}}, "needs usd, tokens or both"),
+        ({"budget": "nobody's"}, "budget.create"),
+        ({"prices": {"m": {"input": 1, "output": 1, "cache": 1}}}, "cache: unknown name"),
+        ({"launcher": {"command": []}}, "the command is empty"),
+        ({"turn_timeout": -1}, "above 0"),
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(client, options, words):
+    error = client.error("runtime.open", agent="claude", cwd=".", options=options)
+    assert (error["data"]["type"], error["data"]["option"]) == ("InvalidConfiguration", *options)
+    assert words in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "words"),
+    [
+        (["--mock", "absent.json"], 2, "cannot load the script absent.json"),
+        (["--tenant", "acme"], 2, "--tenant needs --store"),
+        (["--store", ""], 2, "--store: it is empty"),
+        (["--store", "."], 1, "error:"),
+        (["--mock", "a.json", "--login-shell"], 2, "takes no --login-shell"),
+    ],
+)
+def test_a_bad_flag_ends_it_before_the_greeting(capfd, monkeypatch, tmp_path, args, code, words):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    with pytest.raises(SystemExit) as exit:
+        main(["serve", *args])
+    out, err = capfd.readouterr()
+    assert (exit.value.code, out) == (code, "")
+    assert words in err
