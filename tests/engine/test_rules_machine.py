@@ -26,7 +26,8 @@ class Machine(RuleBasedStateMachine):
         self.ids = map(str, itertools.count())
         self.rules = TurnRules(outbox.Outbox("s"), Gate(Options(Path())), "if_attended", self.ids.__next__)
         self.rules.listen()
-        self.prompts, self.asked = [], []
+        self.rules.max_steps = 2
+        self.prompts, self.asked, self.vetted = [], [], []
         self.sequence, self.running = 0, None
         self.started, self.open, self.closed = set(), set(), set()
         self.told, self.fates = Counter(), Counter()
@@ -51,6 +52,19 @@ class Machine(RuleBasedStateMachine):
         id = data.draw(st.sampled_from(["unknown", *self.asked[-3:]]))
         was_open = id in self.rules.requests
         assert self.rules.answer(id, answer) == was_open
+
+    @rule(vets=st.booleans())
+    def use_hooks(self, vets):
+        self.rules.asking.vets = vets
+
+    @rule(data=st.data(), refusal=st.sampled_from([None, t.Deny("no")]), rewritten=st.booleans())
+    def finish_vetting(self, data, refusal, rewritten):
+        if self.vetted:
+            request = data.draw(st.sampled_from(self.vetted[-3:]))
+            if rewritten:
+                request = t.PermissionRequest(request.id, t.ToolCall(request.tool.id, title="new"))
+            self.rules.asking.vetted(request, refusal, self.rules.turn)
+            assert not (refusal and request.id in self.rules.requests.keys() - self.open)
 
     @rule(held=st.booleans())
     def hold(self, held):
@@ -101,6 +115,8 @@ class Machine(RuleBasedStateMachine):
         self.fates.update(effect.turn.id for effect in effects if isinstance(effect, outbox.Finish))
         assert max([0, *self.told.values(), *self.fates.values()]) <= 1
         assert self.open == set(self.rules.requests)
+        self.vetted += [effect.request for effect in effects if isinstance(effect, outbox.Vet)]
+        assert not self.rules.asking.vetting.keys() & (self.open | self.closed | set(self.told))
         assert (self.rules.status == "idle") == (not (self.running or self.rules.queue or self.open))
 
     def see(self, event):
@@ -134,6 +150,7 @@ class Machine(RuleBasedStateMachine):
         self.rules.close()
         self.promises_hold()
         assert (self.running, self.open) == (None, set())
+        assert not self.rules.asking.vetting
         assert all(self.fates[id] == 1 for id in self.prompts), "a prompt was lost"
         assert all(status.final for status in self.tools.values())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypedDict, Unpack, cast, overload
 
 from teamster.model.errors import InvalidConfiguration
@@ -30,10 +31,15 @@ def tool(
     """Make a `Tool`. The schema comes from the signature, and the descriptions from the docstring."""
     if function is None:
         return lambda function: tool(function, name=name, **settings)
+    if not callable(function):
+        raise InvalidConfiguration(f"tool takes a function, not {function!r}; a name goes in name=", option="tools")
     import pydantic
 
     name = name or getattr(function, "__name__", repr(function))
-    kinds = {parameter.kind for parameter in inspect.signature(function).parameters.values()}
+    parameters = inspect.signature(function).parameters
+    if "self" in parameters:
+        raise InvalidConfiguration(f"{name} is a method: give it bound, as in tool(instance.{name})", option="tools")
+    kinds = {parameter.kind for parameter in parameters.values()}
     if kinds & {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}:
         raise InvalidConfiguration(f"the tool {name} must take all its arguments as keywords", option="tools")
     try:
@@ -41,17 +47,19 @@ def tool(
         validated = pydantic.validate_call(function)
     except (pydantic.PydanticUserError, NameError) as error:
         raise InvalidConfiguration(f"the tool {name} has no JSON Schema: {error}", option="tools") from error
-    docstring = inspect.getdoc(function) or ""
+    docstring = inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
+    summary = _SECTION.split(docstring)[0]
     for argument, described in schema["properties"].items():
         described.pop("title", None)
-        if text := _about(argument, docstring):
+        if text := _about(argument, docstring.removeprefix(summary)):
             described.setdefault("description", text)
-    return Tool(name, _SECTION.split(docstring)[0].strip(), schema, validated, **settings)
+    return Tool(name, summary.strip(), schema, validated, **settings)
 
 
 def _about(argument: str, docstring: str) -> str:
-    """In Google's style or Sphinx's, with its more deeply indented lines."""
+    """In Google's style, Sphinx's or NumPy's, with its more deeply indented lines."""
     name = re.escape(argument)
     head = rf"^(?P<indent>[ \t]+(?={name})|(?=:param))(?::param (?:[^:\n]+ )?{name}|{name}(?: \([^\n]*?\))?):"
     found = re.search(rf"{head}(?P<text>.*(?:\n(?P=indent)[ \t]+\S.*)*)", docstring, re.M)
+    found = found or re.search(rf"^{name}(?: : .*)?(?P<text>(?:\n[ \t]+\S.*)+)", docstring, re.M)
     return " ".join(found["text"].split()) if found else ""

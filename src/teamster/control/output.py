@@ -10,6 +10,8 @@ from typing import Any
 from teamster.model.errors import InvalidRequest
 
 _FENCED = re.compile(r"^[ \t]*```\w*[ \t]*\r?\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
+_OPENING = re.compile(r"[{\[]")
+_INSIDE = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*+"?')
 
 
 class Shape:
@@ -28,25 +30,33 @@ class Shape:
 
     def read(self, text: str) -> Any:
         """Raises ValueError, which says what is wrong. Models wrap JSON in fences and remarks, so those are skipped."""
-        problem = "the answer holds no JSON"
         for candidate in _candidates(text):
             try:
-                json.loads(candidate)
+                json.loads(candidate, parse_constant=int)  # which refuses NaN and Infinity
             except (ValueError, RecursionError):
                 continue
-            try:
-                return self._load(candidate)
-            except ValueError as error:
-                problem = str(error)
-                break
-        raise ValueError(problem)
+            return self._load(candidate)
+        raise ValueError("the answer holds no JSON")
 
 
 def _candidates(text: str) -> Iterator[str]:
     yield text
     yield from reversed(_FENCED.findall(text))
-    spans = ((text.find(opening), text.rfind(closing)) for opening, closing in ("{}", "[]"))
-    yield from (text[start : end + 1] for start, end in sorted(spans) if 0 <= start < end)
+    yield from sorted(_bracketed(text), key=len, reverse=True)
+
+
+def _bracketed(text: str) -> Iterator[str]:
+    """Only the outermost spans, so that a piece of a broken answer is never taken for the whole."""
+    depth = start = end = 0
+    while found := (_INSIDE if depth else _OPENING).search(text, end):
+        end = found.end()
+        if found[0] in "{[":
+            start = start if depth else found.start()
+            depth += 1
+        elif found[0] in "}]":
+            depth -= 1
+            if not depth:
+                yield text[start:end]
 
 
 def _of_schema(schema: Mapping[str, Any]) -> tuple[dict[str, Any], Callable[[str], Any]]:
@@ -72,5 +82,7 @@ def _of_type(kind: Any) -> tuple[dict[str, Any], Callable[[str], Any]]:
         except pydantic.ValidationError as error:
             problems = (f"{'.'.join(map(str, ('$', *each['loc'])))}: {each['msg']}" for each in error.errors()[:10])
             raise ValueError("; ".join(problems)) from None
+        except Exception as error:  # from a validator of the caller's
+            raise ValueError(f"{type(error).__name__}: {error}") from error
 
     return adapter.json_schema(), load

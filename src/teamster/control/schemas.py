@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from referencing.exceptions import Unresolvable
 
 def checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
     """A function that raises ValueError for a value that does not fit. A bad schema is a ValueError at once."""
+    json.dumps(dict(schema))  # it has to reach the agent
     kind = validator_for(schema, Draft202012Validator)
     try:
         kind.check_schema(dict(schema))
@@ -26,6 +28,8 @@ def checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
             problem = best_match(validator.iter_errors(value))
         except Unresolvable as error:
             raise ValueError(f"the schema refers to something outside itself: {error}") from None
+        except RecursionError:
+            raise ValueError("the schema or the value nests without end") from None
         if problem:
             raise ValueError(f"{problem.json_path}: {problem.message}")
 

@@ -35,8 +35,6 @@ class ToolServer:
         self._tools = tools
         self._call = call
         self._bearer = f"Bearer {secrets.token_urlsafe(32)}"
-        server: Server[Any] = Server(HOST_SERVER, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
-        self._manager = StreamableHTTPSessionManager(server, stateless=True)
         config = uvicorn.Config(
             self._serve_request,
             interface="asgi3",
@@ -60,6 +58,9 @@ class ToolServer:
 
     async def _serve(self) -> None:
         with self._socket:
+            server: Server[Any] = Server(HOST_SERVER, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
+            # Made here, since its lock belongs to the kind of event loop on which it is made.
+            self._manager = StreamableHTTPSessionManager(server, stateless=True)
             async with self._manager.run():
                 await self._server.serve([self._socket])
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import logging
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +35,7 @@ class Toolbox:
         self.tools = {tool.name: tool for tool in (*self.shown, *self._deferred)}
         self._checks = {name: checked(f"tools: {name}", checker, tool.schema) for name, tool in self.tools.items()}
         self._locks = {name: anyio.Lock() for name, tool in self.tools.items() if not tool.concurrent}
+        self._thread_locks = {name: threading.Lock() for name in self._locks}
 
     def _doors(self) -> tuple[Tool, Tool]:
         """Few agents notice a tool list that changes, so deferred tools are found and called through these two."""
@@ -80,7 +83,7 @@ class Toolbox:
             return _result(tool, f"Bad arguments: {error}", failed=True)
         try:
             async with self._locks.get(tool.name) or contextlib.nullcontext():
-                value = await call_back(tool.function, **arguments)
+                value = await self._call(tool, arguments)
         except CallbackFailed as error:
             _log.info("the tool %s failed", tool.name, exc_info=error.__cause__)
             return _result(tool, str(error), failed=True)
@@ -88,8 +91,23 @@ class Toolbox:
             return _result(tool, value or "Done.")
         try:
             return _result(tool, json.dumps(pydantic_core.to_jsonable_python(value, fallback=str), ensure_ascii=False))
-        except ValueError as error:
-            return _result(tool, f"The tool ran, but its result is not JSON: {error}", failed=True)
+        except Exception as error:  # the value's own `__str__` may raise anything
+            problem = f"{type(error).__name__}: {error}"
+            return _result(tool, f"The tool ran, but its result is not JSON: {problem}", failed=True)
+
+    async def _call(self, tool: Tool, arguments: Mapping[str, Any]) -> Any:
+        if tool.concurrent or inspect.iscoroutinefunction(tool.function):
+            return await call_back(tool.function, **arguments)
+        given_up = threading.Event()
+
+        def alone() -> Any:
+            with self._thread_locks[tool.name]:  # the thread of a cancelled call runs on
+                return None if given_up.is_set() else tool.function(**arguments)
+
+        try:
+            return await call_back(alone)
+        finally:
+            given_up.set()
 
 
 def _no_such_tool(name: str, arguments: object = None) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from teamster.engine.driver import Driver
 
 _log = logging.getLogger("teamster")
+_HANDLER_FAILED = Deny("Permission was not granted: the application's handler failed.")
 inside: ContextVar[object] = ContextVar("inside", default=None)
 """In a session's own tasks, and so in the application's functions that they call: that session's engine."""
 
@@ -89,7 +90,8 @@ class Consulting:
             _log.warning("on_request failed, so the request is denied", exc_info=error.__cause__ or error)
             driver.notify(Diagnostic("handler_failed", f"on_request failed: {error}"))
             with driver.command() as rules:
-                rules.answer(request.id, Deny("Permission was not granted: the application's handler failed."))
+                if request.id in rules.requests:  # whichever answers it offers
+                    rules.asking.close(request.id, _HANDLER_FAILED)
 
     async def _vet(self, request: Request) -> None:
         driver, refusal = self._driver, None

@@ -88,7 +88,8 @@ class Operations:
             engine.gate.mode = before
             raise
         engine.given["permissions"] = mode  # so that every later agent is launched guarded too
-        engine.features.append(load(engine, "planning.Planning"))
+        before_watchers = len(engine.features) - bool(engine.options.hooks)  # a plan is put before `stop` fires
+        engine.features.insert(before_watchers, load(engine, "planning.Planning"))
 
     async def compact(self, automatic: bool = False) -> None:
         engine = self._engine

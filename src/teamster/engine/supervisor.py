@@ -110,6 +110,8 @@ class Supervisor(Driver):
             await self._agent_ended.wait()
             return
         with anyio.CancelScope(shield=True):  # bounded, since each step of the shutdown is
+            await (self._agent_ended if inside.get() else self._closed).wait()
+        if not self._closed.is_set():  # another session's function stays cancellable: one of ours may wait for it
             await self._closed.wait()
 
     async def _close_features(self) -> None:

@@ -46,7 +46,7 @@ async def call_hook(
             result = await call_back(function, context)
         if timer.cancelled_caught:
             raise CallbackFailed(f"it took more than {seconds:g} s")
-        _check(result, takes)
+        _check(result, takes if context.hook == "session_end" else (AddContext, *takes))
     except CallbackFailed as error:
         _log.warning("a %s hook failed: %s", context.hook, error, exc_info=error.__cause__)
         engine.notify(Diagnostic(HOOK_FAILED, f"a {context.hook} hook failed: {error}"))
@@ -61,8 +61,9 @@ def _check(result: object, takes: tuple[type, ...]) -> None:
         match result:
             case None:
                 return
-            case _ if not isinstance(result, (AddContext, *takes)):
-                raise TypeError("this hook cannot")
+            case _ if not isinstance(result, takes):
+                choices = " or ".join([*(kind.__name__ for kind in takes), "None"])
+                raise TypeError(f"this hook may return only {choices}")
             case Rewrite(Mapping() as value):
                 encode(dict(value))
             case AddContext(text) | Block(text) | Rewrite(text) if not as_text(text).strip():

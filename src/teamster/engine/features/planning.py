@@ -24,9 +24,17 @@ _PLAN = re.compile(r"<proposed_plan>(.*)</proposed_plan>", re.DOTALL)
 
 class Planning(Feature):
     conducts = True
+    _briefed = False
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        return replace(draft, postscript=_BRIEF) if self.engine.gate.mode == Permissions.PLAN else draft
+        mode = self.engine.gate.mode
+        if mode == Permissions.PLAN:
+            self._briefed = True
+            return replace(draft, postscript=_BRIEF)
+        if self._briefed and not mode.forbids_changes:
+            self._briefed = False
+            return replace(draft, postscript="You may now make changes.")
+        return draft
 
     async def after_answer(self, turn: Turn, done: TurnDone) -> Draft | None:
         engine = self.engine
@@ -40,6 +48,7 @@ class Planning(Feature):
         engine.receive([PlanProposed(plan)])
         answer, _ = await engine.consulting.ask(Asked(PermissionRequest(new_id(), tool, offered, plan)))
         if isinstance(answer, Allow):
+            self._briefed = False
             engine.receive([ToolSeen(replace(tool, status=ToolStatus.COMPLETED))])
             return further("The plan is approved, and you may now make changes. Carry it out.")
         if isinstance(answer, Deny):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from collections.abc import Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import replace
@@ -42,6 +43,7 @@ class HostTools(Feature):
         super().__init__(engine)
         self._server: ToolServer | None = None
         self._running: set[anyio.CancelScope] = set()
+        self._openers_context = contextvars.copy_context()
         self._served: set[tuple[str | None, str]] = set()
 
     async def prepare(self, options: Options) -> Options:
@@ -82,6 +84,8 @@ class HostTools(Feature):
         called = f"{HOST_SERVER}/{tool.name}"
         call = seen.tool if seen else ToolCall(new_id(), title=called)
         call = replace(call, kind=ToolKind.MCP, name=called, input=dict(meant))
+        if seen is None:  # so that it counts as a step
+            engine.receive([ToolSeen(call)])
         asked = Asked(PermissionRequest(new_id(), call), seen.parent if seen else None, routine=True)
         answer, allowed = await engine.consulting.ask(asked)
         if not isinstance(answer, Allow) or allowed is None:
@@ -119,7 +123,7 @@ class HostTools(Feature):
                 with contextlib.suppress(InvalidStateError):  # the agent has stopped waiting
                     future.set_result(result)
 
-        anyio.from_thread.run_sync(self.engine.spawn, serve, token=token)
+        anyio.from_thread.run_sync(self._openers_context.run, self.engine.spawn, serve, token=token)
         return future
 
     def interrupted(self) -> None:

@@ -1,0 +1,137 @@
+"""The real `mcp` client plays the part of an agent whose wire has no channel for tools."""
+
+import contextlib
+import contextvars
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+import psutil
+import pytest
+from mcp import ClientSession
+from mcp.client.streamable_http import streamable_http_client
+
+import teamster as t
+from teamster.testing import Pause, Script
+from teamster.testing.mock import mock_profiles
+
+# The client leaves its HTTP streams to the garbage collector, which trio warns of.
+pytestmark = pytest.mark.filterwarnings("ignore:Async generator .http:ResourceWarning")
+
+USER = contextvars.ContextVar("user", default="nobody")
+
+
+@t.tool(read_only=True)
+async def greet(greeting: str):
+    """Greet the user."""
+    return f"{greeting}, {USER.get()}"
+
+
+@t.tool
+def erase():
+    raise AssertionError("it ran")
+
+
+@pytest.fixture
+async def serve(tmp_path, anyio_backend):
+    """Opens a session, and returns it with the server that its agent was told of."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def open(turns="hi", capabilities=("mcp", "permissions"), **options):
+            script = Script(turns)
+            profile = replace(mock_profiles(script, capabilities)(t.Profile("plain", "Plain", "")), hosts_tools=False)
+            runtime = await stack.enter_async_context(t.Runtime(profiles=[profile]))
+            session = await runtime.open(t.Agent("plain", Path("mock")), cwd=tmp_path, **options)
+            return session, script.received[0].value.mcp_servers["host"]
+
+        yield open
+
+
+@pytest.fixture(autouse=True)
+def no_report_to_wait_for(monkeypatch):
+    monkeypatch.setattr("teamster.engine.features.tools._REPORT_SECONDS", 0)
+
+
+@contextlib.asynccontextmanager
+async def connect(server):
+    async with (
+        httpx2.AsyncClient(headers=server.headers, verify=False) as http,  # no TLS here, and loading it is slow
+        streamable_http_client(server.url, http_client=http) as streams,
+        ClientSession(*streams) as client,
+    ):
+        await client.initialize()
+        yield client
+
+
+def left_of(*servers):
+    ports = {urlsplit(server.url).port for server in servers}
+    sockets = [each for each in psutil.Process().net_connections() if each.laddr.port in ports]
+    return sockets + [thread for thread in threading.enumerate() if thread.name == "teamster tools"]
+
+
+async def test_calls_are_gated_reported_and_bounded(serve):
+    USER.set("Ada")
+    pause, policy = Pause(), t.Policy(deny=["mcp(host/erase)"])
+    session, server = await serve([[pause]], tools=[greet, erase], policy=policy, max_steps=2)
+    assert session.info.details.capabilities.how(t.Capability.HOST_TOOLS) == "emulated"
+    async with session.stream("go") as turn, connect(server) as client:
+        await pause.wait()
+        listed = (await client.list_tools()).tools
+        assert [(tool.name, tool.annotations.read_only_hint) for tool in listed] == [("greet", True), ("erase", False)]
+        assert (listed[0].description, listed[0].input_schema) == ("Greet the user.", greet.schema)
+        calls = [("greet", {"greeting": "Hi"}), ("erase", {}), ("other", {}), ("greet", {"greeting": "One too many"})]
+        results = [await client.call_tool(*call) for call in calls]
+    assert [result.is_error for result in results] == [False, True, True, True]
+    assert results[0].content[0].text == "Hi, Ada"
+    assert "mcp(host/erase)" in results[1].content[0].text
+    assert (turn.result.stop, [tool.status for tool in turn.result.tools]) == (
+        "limit",
+        ["completed", "denied", "cancelled"],
+    )
+    assert left_of(server)
+    await session.aclose()
+    assert left_of(server) == []
+
+
+async def test_each_session_has_a_secret_of_its_own(serve):
+    (first, server), (second, other) = await serve(tools=[greet]), await serve(tools=[greet])
+    assert urlsplit(server.url).hostname == "127.0.0.1"
+    async with httpx2.AsyncClient(verify=False) as http:
+        for headers in ({}, other.headers):
+            assert (await http.post(server.url, headers=headers, json={})).status_code == 403
+    first._engine.request_close()
+    await second.aclose()
+    await first.aclose()
+    assert left_of(server, other) == []
+
+
+async def test_a_close_cancels_the_call_and_tells_the_agent(serve):
+    pause, results = Pause(), []
+    session, server = await serve(tools=[t.Tool("wait", "", {"type": "object"}, pause.hold)])
+
+    async def call():
+        results.append(await client.call_tool("wait"))
+
+    async with connect(server) as client, anyio.create_task_group() as tasks:
+        tasks.start_soon(call)
+        await pause.wait()
+        await session.aclose()
+    assert (results[0].is_error, results[0].content[0].text) == (True, "The call was cancelled.")
+    assert left_of(server) == []
+
+
+async def test_an_agent_without_mcp_is_refused_and_nothing_is_left(serve):
+    with pytest.raises(t.UnsupportedFeature):
+        await serve(capabilities=(), tools=[greet])
+    assert left_of() == []
+
+
+async def test_the_missing_extra_is_named(serve, monkeypatch):
+    monkeypatch.delitem(sys.modules, "teamster.control.tool_server", raising=False)
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(t.MissingExtra, match=r'pip install "teamster\[tools\]"'):
+        await serve(tools=[greet])

@@ -1,0 +1,90 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import teamster as t
+from teamster.testing import CallMcp, Pause, RunCommand, Script, Subagent, Use
+from teamster.testing.mock import mock_profiles
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 25}, {"usd": 0.6}])
+async def test_a_budget_is_shared_and_then_no_prompt_is_sent(limit, play):
+    budget, script = t.Budget(**limit), Script({"": [Use(8, 2, 0.25), RunCommand("ls")]})
+    first, second = [await play(script, budget=budget, permissions="allow_all") for _ in range(2)]
+    results = [await session.run("go") for session in (first, second, first, second)]
+    assert [(each.stop, len(each.tools)) for each in results] == [("completed", 1)] * 2 + [("limit", 0)] * 2
+    assert (budget.spent_tokens, budget.spent_usd, budget.exhausted, len(script.prompts)) == (30, 0.75, True, 3)
+    assert results[2].usage.total_tokens == 10
+
+
+async def test_a_running_turn_stops_when_another_session_has_spent_the_budget(play):
+    budget, pause = t.Budget(tokens=5), Pause()
+    waiting = await play([[pause, RunCommand("ls")]], budget=budget, permissions="allow_all")
+    async with waiting.stream("go") as turn:
+        await pause.wait()
+        await (await play([[Use(5, 5)]], budget=budget)).run("go")
+        pause.release()
+        async for _ in turn:
+            pass
+    assert (turn.result.stop, [tool.status for tool in turn.result.tools]) == ("limit", ["cancelled"])
+
+
+async def test_generate_counts_and_a_spent_budget_raises():
+    budget = t.Budget(tokens=15)
+    async with t.Runtime.with_mock({"": [Use(5, 5), "hi"]}) as runtime:
+        assert await runtime.generate("go", "claude", budget=budget) == "hi"
+        with pytest.raises(t.TurnFailed, match="limit"):
+            await runtime.generate("go", "claude", budget=budget)
+
+
+async def test_use_with_no_price_closes_a_budget_in_dollars(play):
+    session = await play({"": [Use(5, 5), "hi"]}, budget=t.Budget(usd=1))
+    async with session.stream("go") as turn:
+        codes = [event.code async for event in turn if isinstance(event, t.Diagnostic)]
+    assert (codes, turn.result.stop, (await session.run("go")).stop) == (["budget_unmeasured"], "limit", "limit")
+
+
+@pytest.mark.parametrize(
+    ("reports", "limit", "prices", "refusal"),
+    [
+        ((), {"tokens": 1}, {}, "does not report"),
+        ((), {"usd": 1}, {}, "does not report"),
+        (("cost",), {"tokens": 1}, {}, "does not report"),
+        (("tokens",), {"usd": 1}, {}, "mock has no known price"),
+        (("tokens",), {"usd": 1}, {"mock": t.Price(1, 1)}, None),
+    ],
+)
+async def test_a_budget_that_cannot_be_measured_is_refused(reports, limit, prices, refusal, tmp_path):
+    profile = mock_profiles([[Use(2_000_000, 0)]], None)(t.Profile("plain", "Plain", ""))
+    async with t.Runtime(profiles=[replace(profile, reports=frozenset(reports))]) as runtime:
+        opening = runtime.open(t.Agent("plain", Path("mock")), cwd=tmp_path, budget=t.Budget(**limit), prices=prices)
+        if refusal:
+            with pytest.raises(t.UnsupportedFeature, match=refusal):
+                await opening
+        else:
+            result = await (await opening).run("go")
+            assert (result.stop, result.usage.cost_usd) == ("limit", 2)
+
+
+@pytest.mark.parametrize("limit", [{}, {"usd": 0}, {"usd": float("nan")}, {"tokens": 1.5}, {"tokens": True}])
+def test_a_bad_budget_is_refused(limit):
+    with pytest.raises(t.InvalidConfiguration):
+        t.Budget(**limit)
+
+
+@pytest.mark.parametrize("third", [RunCommand("c"), CallMcp("host", "fails"), Subagent("help", [RunCommand("c")])])
+async def test_max_steps_bounds_each_turn_and_the_step_too_many_does_not_run(third, play):
+    two = [RunCommand("a"), RunCommand("b")]
+    tools = [t.Tool("fails", "", {"type": "object"}, lambda: 1 / 0)]
+    session = await play([[*two, third, "never"], two], max_steps=2, permissions="allow_all", tools=tools)
+    result = await session.run("go")
+    assert (result.stop, result.text) == ("limit", "")
+    assert [tool.status for tool in result.tools] == ["completed", "completed", "cancelled"]
+    assert (await session.run("go")).stop == "completed"
+
+
+async def test_steps_add_up_over_a_turns_messages(play):
+    hooks = {"stop": [lambda _: t.Block("more")]}
+    session = await play(script := Script({"": RunCommand("a")}), max_steps=2, permissions="allow_all", hooks=hooks)
+    assert ((await session.run("go")).stop, len(script.prompts)) == ("limit", 3)
