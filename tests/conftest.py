@@ -11,6 +11,8 @@ from teamster import Runtime
 from teamster_adapters.catalog import PROFILES
 from tests.agents import install
 
+pytest.register_assert_rewrite("teamster.testing.store_contract", "tests.store.durable")
+
 SYSTEM_TOOLS = """sh bash env cat ls echo printf sleep touch rm mkdir mv cp ln chmod mkfifo tee git grep sed head tail
     uname which ps setsid"""
 KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
@@ -24,6 +26,12 @@ def pytest_addoption(parser):
     parser.addoption("--node", action="store_true", help="install the pinned Node and run the example written for it")
     parser.addoption("--browser", action="store_true", help="check the chat page in the system's Chromium")
     parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    if config.getoption("--record"):  # two workers would write one file
+        config.option.numprocesses = 0
 
 
 def chosen_agents(config):

@@ -36,6 +36,7 @@ BAD = {
         {"a": {"url": "ftp://x"}},
         {"a": {"type": "ws", "url": "http://x"}},
     ],
+    "launcher": ["ssh box", ["ssh", "box"]],
     "store": ["sessions.db"],
     "session_id": ["", 1, "with no store"],
     "checkpoints": [1, ""],

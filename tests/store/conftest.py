@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("teamster.testing.store_contract", "tests.store.durable")
-
 # Read now, since each test has an empty PATH. Debian keeps the server's programs off it.
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
 

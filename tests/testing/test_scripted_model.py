@@ -249,7 +249,7 @@ ROUTING = {"contents": [], "generationConfig": {"responseMimeType": "application
     ("vendor", "path", "body", "answer"),
     [
         (CLAUDE, "/v1/messages/count_tokens", CHAT, b'{"input_tokens": 100}'),
-        (CLAUDE, "/v1/messages", CHAT | {"max_tokens": 1}, b'"ok"'),
+        (CLAUDE, "/v1/messages", CHAT | {"max_tokens": 1, "model": "claude-haiku-4-5"}, b'"ok"'),
         (CLAUDE, "/v1/messages", CHAT | TITLE_FORMAT, b"Scripted session"),
         (OPENCODE, "/v1/chat/completions", TITLE_CHAT, b"Scripted session"),
         (GEMINI, "/v1beta/models/m:countTokens", {"contents": []}, b'{"totalTokens": 100}'),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration
 
+PROJECT_FOLDERS = (".claude/skills", ".agents/skills")
 SIZE_LIMIT = 1 << 20
 """The most bytes that a skill's file may have."""
 

@@ -81,7 +81,7 @@ def _check_together(options: Options) -> None:
         raise InvalidConfiguration("fork_at needs fork_from, the conversation's resume token", option="fork_at")
     for name in ("session_id", "memory"):
         if getattr(options, name) and options.store is None:
-            raise InvalidConfiguration(f"{name} needs a store, such as Runtime(store=SqliteStore())", option=name)
+            raise InvalidConfiguration(f"{name}: it needs a store, such as Runtime(store=SqliteStore())", option=name)
     for name in ("model", "effort"):
         if getattr(options, name) and name in options.config:
             raise InvalidConfiguration(f"{name} is given both by itself and in config", option=name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teamster.control.calling import CallbackFailed, call_back
-from teamster.control.skills import Skill, load_skills
+from teamster.control.skills import PROJECT_FOLDERS, Skill, load_skills
 from teamster.engine.feature import Draft, Feature, Halt
 from teamster.engine.turn import Turn
 from teamster.model.agents import SessionInfo, SlashCommand
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from teamster.engine.engine import Engine
 
 _log = logging.getLogger("teamster")
-_FOLDERS = (".claude/skills", ".agents/skills")
 
 
 class Commands(Feature):
@@ -42,7 +41,7 @@ class Commands(Feature):
 
     async def _project_skills(self) -> list[Skill]:
         broken: dict[Path, str] = {}
-        folders = [self.engine.options.cwd / folder for folder in _FOLDERS]
+        folders = [self.engine.options.cwd / folder for folder in PROJECT_FOLDERS]
         skills = await in_thread(partial(load_skills, *folders, on_error=broken.__setitem__))
         for path, reason in broken.items():
             self.engine.notify(Diagnostic("bad_skill", f"skipped the skill {path}: {reason}"))
