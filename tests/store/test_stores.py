@@ -59,8 +59,12 @@ def test_a_background_tool_is_closed_outside_its_ended_turn():
     assert (closing.tool.status, closing.turn_id) == ("cancelled", None)
 
 
-def test_a_run_of_deltas_is_one_record():
-    assert [each.sequence for each in pack(turn("t1", "Hi", *"x" * 500))] == [1, 501, 502, 503]
+async def test_the_deltas_of_one_read_are_one_record():
+    events = turn("t1", "Hi", *"x" * 500)
+    events = [replace(each, at=events[each.sequence // 300].at) for each in events]
+    assert [each.sequence for each in pack(events)] == [1, 299, 501, 502, 503]
+    await (store := InMemoryStore()).append(record(), events)
+    assert await stored(store, after=100) == events[100:]
 
 
 @pytest.mark.parametrize("body", ['{"type": "hologram"}', '{"run": "hologram"}', '{"type": "turn_ended"}', "{", "1"])

@@ -1,7 +1,7 @@
 """The stored form of events. Every later release must read what this one writes.
 
-A record is an event's `to_dict`, or a run of one message's deltas. A run has `run` (the deltas' type) in place of
-`type`, and its `sequence`, `at` and `text` are lists.
+A record is an event's `to_dict`, or a run of one message's deltas from one read. A run has `run` (the deltas' type)
+in place of `type`, and its `sequence` and `text` are lists. Its `at` is one time, or a list too.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from teamster.model.events import Diagnostic, Event, ReasoningDelta, TextDelta
 from teamster.store.values import EventRecord
 
 _DELTAS: dict[str, type[TextDelta | ReasoningDelta]] = {"text_delta": TextDelta, "reasoning_delta": ReasoningDelta}
-_SHARED = ("message_id", "session_id", "turn_id", "parent_tool_id")
+_SHARED = ("at", "message_id", "session_id", "turn_id", "parent_tool_id")
 _shared_with_extensions = attrgetter(*_SHARED, "extensions")
 _LONGEST_RUN = 1000  # bounds the size of a page of records
 
@@ -49,7 +49,6 @@ def _run(deltas: list[Any], shared: list[Any]) -> EventRecord:
         zip(_SHARED, shared, strict=True),
         run=deltas[0].type,
         sequence=[delta.sequence for delta in deltas],
-        at=[delta.at for delta in deltas],
         text=[delta.text for delta in deltas],
     )
     return EventRecord(deltas[-1].sequence, _json(data))
@@ -83,7 +82,8 @@ def unpack(record: EventRecord, session_id: str) -> Iterator[Event]:
 
 def _expand(run: dict[str, Any]) -> list[Event]:
     kind, shared = _DELTAS[run["run"]], {name: run[name] for name in _SHARED}
+    times = at if isinstance(at := shared.pop("at"), list) else [at] * len(run["text"])
     return [
-        kind(text, sequence=sequence, at=datetime.fromisoformat(at), **shared)
-        for sequence, at, text in zip(run["sequence"], run["at"], run["text"], strict=True)
+        kind(text, sequence=sequence, at=datetime.fromisoformat(time), **shared)
+        for sequence, time, text in zip(run["sequence"], times, run["text"], strict=True)
     ]

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import anyio
+
 from teamster.engine.feature import Feature
 from teamster.engine.outlet import Outlet
 from teamster.engine.storing import using_store
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _TITLE_CHARS = 80
 _EVENT_BYTES = 256
+_FLOOD_EVENTS, _GATHER_SECONDS = 100, 0.005  # a write costs as much as 100 deltas, so in a flood it waits for more
 
 
 class Journal(Feature, Outlet):
@@ -113,6 +116,8 @@ class Journal(Feature, Outlet):
                 if events:
                     await self._save(events)
                 self._deliver(count)
+                if len(events) > _FLOOD_EVENTS and self._waiting:
+                    await anyio.sleep(_GATHER_SECONDS)
         except TeamsterError as error:
             self.failure = error
             self.engine.fail(error)
