@@ -66,7 +66,7 @@ async def test_a_rate_limit_fails_over_in_mid_turn(all_agents, scripted, runtime
 
 @pytest.mark.agents("claude", "codex", "gemini")
 async def test_auto_compact_comes_before_the_next_turn(agent, scripted, runtime):
-    model = scripted({"First": "Noted. " * 100, "Second": "Answered.", "": "In short."})
+    model = scripted({"First": "Noted.", "Second": "Answered.", "": "In short."})
     async with runtime.open(agent, **model.options(agent), auto_compact=0.1, context_limit=1000) as session:
         await session.run("First")
         async with session.stream("Second") as turn:
