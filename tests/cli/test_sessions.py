@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import anyio
 import pytest
 
-from teamster import Event, PlanUsage, PlanUsageUpdated, Runtime, SqliteStore, UsageWindow
+from teamster import Event, InMemoryStore, PlanUsage, PlanUsageUpdated, Runtime, SqliteStore, UsageWindow
 from teamster.testing import Emit, RunCommand
 
 HOSTILE = "\x1b]0;owned\x07"
@@ -75,3 +75,24 @@ def test_usage_draws_each_window(cli, mock):
 def test_usage_says_why_an_agent_has_none(cli, installed):
     ran = cli("usage")
     assert ran.code == 0 and ran.out.startswith("gemini  ") and "plan_usage" in ran.out
+
+
+def test_the_bare_command_takes_the_options_of_list(cli, stored):
+    assert [each["id"] for each in json.loads(cli("sessions", "--json", "-n", "1").out)["sessions"]] == ["job-2"]
+    assert "there is no store at" in cli("sessions", "--store", "typo.db").err
+    assert "is a folder" in cli("sessions", "--store", ".").err
+    ran = cli("sessions", "--store", "other.db", "remove", "job-1")
+    assert ran.code == 2 and "after 'remove'" in ran.err
+    assert "job-1" in cli("sessions").out
+
+
+def test_a_postgres_url_is_not_taken_for_a_file(cli, monkeypatch):
+    urls = []
+    monkeypatch.setattr("teamster.PostgresStore", lambda url: urls.append(url) or InMemoryStore())
+    assert cli("sessions", "list", "--store", "postgresql:///app").code == 0
+    assert urls == ["postgresql:///app"]
+
+
+@pytest.mark.parametrize("command", [(), ("run",), ("sessions", "show")])
+def test_short_help(cli, command):
+    assert cli(*command, "-h") == cli(*command, "--help")

@@ -12,7 +12,12 @@ import typer
 import teamster
 from teamster.cli import chat, demo, doctor, generate, listing, run, serve, sessions, usage
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command("list")(listing.command)
 app.command("run")(run.command)
 app.command("chat")(chat.command)

@@ -41,8 +41,8 @@ PresetsOption = Annotated[
     Path | None, typer.Option("--presets", metavar="FILE", help="Find the preset in this TOML file, not in your own.")
 ]
 StoreOption = Annotated[
-    Path | None,
-    typer.Option("--store", metavar="FILE", dir_okay=False, help="Use this SQLite file, not the default store."),
+    str | None,
+    typer.Option("--store", metavar="FILE", help="Use this SQLite file or postgresql:// URL, not the default store."),
 ]
 
 

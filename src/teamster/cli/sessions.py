@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_LIMIT = 50
 _Id = Annotated[str, typer.Argument(metavar="ID", help="A session's id, or its start.")]
 _Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="COUNT", help="Show at most this many.")]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -35,14 +36,16 @@ class Format(StrEnum):
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context) -> None:
+def _root(context: typer.Context, limit: _Limit = _LIMIT, as_json: _Json = False, store: StoreOption = None) -> None:
     """List, show, search, export and remove the stored sessions. By itself, it lists them."""
     if context.invoked_subcommand is None:
-        list_sessions()
+        list_sessions(limit, as_json, store)
+    elif (limit, as_json, store) != (_LIMIT, False, None):
+        context.fail(f"Put the options after '{context.invoked_subcommand}'.")
 
 
 @app.command("list")
-def list_sessions(limit: _Limit = 50, as_json: _Json = False, store: StoreOption = None) -> None:
+def list_sessions(limit: _Limit = _LIMIT, as_json: _Json = False, store: StoreOption = None) -> None:
     """List the sessions, the last used first."""
 
     async def work(sessions: SessionStore) -> None:
@@ -54,7 +57,7 @@ def list_sessions(limit: _Limit = 50, as_json: _Json = False, store: StoreOption
 @app.command()
 def search(
     text: Annotated[str, typer.Argument(help="What to look for, in any case.")],
-    limit: _Limit = 50,
+    limit: _Limit = _LIMIT,
     as_json: _Json = False,
     store: StoreOption = None,
 ) -> None:
@@ -117,12 +120,12 @@ def remove(
     _with_store(store, work)
 
 
-def _with_store(path: Path | None, work: Callable[[SessionStore], Awaitable[None]]) -> None:
+def _with_store(place: str | None, work: Callable[[SessionStore], Awaitable[None]]) -> None:
     from teamster.store.sqlite import SqliteStore
 
     async def in_store() -> None:
-        store = SqliteStore(path)
-        if path is not None and not store.path.exists():
+        store = stored.store_at(place)
+        if place is not None and isinstance(store, SqliteStore) and not store.path.exists():
             raise InvalidRequest(f"there is no store at {store.path}")
         async with store:
             await work(store)

@@ -1,16 +1,28 @@
-"""Find a stored session from what a person types."""
+"""Find a store, or a session in it, from what a person types."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import teamster
 from teamster.model.errors import InvalidRequest
+from teamster.model.values import as_name, checked
 
 if TYPE_CHECKING:
     from teamster.store.base import SessionStore, StoredSession
 
 _PAGE = 500
 _SHORT_ID = 8
+
+
+def store_at(place: str | None) -> SessionStore:
+    """The store that `--store` names, or the default one."""
+    if place is not None and checked("--store", as_name, place).startswith(("postgresql://", "postgres://")):
+        return teamster.PostgresStore(place)
+    store = teamster.SqliteStore(place)
+    if store.path.is_dir():
+        raise InvalidRequest(f"the store must be a file, and {store.path} is a folder")
+    return store
 
 
 async def every(store: SessionStore) -> list[StoredSession]:

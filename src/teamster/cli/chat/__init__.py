@@ -59,7 +59,6 @@ def command(
 ) -> None:
     """Talk to an agent. The conversation is stored, so that you can resume it."""
     from teamster.store.in_memory import InMemoryStore
-    from teamster.store.sqlite import SqliteStore
 
     saves = store is not None or mock is None  # a script's sessions stay out of the default store
     with reported():
@@ -72,7 +71,7 @@ def command(
             raise InvalidConfiguration("with --mock, only a session in a --store FILE can be resumed", option="resume")
         if not _at_terminal():
             raise InvalidRequest("the chat needs a terminal; in a pipe or a script, use: teamster run")
-    sessions = SqliteStore(store) if saves else InMemoryStore()
+        sessions = stored.store_at(store) if saves else InMemoryStore()
     flags = guard_flags(preset, presets, permissions)
     for flag, file in (("--store", store), ("--mock", mock)):
         flags += [flag, str(file)] if file else []

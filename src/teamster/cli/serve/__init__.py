@@ -9,8 +9,8 @@ import typer
 
 import teamster
 from teamster.cli.exits import reported
+from teamster.cli.stored import store_at
 from teamster.model.errors import InvalidConfiguration
-from teamster.model.values import as_name, checked
 from teamster.runtime import Runtime
 
 
@@ -41,7 +41,7 @@ def command(
         async with AsyncExitStack() as stack:
             kept = None
             if store is not None:
-                kept = await stack.enter_async_context(_store_at(checked("--store", as_name, store)))
+                kept = await stack.enter_async_context(store_at(store))
                 kept = kept if tenant is None else kept.scoped(tenant)
                 await kept.list(limit=1)  # a store that cannot be opened should fail before the greeting
             runtime = Runtime(store=kept, login_shell=login_shell) if mock is None else _mocked(mock, kept)
@@ -58,11 +58,6 @@ def schema_command() -> None:
     with reported():
         sys.stdout.buffer.write(orjson.dumps(protocol_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
         sys.stdout.buffer.flush()
-
-
-def _store_at(place: str) -> "teamster.SessionStore":
-    is_url = place.startswith(("postgresql://", "postgres://"))
-    return teamster.PostgresStore(place) if is_url else teamster.SqliteStore(place)
 
 
 def _mocked(path: str, store: "teamster.SessionStore | None") -> Runtime:
