@@ -255,6 +255,14 @@ class Runtime:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    if not TYPE_CHECKING:  # a type checker should go on rejecting a plain `with`
+
+        def __enter__(self) -> Self:
+            raise TypeError("this Runtime takes `async with`; for blocking calls, use teamster.sync.Runtime")
+
+        def __exit__(self, *_: object) -> None:
+            """Python looks for this before it calls `__enter__`."""
+
     async def _open(
         self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
     ) -> Session:

@@ -195,6 +195,13 @@ def _hooks(value: object) -> dict[str, tuple[Callable[[Any], Any], ...]]:
     return {name: tuple(functions) for name, functions in as_mapping(value).items() if functions}
 
 
+def _as_tools(value: object) -> tuple[object, ...]:
+    try:
+        return as_list(value, _public("Tool"))
+    except TypeError as error:
+        raise TypeError(f"{error}; @tool makes one of a function, and builtin_tools chooses the agent's own") from None
+
+
 def _instance(name: str) -> Callable[[object], object]:
     def check(value: object) -> object:
         if not isinstance(value, _public(name)):
@@ -245,7 +252,7 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "fallback": _fallback,
     "budget": _instance("Budget"),
     "max_steps": as_count,
-    "tools": lambda value: as_list(value, _public("Tool")),
+    "tools": _as_tools,
     "skills": lambda value: value if isinstance(value, bool) else as_list(value, _public("Skill")),
     "memory": as_flag,
     "commands": lambda value: as_list(value, _public("Command")),
