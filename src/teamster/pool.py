@@ -35,9 +35,10 @@ class Pool:
         self._launching: set[Engine] = set()
         self._filling: list[Outcome[None]] = []
         self._changed = Wakeup()
+        self._failing = False
         self._closed = False
         self._ended = anyio.Event()
-        start_detached(self._keep, f"teamster warm {binding.agent.id}")
+        start_detached(self._keep, f"teamster warm {binding.agent.id}", self._finish)
 
     def serves(self, binding: Binding, in_scratch: bool) -> bool:
         own = self._binding
@@ -68,6 +69,7 @@ class Pool:
 
     def _wanted(self) -> None:
         self._expires = anyio.current_time() + self._idle_timeout
+        self._failing = False
         self._changed.notify()
 
     async def aclose(self) -> None:
@@ -90,7 +92,8 @@ class Pool:
                     size = self._size if now < self._expires or self._filling else 0
                     while len(self._ready) > size:
                         launches.start_soon(self._ready.pop().aclose)
-                    while len(self._ready) + len(self._launching) < size and now >= self._not_before:
+                    may_launch = now >= self._not_before and not self._failing
+                    while may_launch and len(self._ready) + len(self._launching) < size:
                         self._launching.add(engine := self._engine())
                         launches.start_soon(self._launch, engine)
                     if len(self._ready) >= size:
@@ -103,9 +106,11 @@ class Pool:
         except* Exception as group:  # such as a folder or an agent that has been removed
             _log.warning("stopped keeping %s warm: %s", self._binding.agent.id, group.exceptions[0])
             self._settle(group.exceptions[0])
-            self.request_close()
-        finally:
-            self._ended.set()
+
+    def _finish(self) -> None:
+        """Also reached when the event loop ends, after which the runtime may be used on another."""
+        self.request_close()
+        self._ended.set()
 
     def _engine(self) -> Engine:
         def lost() -> None:
@@ -123,7 +128,7 @@ class Pool:
             await engine.start(engine.launch)
         except TeamsterError as error:
             _log.info("could not keep %s warm: %s", self._binding.agent.id, error)
-            self._expires = 0  # until the next call, which meets the error itself
+            self._failing = True  # until the next call, which meets the error itself
             self._settle(error)
         else:
             if self._closed:

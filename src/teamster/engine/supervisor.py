@@ -28,6 +28,7 @@ class Supervisor(Driver):
         super().__init__(agent, options)
         self.after_close: list[Callable[[], object]] = []
         self._tasks: anyio.abc.TaskGroup | None = None
+        self._has_task = False
         self._started = anyio.Event()
         self._closing = anyio.Event()
         self._agent_ended = anyio.Event()
@@ -37,7 +38,8 @@ class Supervisor(Driver):
     async def start(self, first: Callable[[], Awaitable[_Value]]) -> _Value:
         """Start the task and have it do `first`. If that fails or the caller is cancelled, nothing is left."""
         if not self._started.is_set():  # a warm one has its task already
-            start_detached(self._supervise, f"teamster {self.info.agent.id}")
+            self._has_task = True
+            start_detached(self._supervise, f"teamster {self.info.agent.id}", self._finish)
         try:
             await self._started.wait()
             return await self.perform(first)
@@ -103,6 +105,8 @@ class Supervisor(Driver):
             with self.command() as rules:
                 rules.dequeue()
                 rules.cancel()
+            if not self._has_task:
+                self._finish()
 
     async def aclose(self) -> None:
         self.request_close()
@@ -137,16 +141,17 @@ class Supervisor(Driver):
                 self._tasks.cancel_scope.cancel()
         except Exception:
             _log.exception("the session's shutdown failed")
+
+    def _finish(self) -> None:
+        """Also reached when the event loop ends with the session open, so nothing here may wait."""
+        self._tasks = None
+        self._started.set()
+        self._agent_ended.set()
+        try:
+            self._begin_closing(self.ending or SessionClosed("the session's event loop has ended"))
+            self.link.release()
+            self.close_rules()
+            for step in (*(feature.release for feature in self.features), *self.after_close):
+                step()
         finally:
-            # Also reached when the event loop ends with the session open, so nothing here may wait.
-            self._tasks = None
-            self._started.set()
-            self._agent_ended.set()
-            try:
-                self._begin_closing(self.ending or SessionClosed("the session's event loop has ended"))
-                self.link.release()
-                self.close_rules()
-                for step in (*(feature.release for feature in self.features), *self.after_close):
-                    step()
-            finally:
-                self._closed.set()
+            self._closed.set()

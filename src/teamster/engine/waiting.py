@@ -67,15 +67,29 @@ class Outcome(Generic[_Value]):
         return self.unwrap()
 
 
-def start_detached(work: Callable[[], Coroutine[Any, Any, None]], name: str) -> None:
-    """Run `work` with the caller's context variables, but outside its task and its cancel scopes."""
+def start_detached(work: Callable[[], Coroutine[Any, Any, None]], name: str, finish: Callable[[], None]) -> None:
+    """Run `work` with the caller's context variables, but outside its task and its cancel scopes.
+
+    `finish` follows it, even if the event loop ends before `work` has begun.
+    """
+    begun = False
+
+    async def run() -> None:
+        nonlocal begun
+        begun = True
+        try:
+            await work()
+        finally:
+            finish()
+
     if on_trio():
         import trio
 
-        trio.lowlevel.spawn_system_task(work, name=name, context=contextvars.copy_context())
+        trio.lowlevel.spawn_system_task(run, name=name, context=contextvars.copy_context())
     else:
         import asyncio
 
-        task = asyncio.create_task(work(), name=name)
+        task = asyncio.create_task(run(), name=name)
         _detached.add(task)  # the loop keeps only a weak reference
         task.add_done_callback(_detached.discard)
+        task.add_done_callback(lambda _: None if begun else finish())
