@@ -124,6 +124,23 @@ async def test_a_close_cancels_the_call_and_tells_the_agent(serve):
     assert left_of(server) == []
 
 
+async def test_a_call_ends_when_the_agent_hangs_up(serve):
+    turn_held, call_held = Pause(), Pause()
+    tools = [t.Tool("wait", "", {"type": "object"}, call_held.hold)]
+    session, server = await serve([[turn_held]], tools=tools, permissions="allow_all")
+    await session.prompt("go")
+    await turn_held.wait()
+    async with connect(server) as client, anyio.create_task_group() as tasks:
+        tasks.start_soon(client.call_tool, "wait")
+        await call_held.wait()
+        tasks.cancel_scope.cancel()
+    with anyio.fail_after(10):
+        async for event in session.events:
+            if isinstance(event, t.ToolUpdated) and event.tool.status.final:
+                break
+    assert (event.tool.status, session.status) == ("cancelled", "working")
+
+
 async def test_an_agent_without_mcp_is_refused_and_nothing_is_left(serve):
     with pytest.raises(t.UnsupportedFeature):
         await serve(capabilities=(), tools=[greet])

@@ -46,6 +46,9 @@ class HostTools(Feature):
         self._openers_context = contextvars.copy_context()
         self._served: set[tuple[str | None, str]] = set()
 
+    async def start(self) -> None:
+        self._openers_context = contextvars.copy_context()  # a warm engine was made before anyone opened it
+
     async def prepare(self, options: Options) -> Options:
         if HOST_SERVER in options.mcp_servers:
             raise InvalidConfiguration(
@@ -65,8 +68,8 @@ class HostTools(Feature):
         if not self.engine.info.details.capabilities.supports(Capability.HOST_TOOLS):
             raise UnsupportedFeature(self.engine.info.agent.id, Capability.HOST_TOOLS)
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        scope = anyio.CancelScope()
+    async def call(self, name: str, arguments: Mapping[str, Any], scope: anyio.CancelScope | None = None) -> ToolResult:
+        scope = scope or anyio.CancelScope()
         self._running.add(scope)
         try:
             with scope:
@@ -87,10 +90,15 @@ class HostTools(Feature):
         if seen is None:  # so that it counts as a step
             engine.receive([ToolSeen(call)])
         asked = Asked(PermissionRequest(new_id(), call), seen.parent if seen else None, routine=True)
-        answer, allowed = await engine.consulting.ask(asked)
-        if not isinstance(answer, Allow) or allowed is None:
-            return ToolResult(answer.message or "Denied.", failed=True) if isinstance(answer, Deny) else _CANCELLED
-        result = await self._toolbox.run(tool, allowed.input)
+        try:
+            answer, allowed = await engine.consulting.ask(asked)
+            if not isinstance(answer, Allow) or allowed is None:
+                return ToolResult(answer.message or "Denied.", failed=True) if isinstance(answer, Deny) else _CANCELLED
+            result = await self._toolbox.run(tool, allowed.input)
+        except anyio.get_cancelled_exc_class():
+            if seen is None and (own := engine.rules.work.call(call.id)) and not own.tool.status.final:
+                engine.receive([ToolSeen(replace(own.tool, status=ToolStatus.CANCELLED))])
+            raise
         if seen is None:
             status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
             engine.receive([ToolSeen(replace(allowed, status=status, output=result.text))])
@@ -115,15 +123,25 @@ class HostTools(Feature):
     ) -> Future[ToolResult]:
         future: Future[ToolResult] = Future()
 
-        async def serve() -> None:
+        async def serve(scope: anyio.CancelScope) -> None:
             result = _CANCELLED
             try:
-                result = await self.call(name, arguments)
+                result = await self.call(name, arguments, scope)
             finally:
                 with contextlib.suppress(InvalidStateError):  # the agent has stopped waiting
                     future.set_result(result)
 
-        anyio.from_thread.run_sync(self._openers_context.run, self.engine.spawn, serve, token=token)
+        def begin() -> anyio.CancelScope:
+            self.engine.spawn(partial(serve, scope := anyio.CancelScope()))
+            return scope
+
+        def hung_up(_: object) -> None:
+            if future.cancelled():
+                with contextlib.suppress(anyio.RunFinishedError):
+                    anyio.from_thread.run_sync(running.cancel, token=token)
+
+        running = anyio.from_thread.run_sync(self._openers_context.run, begin, token=token)
+        future.add_done_callback(hung_up)
         return future
 
     def interrupted(self) -> None:
