@@ -90,6 +90,13 @@ async def test_an_approved_plan_is_carried_out_in_the_same_turn(configured, play
     assert "<proposed_plan>" in script.prompts[0]
 
 
+async def test_a_plans_approval_is_no_step(play):
+    script = [PLAN, [WriteFile("a", ""), "done"]]
+    session = await play(script, permissions="plan", on_request=lambda _: t.Allow(), max_steps=1)
+    result = await session.run("go")
+    assert (result.stop, statuses(result)) == ("completed", ["completed", "completed"])
+
+
 async def test_a_refused_plan_keeps_the_mode_and_the_agent_hears_why(play):
     script = Script([PLAN, [WriteFile("a", "")]])
     session = await play(script, permissions="plan", on_request=lambda _: t.Deny("Too much."))

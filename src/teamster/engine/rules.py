@@ -145,7 +145,7 @@ class TurnRules:
                 self._pass_on(signal)
 
     def _count_steps(self) -> None:
-        if self.max_steps and self.turn and len(self.turn.tools) > self.max_steps:
+        if self.max_steps and self.turn and len(self.turn.tools.keys() - self.turn.own_calls) > self.max_steps:
             self.cancel(StopReason.LIMIT)
 
     def _pass_on(self, event: Event) -> None:

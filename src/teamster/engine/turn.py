@@ -31,6 +31,8 @@ class Turn:
     keeps_steers: bool = True
     messages: list[list[str]] = field(default_factory=list)
     tools: dict[str, ToolCall] = field(default_factory=dict)
+    own_calls: set[str] = field(default_factory=set)
+    """Those of `tools` that teamster made, which are no steps of the agent's."""
     usage: Usage = field(default_factory=Usage)
     started: bool = False
     with_agent: bool = True

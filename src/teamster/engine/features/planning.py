@@ -44,6 +44,7 @@ class Planning(Feature):
             return None
         plan = found[1].strip()
         tool = ToolCall(new_id(), title="Carry out the plan", name="propose_plan", input={"plan": plan})
+        turn.own_calls.add(tool.id)
         offered = (AnswerKind.ALLOW, AnswerKind.DENY, AnswerKind.WITHDRAW)
         engine.receive([PlanProposed(plan)])
         answer, _ = await engine.consulting.ask(Asked(PermissionRequest(new_id(), tool, offered, plan)))
