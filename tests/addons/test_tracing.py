@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 import teamster as t
-from teamster.testing import Fail, RunCommand, Subagent, Use
+from teamster.testing import Fail, Pause, RunCommand, Subagent, Use
 
 WORK = [Use(7, 3, 0.5), RunCommand("cat walrus", "narwhal"), Subagent("ocelot", [RunCommand("ls")]), "penguin"]
 
@@ -18,8 +18,7 @@ WORK = [Use(7, 3, 0.5), RunCommand("cat walrus", "narwhal"), Subagent("ocelot", 
 @pytest.fixture
 def traced(anyio_backend, tmp_path):
     async def play(script, content=False, **options):
-        exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
-        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        exporter, provider = recording()
         async with t.Runtime.with_mock(script, observers=[t.Tracing(provider, content=content)]) as runtime:
             with provider.get_tracer("app").start_as_current_span("request"), contextlib.suppress(t.TurnFailed):
                 session = await runtime.open("claude", cwd=tmp_path, **options)
@@ -78,3 +77,53 @@ async def test_an_observer_that_fails_is_logged_and_harms_nothing(anyio_backend,
     assert [event.text for event in seen if isinstance(event, t.TextDelta)] == ["Hi."]
     assert all(words in caplog.text for words in ("an observer failed", "is ready", "ended: completed", "is closing"))
     assert "walrus" not in "".join(caplog.messages)
+
+
+def recording():
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    return exporter, provider
+
+
+async def test_a_warm_call_is_under_its_caller_and_another_observer_cannot_fail_it(anyio_backend):
+    @contextlib.contextmanager
+    def fails_at_the_end(session):
+        yield id
+        raise OSError
+
+    exporter, provider = recording()
+    span = provider.get_tracer("app").start_as_current_span
+    async with t.Runtime.with_mock("Hi.", observers=[t.Tracing(provider), fails_at_the_end]) as runtime:
+        with span("start-up"):
+            await runtime.warm("claude", 2)
+        with span("request") as request:
+            await runtime.generate("go", "claude")
+    [session] = [each for each in exporter.get_finished_spans() if each.name == "session claude"]
+    assert (session.parent.span_id, session.status.is_ok) == (request.context.span_id, True)
+
+
+async def test_a_close_in_mid_turn_ends_every_span(anyio_backend, tmp_path):
+    (exporter, provider), pause = recording(), Pause()
+    async with t.Runtime.with_mock([[Subagent("help", [pause])]], observers=[t.Tracing(provider)]) as runtime:
+        await (await runtime.open("claude", cwd=tmp_path)).prompt("go")
+        await pause.wait()
+    names = [span.name for span in exporter.get_finished_spans()]
+    assert names == ["execute_tool subagent", "invoke_agent claude", "session claude"]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+async def test_an_observer_hears_what_happened_while_the_session_opened(anyio_backend, tmp_path, stored):
+    (tmp_path / ".agents/skills").mkdir(parents=True)
+    (tmp_path / ".agents/skills/broken.md").write_bytes(b"---\nname: [")
+    seen, options = (
+        [],
+        {"cwd": tmp_path, "store": t.InMemoryStore(), "session_id": "a"} if stored else {"cwd": tmp_path},
+    )
+    async with t.Runtime.with_mock("Hi.", observers=[lambda _: contextlib.nullcontext(seen.append)]) as runtime:
+        async with runtime.open("claude", **options) as session:
+            await session.run("go")
+        seen.clear()
+        async with runtime.open("codex", skills=True, **options) as session:
+            await session.run("go")
+    assert [event.code for event in seen if isinstance(event, t.Diagnostic)] == ["bad_skill"]
+    assert [event.agent for event in seen if isinstance(event, t.HistoryChanged)] == ["codex"] * stored

@@ -21,14 +21,21 @@ class Observing(Feature):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._listeners: list[Callable[[Event], object]] = []
-        self._watches = contextlib.ExitStack()
+        self._early: list[Event] | None = []
+        self._watches: list[contextlib.AbstractContextManager[object]] = []
 
     async def opened(self) -> None:
         for observer in self.engine.surroundings.observers:
             with _harmless():
-                self._listeners.append(self._watches.enter_context(observer(self.engine.session)))
+                watch = observer(self.engine.session)
+                self._listeners.append(watch.__enter__())
+                self._watches.append(watch)
+        early, self._early = self._early or [], None
+        self.observe(early)
 
     def observe(self, events: Sequence[Event]) -> None:
+        if self._early is not None:  # such as the handoff of a stored session
+            self._early += events
         for listen in self._listeners:
             for event in events:
                 try:
@@ -38,8 +45,9 @@ class Observing(Feature):
 
     def release(self) -> None:
         error = None if isinstance(self.engine.ending, SessionClosed) else self.engine.ending
-        with _harmless():
-            self._watches.__exit__(type(error) if error else None, error, None)
+        for watch in reversed(self._watches):  # no ExitStack, in which one could swallow or replace the error
+            with _harmless():
+                watch.__exit__(type(error) if error else None, error, None)
 
 
 @contextlib.contextmanager
