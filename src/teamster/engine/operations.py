@@ -11,6 +11,7 @@ import anyio
 
 from teamster.engine import fitting, remote_fitting
 from teamster.engine.conductor import conducting
+from teamster.engine.consulting import inside
 from teamster.engine.features import load
 from teamster.model import checks
 from teamster.model.agents import Agent, Capability
@@ -143,6 +144,7 @@ class Operations:
         engine.check_open()
         if not engine.options.checkpoints:
             raise UnsupportedFeature(engine.info.agent.id, "diff", "open it with checkpoints=True")
+        await self._let_turn_stop()
         return await engine.feature(Checkpointing).diff(engine.conversation.transcript.turn_ids())
 
     async def _forget(self, dropped: Sequence[str], files: bool) -> None:
@@ -191,8 +193,15 @@ class Operations:
             with engine.holding():
                 await operation()
 
+        await self._let_turn_stop()
         await engine.perform(held)
         await engine.outlet.drained()
+
+    async def _let_turn_stop(self) -> None:
+        """A cancelled `run` leaves at once, a little before its turn has ended."""
+        engine, turn = self._engine, self._engine.rules.turn
+        while turn and turn.stopping and turn.result is None and inside.get() is not engine:
+            await engine.changed.wait()
 
     async def _bounded(self, doing: str, step: Callable[[], Awaitable[None]], seconds: float | None = None) -> None:
         engine = self._engine

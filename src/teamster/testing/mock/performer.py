@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,14 +28,14 @@ WINDOW_TOKENS = 200_000
 
 
 class Performer:
-    def __init__(self, link: Link, options: Options, asks: bool) -> None:
+    def __init__(self, link: Link, options: Options, asks: bool, numbers: Iterator[int]) -> None:
         self.context_tokens: int | None = None
         self._link = link
         self._cwd = options.cwd
         self._guarded = options.guarded
         self._calls: dict[str, ToolCall] = {}
         self._asks = asks
-        self._numbers = itertools.count(1)
+        self._numbers = numbers
         self._asked: dict[str, Outcome[Answer]] = {}
         self._background: list[Callable[[], Awaitable[None]]] = []
 
