@@ -19,7 +19,7 @@ from teamster.engine.operations import Operations
 from teamster.engine.session import Session
 from teamster.engine.storing import using_store
 from teamster.engine.supervisor import Supervisor
-from teamster.model.agents import Agent, AuthStatus, Capability, SessionInfo
+from teamster.model.agents import Agent, AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.checks import check_agent_options, check_option
 from teamster.model.errors import (
     AuthRequired,
@@ -103,6 +103,8 @@ class Engine(Supervisor):
         agent, details = self.info.agent.id, self.info.details
         if details.auth.logged_in is False:
             raise AuthRequired(agent, details.auth.login)
+        if details.auth.kind == AuthKind.KEY and not details.capabilities.supports(Capability.PLAN_USAGE):
+            raise UnsupportedFeature(agent, "plan_usage", "it reports no quotas when logged in with a key")
         fitting.require(agent, details, Capability.PLAN_USAGE)
         return await self._in_time(self.adapter.plan_usage())
 
