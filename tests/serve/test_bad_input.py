@@ -83,7 +83,8 @@ def test_a_bad_option_is_named(client, options, words):
         (["--mock", "absent.json"], 2, "cannot load the script absent.json"),
         (["--tenant", "acme"], 2, "--tenant needs --store"),
         (["--store", ""], 2, "--store: it is empty"),
-        (["--store", "."], 1, "error:"),
+        (["--store", "."], 2, "is a folder"),
+        (["--store", __file__ + "/s.db"], 1, "error:"),
         (["--mock", "a.json", "--login-shell"], 2, "takes no --login-shell"),
     ],
 )
