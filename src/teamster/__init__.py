@@ -4,10 +4,6 @@ import importlib
 import typing
 
 from teamster.engine.binding import Observer
-from teamster.engine.buffer import Events
-from teamster.engine.session import Session
-from teamster.engine.stream import TurnStream
-from teamster.engine.subscription import Subscription
 from teamster.model.agents import (
     Agent,
     AgentDetails,
@@ -104,6 +100,10 @@ if typing.TYPE_CHECKING:
     from teamster.control.decorator import tool
     from teamster.control.policy import Policy
     from teamster.control.skills import Skill, load_skills
+    from teamster.engine.buffer import Events
+    from teamster.engine.session import Session
+    from teamster.engine.stream import TurnStream
+    from teamster.engine.subscription import Subscription
     from teamster.model.budget import Budget
     from teamster.model.commands import Command
     from teamster.model.hooks import (
@@ -288,6 +288,10 @@ _LAZY = {
     "control.decorator": ["tool"],
     "control.policy": ["Policy"],
     "control.skills": ["Skill", "load_skills"],
+    "engine.buffer": ["Events"],
+    "engine.session": ["Session"],
+    "engine.stream": ["TurnStream"],
+    "engine.subscription": ["Subscription"],
     "model.budget": ["Budget"],
     "model.commands": ["Command"],
     "model.launcher": ["Launcher"],

@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 
 from teamster.engine import remote_fitting
 from teamster.engine.binding import Binding, Observer
-from teamster.engine.engine import Engine
 from teamster.model.agents import Agent, Discovery
 from teamster.model.checks import check_option, check_options, suggestion
 from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
@@ -25,6 +24,7 @@ from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
     from teamster.pool import Pool
     from teamster.store.base import SessionStore
 
@@ -123,6 +123,8 @@ class Fleet:
         return self._engine(bind, purpose, cwd)
 
     def _engine(self, bind: Callable[[Any], Binding], purpose: Purpose, cwd: StrPath | None) -> Engine:
+        from teamster.engine.engine import Engine  # a program that only discovers never loads it
+
         if self._closed:
             raise SessionClosed("the runtime is closed")
         with contextlib.ExitStack() as undo:

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 import anyio
 
 from teamster.engine.binding import Observer
-from teamster.engine.engine import Engine
-from teamster.engine.session import Session, check_prompt, shape_of
 from teamster.fleet import Fleet
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
 from teamster.model.checks import check_timeout, check_warming, suggestion
@@ -35,6 +33,8 @@ from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
     from teamster.control.output import Shape
+    from teamster.engine.engine import Engine
+    from teamster.engine.session import Session
     from teamster.store.base import SessionStore
     from teamster.testing.script import ScriptLike
 
@@ -203,6 +203,8 @@ class Runtime:
         With no `agent`, uses `TEAMSTER_AGENT`, or else the first usable one. A list is tried in order, and each agent
         has `timeout` seconds.
         """
+        from teamster.engine.session import check_prompt, shape_of
+
         check_prompt(prompt)
         check_timeout(timeout)
         shape = shape_of(output)

@@ -42,7 +42,7 @@ from teamster.model.events import (
     HistoryChanged,
     SessionUpdated,
 )
-from teamster.model.options import Options
+from teamster.model.options import Options, Purpose
 from teamster.model.turns import Delivery, ErrorKind, StopReason, TurnError, TurnResult
 from teamster.model.usage import Usage
 from teamster.wire import signals
@@ -219,7 +219,8 @@ class Driver(ABC):
                 return self.conductor.intercept(signal)
             case signals.Used(usage, model):
                 model = model or self.info.model
-                usage = priced(usage, model, self.options.prices)
+                if self.options.purpose == Purpose.SESSION or self.features:  # or nobody would see the cost
+                    usage = priced(usage, model, self.options.prices)
                 self.usage[model or "unknown"] = self.usage.get(model or "unknown", Usage()) + usage
                 for feature in self.features:
                     feature.used(usage)

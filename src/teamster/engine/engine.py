@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import anyio
 
-from teamster.engine import fitting
+from teamster.engine import fitting, pricing
 from teamster.engine.binding import Binding, Surroundings
 from teamster.engine.conversation import STAND_IN
 from teamster.engine.features import features_for
@@ -118,6 +118,8 @@ class Engine(Supervisor):
         for feature in self.features:
             options = await feature.prepare(options)
         self.options = options
+        if profile.reports == {"tokens"} and options.purpose == Purpose.SESSION:
+            self.spawn(pricing.preload)
         build = profile.adapter
         if isinstance(build, str):
             module, _, name = build.partition(":")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 
 from teamster.model.usage import Price, Usage
+from teamster.process.pipes import in_thread
 
 
 def priced(usage: Usage, model: str | None, prices: Mapping[str, Price]) -> Usage:
@@ -22,6 +25,12 @@ def priced(usage: Usage, model: str | None, prices: Mapping[str, Price]) -> Usag
 @cache
 def _has_price_list() -> bool:
     return find_spec("genai_prices") is not None
+
+
+async def preload() -> None:
+    """The price list takes a third of a second to import, which on the event loop would hold up every session."""
+    if "genai_prices" not in sys.modules and _has_price_list():
+        await in_thread(lambda: import_module("genai_prices"))
 
 
 def _listed_cost(usage: Usage, model: str) -> float | None:

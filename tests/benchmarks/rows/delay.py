@@ -14,5 +14,5 @@ async def scenario(open_session, count):
 
 def report(bench):
     count = 500 if bench.quick else 2000
-    medians = bench.medians(lambda client: {"p99": bench.run("delay", client, count)["p99"].value})
+    medians = bench.medians(lambda client: {"p99": bench.run("delay", client, count)["p99"].value}, rounds=9)
     return against_peer("Delay of a paced delta, p99 (µs)", medians["p99"], {"Claude": "1"})
