@@ -127,3 +127,9 @@ async def test_an_observer_hears_what_happened_while_the_session_opened(anyio_ba
             await session.run("go")
     assert [event.code for event in seen if isinstance(event, t.Diagnostic)] == ["bad_skill"]
     assert [event.agent for event in seen if isinstance(event, t.HistoryChanged)] == ["codex"] * stored
+
+
+async def test_both_agents_tools_have_spans_after_a_fallback(traced):
+    spans = await traced([[RunCommand("ls"), Fail(429)], [RunCommand("ls")]], fallback=["codex"])
+    assert [span.name for span in spans[:3]] == ["execute_tool shell"] * 2 + ["invoke_agent claude"]
+    assert [event.name for event in spans[2].events] == ["handoff"]

@@ -3,7 +3,7 @@
 import pytest
 
 import teamster as t
-from teamster.testing import Fail, RunCommand
+from teamster.testing import CallMcp, Fail, RunCommand
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -72,3 +72,21 @@ async def test_auto_compact_comes_before_the_next_turn(agent, scripted, runtime)
         async with session.stream("Second") as turn:
             compactions = [event.automatic async for event in turn if isinstance(event, t.ContextCompacted)]
     assert (compactions, turn.result.text) == ([True], "Answered.")
+
+
+@pytest.mark.agents("claude", "codex")
+@pytest.mark.parametrize(("first", "second"), [("claude", "codex"), ("codex", "claude")])
+async def test_a_warm_sessions_tools_and_rules_follow_a_fallback(all_agents, scripted, runtime, first, second):
+    calls = []
+    tools = [t.Tool(name, name, {"type": "object"}, lambda name=name: calls.append(name)) for name in ("note", "erase")]
+    work = [CallMcp("host", "note"), CallMcp("host", "erase")]
+    limited, spare = scripted({"": [*work, Fail(429)]}), scripted({"": [*work, "Finished."]})
+    options = limited.options(first)
+    fallback = spare.options(second, options["cwd"])
+    del fallback["cwd"]
+    options |= {"tools": tools, "fallback": [(second, fallback)], "policy": t.Policy(deny=["mcp(host/erase)"])}
+    await runtime.warm(first, **options)
+    async with runtime.open(first, **options) as session:
+        result = await session.run("Go")
+    assert (result.text, session.info.agent.id, calls) == ("Finished.", second, ["note", "note"])
+    assert [tool.status for tool in result.tools] == ["completed", "denied"] * 2

@@ -8,7 +8,7 @@ from teamster.testing import CallMcp, Fail, Pause, RunCommand, SayJson, Script, 
 
 
 async def test_rules_tools_limits_and_the_schema_follow_a_fallback(play):
-    calls, budget = [], t.Budget(tokens=100)
+    calls, used, budget = [], [], t.Budget(tokens=100)
     tools = [t.Tool(name, "", {"type": "object"}, lambda name=name: calls.append(name)) for name in ("note", "erase")]
     work = [Use(3, 2), CallMcp("host", "note"), CallMcp("host", "erase"), RunCommand("rm a")]
     session = await play(
@@ -19,11 +19,13 @@ async def test_rules_tools_limits_and_the_schema_follow_a_fallback(play):
         fallback=["codex"],
         budget=budget,
         max_steps=6,
+        hooks={"post_tool_use": [lambda context: used.append(context.tool.name)]},
     )
     result = await session.run("go", output=list[int])
     assert [tool.status for tool in result.tools] == ["completed", "denied", "denied"] * 2
     assert (session.info.agent.id, result.output, calls, budget.spent_tokens) == ("codex", [1], ["note"] * 2, 10)
-    assert "host/note" in script.prompts[1]
+    await session.aclose()
+    assert ("host/note" in script.prompts[1], used) == (True, ["host/note"] * 2)
 
 
 async def test_a_skill_given_in_mid_turn_waits_and_hooks_see_every_prompt(play, tmp_path, until):

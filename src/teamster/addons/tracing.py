@@ -76,6 +76,7 @@ class _Spans:
                 self._turn.add_event("retrying", {"error.type": error.kind.value})
             case events.HistoryChanged(agent=str(agent)):
                 (self._turn or self.session).add_event("handoff", {"gen_ai.agent.name": agent})
+                self._ended.clear()  # it may use its forerunner's ids
             case events.TurnEnded() if self._turn:
                 self._end_turn(self._turn, event)
 

@@ -94,6 +94,8 @@ class TurnRules:
         self.work.abandon(ToolStatus.FAILED if error else ToolStatus.CANCELLED)
         if self.turn and (self.turn.with_agent or self.closed):
             self._end(self.turn, TurnEnded(StopReason.FAILED if error else StopReason.CANCELLED, True, error))
+        elif self.turn:
+            self.turn.free_tool_ids()
 
     def close(self, error: TurnError | None = None) -> None:
         self.closed = True

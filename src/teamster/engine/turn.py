@@ -49,6 +49,10 @@ class Turn:
     def last_message(self) -> str:
         return next(("".join(parts) for parts in reversed(self.messages) if parts), "")
 
+    def free_tool_ids(self) -> None:
+        """The turn goes on with another agent, which may use the same ones."""
+        self.tools = {id if id in self.own_calls else new_id(): tool for id, tool in self.tools.items()}
+
     def finish(self, stop: StopReason, error: TurnError | None = None, fork_point: str | None = None) -> None:
         tools = tuple(self.tools.values())
         self.result = TurnResult(

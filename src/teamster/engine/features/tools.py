@@ -54,6 +54,7 @@ class HostTools(Feature):
             raise InvalidConfiguration(
                 f"mcp_servers: {HOST_SERVER!r} is the name of the host's tools", option="mcp_servers"
             )
+        self._served.clear()  # this agent may use its forerunner's ids
         toolbox = self._toolbox = Toolbox(options.tools)
         self.engine.gate.host_tools = {f"{HOST_SERVER}/{name}": tool for name, tool in toolbox.tools.items()}
         self.engine.link.host_tools = self.call

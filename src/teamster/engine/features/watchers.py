@@ -59,6 +59,8 @@ class Watchers(Feature):
             case events.TurnStarted():
                 self._blocked = 0
                 self._ended = dict(list(self._ended.items())[-1024:])
+            case events.HistoryChanged(change=events.HistoryChange.HANDOFF):
+                self._ended.clear()  # this agent may use its forerunner's ids
             case events.ToolUpdated(tool):
                 self._tool(tool, event.turn_id)
             case events.CompactionStarted(automatic):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -48,8 +47,6 @@ class Playing:
 
     script: Script
     turns: int = 0
-    tool_numbers: Iterator[int] = field(default_factory=partial(itertools.count, 1))
-    """They go on after a fallback, which is within a turn."""
 
 
 class MockAdapter(Adapter):
@@ -62,8 +59,7 @@ class MockAdapter(Adapter):
         super().__init__(setup)
         self._playing = playing
         self._capabilities = capabilities
-        asks = capabilities.supports(Capability.PERMISSIONS)
-        self._performer = Performer(self.link, self.options, asks, playing.tool_numbers)
+        self._performer = Performer(self.link, self.options, capabilities.supports(Capability.PERMISSIONS))
         self._turn: anyio.CancelScope | None = None
         self._settings = _OPTIONS
 

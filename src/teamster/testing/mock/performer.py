@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,14 +29,14 @@ WINDOW_TOKENS = 200_000
 
 
 class Performer:
-    def __init__(self, link: Link, options: Options, asks: bool, numbers: Iterator[int]) -> None:
+    def __init__(self, link: Link, options: Options, asks: bool) -> None:
         self.context_tokens: int | None = None
         self._link = link
         self._cwd = options.cwd
         self._guarded = options.guarded
         self._calls: dict[str, ToolCall] = {}
         self._asks = asks
-        self._numbers = numbers
+        self._numbers = itertools.count(1)
         self._asked: dict[str, Outcome[Answer]] = {}
         self._background: list[Callable[[], Awaitable[None]]] = []
 
