@@ -136,6 +136,7 @@ PROFILES = (
         login=("cursor-agent login",),
         folders=("%LOCALAPPDATA%/cursor-agent",),
         config_home={"CURSOR_CONFIG_DIR": "{}"},
+        tested=False,
     ),
     Profile(
         id="kiro",
@@ -147,6 +148,7 @@ PROFILES = (
         login=("kiro-cli login",),
         folders=("%LOCALAPPDATA%/Kiro-Cli",),
         config_home={"KIRO_HOME": "{}"},
+        tested=False,
     ),
     Profile(
         id="antigravity",
@@ -158,11 +160,9 @@ PROFILES = (
         login=("agy acp --login",),
         folders=("%LOCALAPPDATA%/agy/bin",),
         config_home={"GEMINI_HOME": "{}"},
+        tested=False,
     ),
 )
-
-NOT_RUN = frozenset({"cursor", "kiro", "antigravity"})
-"""The agents whose support follows their documentation, and has not been run against the real CLI."""
 
 
 def installed_profiles() -> tuple[Profile, ...]:

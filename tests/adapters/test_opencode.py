@@ -144,7 +144,7 @@ async def test_turns_go_on_over_acp_when_the_events_stop(opening):
     async with opening() as session:
         events, _ = await events_of(session, turn(("event", None), DONE))
         result = await session.run(turn(chunk("Still here."), DONE))
-    assert [each.code for each in only(Diagnostic, events)] == ["events_lost"]
+    assert [each.code for each in only(Diagnostic, events)] == ["not_gated", "events_lost"]  # it loads no plugin
     assert (result.text, result.usage.output_tokens) == ("Still here.", 1)
 
 

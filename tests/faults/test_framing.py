@@ -17,6 +17,7 @@ DELIVERED = {
     "bom": "odd",
     "deep 300": "odd",
     "deep 1000": "odd",
+    "deep 100000": "odd",
     "fault crlf": "after",
 }
 
@@ -32,10 +33,18 @@ async def test_a_frame_that_javascript_may_write_is_delivered_and_recorded(start
 
 async def test_a_line_that_is_no_frame_is_a_diagnostic(start):
     session = await start()
-    for prompt in ("fault non-json", "fault broken-json", "deep 100000"):
+    for prompt in ("fault non-json", "fault broken-json"):
         events, result = await play(session, prompt)
         assert (codes(events), result.stop) == (["not_a_frame"], "completed"), prompt
         assert result.text.endswith("after")
+
+
+async def test_a_request_that_cannot_be_parsed_still_gets_a_reply(start):
+    session = await start(permissions="allow_all")
+    for how in ("cut", "noise"):
+        events, result = await play(session, f"spoilt_request {how}")
+        assert (codes(events), result.text.split()[-1] in ("error", "cancelled")) == (["not_a_frame"], True), how
+    assert (await session.run("spoilt_request deep")).text.endswith("allow_once")
 
 
 async def test_drift_is_a_diagnostic_with_the_frame(start):

@@ -77,6 +77,16 @@ class Unruly(synthetic.Agent):
     def scene_strange_request(self):
         return self.ask(self.dialect.strange_request())
 
+    def scene_spoilt_request(self, how):
+        line = encode(self.dialect.permission(EVERY_KIND)).rstrip()
+        spoilt = {
+            "cut": line[:-1] + b',"more":"cu',
+            "noise": b"warning: " + line,
+            "deep": line[:-1] + b',"extra":%b%b}' % (b"[" * 5000, b"]" * 5000),
+        }
+        self.write(spoilt[how] + b"\n")
+        return self.dialect.meaning(self.dialect.answers.get())
+
     def scene_ask(self, *kinds):
         return self.ask(self.dialect.permission(kinds or EVERY_KIND))
 

@@ -1,23 +1,14 @@
 import json
 
 from teamster.store.replay import CLOSING
+from teamster.testing.scenarios.stage import only as only
+from tests.faults.support import read_until
+
+until = read_until
 
 
 def sent(script, kind):
     return [entry.value for entry in script.received if entry.kind == kind]
-
-
-def only(kind, events):
-    return [event for event in events if isinstance(event, kind)]
-
-
-async def until(stream, kind):
-    seen = []
-    async for event in stream:
-        seen.append(event)
-        if isinstance(event, kind):
-            return seen
-    raise AssertionError(f"no {kind.__name__} in {seen}")
 
 
 async def stored(store, id):

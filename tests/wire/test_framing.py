@@ -1,6 +1,7 @@
 import pytest
 
-from teamster.wire.framing import LineSplitter, LineTooLong, encode, parse
+from teamster.wire.fields import is_too_deep
+from teamster.wire.framing import LineSplitter, LineTooLong, encode, outline, parse
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 100])
@@ -34,6 +35,24 @@ def test_a_line_over_the_limit_is_refused(chunks):
 )
 def test_parse(line, frame):
     assert parse(line) == frame
+
+
+def test_what_is_nested_too_deeply_is_cut_off_and_the_rest_is_kept():
+    frame = parse(b'{"a":"[\\"[","deep":%b"]"%b,"z":1}' % (b'{"k":[' * 3000, b"]}" * 3000))
+    assert (frame["a"], is_too_deep(frame["deep"]), frame["z"]) == ('["[', True, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "found"),
+    [
+        (b'{"params":{"id":1,"x":"}"},"id": 7, "method":"ask","cut', {"id": 7, "method": "ask"}),
+        (b'noise {"id":"a"} {"id":"b"}', {"id": "a"}),
+        (b'{"id":12', {}),
+        (b"Update available", {}),
+    ],
+)
+def test_outline(line, found):
+    assert outline(line) == found
 
 
 def test_a_frame_is_one_line():

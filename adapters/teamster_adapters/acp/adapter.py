@@ -223,6 +223,9 @@ class AcpAdapter(Adapter):
         name = message.text.split(maxsplit=1)[0][1:]
         return name if any(command.name == name for command in self.decoder.settings.commands or ()) else None
 
+    def refusal(self, frame: Frame) -> Frame | None:
+        return jsonrpc.unreadable(frame)
+
     def prompt(self, message: Message) -> None:
         name = self.command_in(message)
         if name and (author := self.decoder.command_author(name)) is not Author.MODEL:
@@ -266,7 +269,7 @@ class AcpAdapter(Adapter):
         return before, after if after != before else None
 
     def interrupt(self) -> None:
-        if self.decoder.prompts or self.decoder.steers.holding:
+        if self.decoder.prompts or self.decoder.steers.holding or self.decoder.own_turn:
             self.decoder.cancelling = bool(self.decoder.prompts)
             self.link.send(jsonrpc.notification("session/cancel", {"sessionId": self.decoder.session_id}))
 

@@ -46,6 +46,8 @@ class Decoder(Updates):
         """The prompt of each `session/prompt` call that has no result yet."""
         self.on_result: dict[int, Callable[[Frame], Iterable[Signal]]] = {}
         """For each call that nothing awaits, what its response frame means."""
+        self.own_turn: str | None = None
+        """Names the turn that the agent began by itself, while it runs."""
         self.steers = Steers()
         self.asked: dict[str, Pending] = {}
         self.request_ids = map("q{}".format, itertools.count(1))

@@ -164,11 +164,6 @@ class GrokAdapter(AcpAdapter):
         params = {"sessionId": self.decoder.session_id, "text": self._words(message)}
         self.send_steer(message, "_x.ai/interject", params, _queued)
 
-    def interrupt(self) -> None:
-        if self.decoder.own_turn and not self.decoder.prompts:
-            self.link.send(jsonrpc.notification("session/cancel", {"sessionId": self.decoder.session_id}))
-        super().interrupt()
-
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)
         if isinstance(pending, Hook) and isinstance(answer, Allow):

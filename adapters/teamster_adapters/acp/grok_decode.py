@@ -29,7 +29,6 @@ class GrokDecoder(GrokGate):
     def __init__(self) -> None:
         super().__init__()
         self.settings.read({"modes": _MODES})  # it has them, but does not list them
-        self.own_turn: str | None = None
         self.servers_started = False
         self._windows: dict[str, int | None] = {}
         self._prompt_index: int | None = None

@@ -11,6 +11,7 @@ from teamster.model.tools import FileDiff, ToolCall, ToolKind
 from teamster.wire import jsonrpc
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.questions import questions_from
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
 
@@ -70,14 +71,7 @@ class Questions:
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        return tuple(
-            Question(
-                text(each, "question"),
-                {text(option, "label"): text(option, "description") for option in mappings(each, "options")},
-                each.get("multiSelect") is True,
-            )
-            for each in mappings(self.params, "questions")
-        )
+        return questions_from(mappings(self.params, "questions"))
 
     def response(self, answer: Answer) -> Frame:
         if not isinstance(answer, Reply):

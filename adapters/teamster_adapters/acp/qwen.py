@@ -20,7 +20,6 @@ from teamster.model.mcp import McpHttp
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer, Reply
 from teamster.model.tools import ToolKind, ToolStatus
-from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame
@@ -155,11 +154,6 @@ class QwenAdapter(AcpAdapter):
     def steer(self, message: Message) -> None:
         if message.text.strip() and not message.images:  # else it is left unconfirmed, and gets a turn of its own
             self.decoder.steering.append(message)
-
-    def interrupt(self) -> None:
-        if self.decoder.own_turn and not self.decoder.prompts:
-            self.link.send(jsonrpc.notification("session/cancel", {"sessionId": self.decoder.session_id}))
-        super().interrupt()
 
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)

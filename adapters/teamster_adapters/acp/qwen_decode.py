@@ -34,7 +34,6 @@ class QwenDecoder(Decoder):
         self.steering: list[Message] = []
         """What Qwen gets when it next asks for messages, which it does after each batch of tools."""
         self.compression: Frame = {}
-        self.own_turn = False
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if "_meta" not in update:
@@ -87,7 +86,7 @@ class QwenDecoder(Decoder):
             yield from super().request(method, params, frame)
 
     def _own_turn_began(self) -> Iterator[Signal]:
-        self.own_turn = True
+        self.own_turn = "unnamed"
         yield signals.AgentTurnBegan()
 
     def _drain(self, frame: Frame) -> Iterator[Signal]:
@@ -147,7 +146,7 @@ class QwenDecoder(Decoder):
             yield from self._own_turn_began()
         elif method == "_qwencode/end_turn":
             if self.own_turn:
-                self.own_turn, cancelled = False, params.get("reason") == "cancelled"
+                self.own_turn, cancelled = None, params.get("reason") == "cancelled"
                 yield signals.TurnDone(None, StopReason.CANCELLED if cancelled else StopReason.COMPLETED)
         elif method not in _SILENT:
             yield from super().notification(method, params, frame)

@@ -12,6 +12,7 @@ from teamster.wire import jsonrpc
 from teamster.wire.fields import mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.permissions import Asking
+from teamster_adapters.questions import questions_from
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 """The guard sees every call. These are the ones that become requests in a session that is not guarded."""
@@ -80,15 +81,7 @@ class Questions(Approval):
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        return tuple(
-            Question(
-                text(each, "question"),
-                {text(option, "label"): text(option, "description") for option in mappings(each, "options")},
-                each.get("multiSelect") is True,
-                text(each, "header"),
-            )
-            for each in mappings(self.meta, "qwenQuestions")
-        )
+        return questions_from(mappings(self.meta, "qwenQuestions"))
 
     def response(self, answer: Answer) -> Frame:
         if not isinstance(answer, Reply):

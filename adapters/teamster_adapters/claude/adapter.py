@@ -123,6 +123,10 @@ class ClaudeAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self._decoder.decode(frame)
 
+    def refusal(self, frame: Frame) -> Frame | None:
+        id = text(frame, "request_id") if frame.get("type") == "control_request" else ""
+        return control.refusal(id, "The request could not be read.") if id else None
+
     def prompt(self, message: Message) -> None:
         command = message.text.split(maxsplit=1)[0] if message.text.startswith("/") and not message.literal else ""
         self._decoder.turns.current = Prompted(message.id, command)

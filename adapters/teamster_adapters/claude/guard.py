@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from teamster.model.events import PlanProposed
-from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, QuestionRequest
 from teamster.model.tools import ToolCall
 from teamster.wire.fields import is_too_deep, mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Asked, Send, Signal
 from teamster_adapters.claude import control, tools
 from teamster_adapters.claude.work import Work
+from teamster_adapters.questions import questions_from
 
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["guard"], "timeout": control.LONGEST_MS // 1000, "onFailure": "block"}]}
 _DIALOGS = ("AskUserQuestion", "ExitPlanMode")
@@ -67,7 +68,7 @@ class Guard:
         self._open[id] = _Open(name, tool, by_hook=False)
         parent = self._work.parent_of(text(request, "agent_id"))
         if name == "AskUserQuestion":
-            yield Asked(QuestionRequest(id, tuple(map(_question, mappings(input, "questions"))), tool), parent)
+            yield Asked(QuestionRequest(id, questions_from(mappings(input, "questions")), tool), parent)
         elif name == "ExitPlanMode":
             if plan := text(input, "plan"):  # empty if the model wrote no plan file
                 yield PlanProposed(plan, parent_tool_id=parent)
@@ -95,8 +96,3 @@ class Guard:
 
     def forget(self, id: str) -> None:
         self._open.pop(id, None)
-
-
-def _question(entry: Frame) -> Question:
-    choices = {text(option, "label"): text(option, "description") for option in mappings(entry, "options")}
-    return Question(text(entry, "question"), choices, entry.get("multiSelect") is True, text(entry, "header"))

@@ -14,7 +14,7 @@ from teamster.model.requests import Answer
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import StopReason
 from teamster.model.usage import PlanUsage
-from teamster.wire import signals
+from teamster.wire import jsonrpc, signals
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import mapping, maybe_text, text
 from teamster.wire.framing import Frame
@@ -144,6 +144,9 @@ class CodexAdapter(Adapter):
         if method == "turn/completed":
             return self._turns.completed(thread, mapping(params, "turn"))
         return self._decoder.decode(method, frame, thread)
+
+    def refusal(self, frame: Frame) -> Frame | None:
+        return jsonrpc.unreadable(frame)
 
     def prompt(self, message: Message) -> None:
         more: Frame = {"outputSchema": schemas.strict(message.schema)} if message.schema else {}

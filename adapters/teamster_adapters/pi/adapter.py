@@ -65,6 +65,10 @@ class PiAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self._decoder.decode(frame)
 
+    def refusal(self, frame: Frame) -> Frame | None:
+        id = text(frame, "id") if frame.get("type") == "extension_ui_request" else ""
+        return {"type": "extension_ui_response", "id": id, "cancelled": True} if id else None
+
     def prompt(self, message: Message) -> None:
         frame = _carrying("prompt", message)
         self._decoder.turn = Turn(message.id, is_command=frame["message"].startswith("/"))

@@ -11,7 +11,6 @@ from teamster.cli.terminal import Screen, literal, write_json
 from teamster.model.agents import Agent, AgentDetails, Discovery
 from teamster.model.errors import TeamsterError
 from teamster.runtime import Runtime
-from teamster_adapters.catalog import NOT_RUN
 
 Probes = dict[str, AgentDetails | TeamsterError]
 
@@ -65,7 +64,7 @@ def _as_data(found: Discovery, probes: Probes) -> dict[str, Any]:
         {"id": each.id, "install": each.install, "searched": each.searched, "detail": each.detail}
         for each in found.missing
     ]
-    return {"agents": agents, "missing": missing, "not_run": sorted(NOT_RUN)}
+    return {"agents": agents, "missing": missing, "not_run": sorted(found.untested)}
 
 
 def _show(found: Discovery, probes: Probes) -> None:
@@ -74,7 +73,7 @@ def _show(found: Discovery, probes: Probes) -> None:
 
     def entry(mark: Text, id: str, first: Text, *rest: Text) -> None:
         screen.print(Text.assemble(mark, " ", literal(id.ljust(width), "bold"), "  ", first))
-        if id in NOT_RUN:
+        if id in found.untested:
             rest = (*rest, Text("not run: teamster's support follows this agent's documentation", "dim"))
         for line in (line for text in rest for line in text.split("\n") if line):
             screen.print(Text.assemble(" " * (width + 4), line))

@@ -33,7 +33,7 @@ from teamster.process.environment import changed
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, ToolResult
-from teamster.wire.framing import Frame, encode, parse
+from teamster.wire.framing import Frame, encode, outline, parse
 
 _QUOTED_CHARACTERS = 500
 
@@ -286,6 +286,13 @@ def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
                 decoded += decode(frame)
             except Exception as error:
                 decoded.append(signals.malformed(f"frame ({type(error).__name__}: {error})", frame))
+                decoded += _refused(adapter, frame)
         elif quoted := line[:_QUOTED_CHARACTERS].decode(errors="replace").strip():
             decoded.append(Diagnostic("not_a_frame", f"the agent wrote a line that is no frame: {quoted}"))
+            decoded += _refused(adapter, outline(line))
     return decoded
+
+
+def _refused(adapter: Adapter, frame: Frame) -> list[signals.Send]:
+    """The agent would wait for ever on a request that got no reply."""
+    return [signals.Send(reply)] if (reply := adapter.refusal(frame)) else []

@@ -53,6 +53,8 @@ class MissingAgent:
 class Discovery:
     agents: tuple[Agent, ...]
     missing: tuple[MissingAgent, ...]
+    untested: frozenset[str] = frozenset()
+    """The ids, found or missing, whose support follows documentation and has not been run against the real CLI."""
 
     def require(self, id: str) -> Agent:
         """The agent `id`. Raises `NotInstalled`, with its install command, if it was not found."""

@@ -34,7 +34,10 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
     """Look in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders; or, given `only`, just there."""
     agents: list[Agent] = []
     missing: list[MissingAgent] = []
+    untested: set[str] = set()
     for profile in profiles:
+        if not profile.tested:
+            untested.add(profile.id)
         variable = f"TEAMSTER_{profile.id.upper().replace('-', '_')}_BIN"
         detail = ""
         if only is None and (named := os.environ.get(variable)):
@@ -49,7 +52,7 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
             agents.append(Agent(profile.id, Path(found)))
         else:
             missing.append(MissingAgent(profile.id, profile.install, tuple(searched), detail))
-    return Discovery(tuple(agents), tuple(missing))
+    return Discovery(tuple(agents), tuple(missing), frozenset(untested))
 
 
 def folders_elsewhere(profile: Profile, search_path: str, home: str) -> list[str]:

@@ -45,6 +45,8 @@ class Profile:
     """Its adapter offers `options.tools` over its own wire, and runs them with `Link.call_tool`."""
     works_remotely: bool = False
     """Its adapter reaches the agent's machine through `Link` alone, so it can take a `launcher`."""
+    tested: bool = True
+    """False if its support follows the agent's documentation, and has not been run against the real CLI."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +185,10 @@ class Adapter(ABC):
     @abstractmethod
     def decode(self, frame: Frame) -> Iterable[Signal]:
         """Translate one frame, with no I/O."""
+
+    def refusal(self, frame: Frame) -> Frame | None:
+        """The reply that frees the agent, if this is a request. It could not be decoded, and may be an `outline`."""
+        return None
 
     @abstractmethod
     def prompt(self, message: Message) -> None:

@@ -10,6 +10,10 @@ import orjson
 Frame = dict[str, Any]
 
 _OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+_STRING_OR_BRACKET = re.compile(_STRING + rb"|([\[{])|([\]}])")
+_PLAIN_VALUE = re.compile(rb'\s*+:\s*+(?:"([^"\\]*+)"|(-?\d{1,18})\s*+[,}])')
+_DEEPEST = 300  # within what both parsers take, and still `fields.is_too_deep`
 
 
 class LineTooLong(Exception):
@@ -50,6 +54,10 @@ def _parse_as_javascript_wrote_it(line: bytes | bytearray) -> Any:
     """Agents cut strings inside surrogate pairs and pass on raw bytes; orjson takes neither, nor NaN."""
     if not _OBJECT_START.match(line):  # a flood of plain text should not cost two parsers
         return None
+    return _leniently(line) or _leniently(_pruned(line))
+
+
+def _leniently(line: bytes | bytearray) -> Any:
     import json
 
     try:
@@ -58,6 +66,31 @@ def _parse_as_javascript_wrote_it(line: bytes | bytearray) -> Any:
         return orjson.loads(mended)
     except (ValueError, RecursionError):
         return None
+
+
+def _pruned(line: bytes | bytearray) -> bytes:
+    """With null for whatever is nested too deeply. A model can write such a tool input, and many frames repeat it."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(line):
+        if token[1] and (depth := depth + 1) == _DEEPEST + 1:
+            kept.append(line[start : token.start()])
+        elif token[2] and (depth := depth - 1) == _DEEPEST:
+            start = token.end()
+    return b"null".join([*kept, line[start:]]) if kept and depth == 0 else b""
+
+
+def outline(line: bytes | bytearray) -> Frame:
+    """The outermost plain strings and integers of a line that `parse` refused: enough to tell a request and its id."""
+    found: Frame = {}
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(line, start) if (start := line.find(b'{"')) >= 0 else ():
+        depth += bool(token[1]) - bool(token[2])
+        if depth == 0:
+            break
+        if depth == 1 and token.lastindex is None and (value := _PLAIN_VALUE.match(line, token.end())):
+            name = token[0][1:-1].decode(errors="replace")
+            found[name] = int(value[2]) if value[2] else value[1].decode(errors="replace")
+    return found
 
 
 def encode(frame: Frame) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 from teamster.wire import fields
 from teamster.wire.framing import Frame, encode
 
+PARSE_ERROR = -32700
 METHOD_NOT_FOUND = -32601
 
 
@@ -41,6 +42,12 @@ def error(id: Any, code: int, message: str) -> Frame:
 
 def refusal(id: Any, method: str) -> Frame:
     return error(id, METHOD_NOT_FOUND, f"Method not found: {method}")
+
+
+def unreadable(frame: Frame) -> Frame | None:
+    """The reply to a request that could not be decoded. None for any other frame."""
+    is_request = "method" in frame and type(frame.get("id")) in (int, str)
+    return error(frame["id"], PARSE_ERROR, "The request could not be read") if is_request else None
 
 
 def result_of(frame: Frame) -> Frame:

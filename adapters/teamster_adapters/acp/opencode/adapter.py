@@ -93,8 +93,12 @@ class OpencodeAdapter(AcpAdapter):
         await self._install_gate()
         return self._as_gated(await super().fork(token, at))
 
+    @property
+    def _has_gate(self) -> bool:
+        return self.options.guarded or self.options.purpose == Purpose.SESSION
+
     async def _install_gate(self) -> None:
-        if self.options.guarded:
+        if self._has_gate:
             self._launch.gate = await self._gate.install()
 
     def _state(self) -> tuple[OpencodeDecoder, Run]:
@@ -102,8 +106,10 @@ class OpencodeAdapter(AcpAdapter):
 
     def _as_gated(self, info: SessionInfo) -> SessionInfo:
         gated = self.gated if self._asks else frozenset()
-        if self.options.guarded:
-            gated = frozenset(ToolKind) if self._gate.loaded else gated - {ToolKind.EDIT, ToolKind.EXECUTE}
+        if self._has_gate and not self._gate.loaded:
+            gated -= {ToolKind.EDIT, ToolKind.EXECUTE}
+        elif self.options.guarded:
+            gated = frozenset(ToolKind)
         return replace(info, details=replace(info.details, gated=gated))
 
     async def initialize(self) -> Frame:

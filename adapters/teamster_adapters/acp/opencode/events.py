@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from teamster.model import events
-from teamster.model.requests import PermissionRequest, Question, QuestionRequest
+from teamster.model.requests import PermissionRequest, QuestionRequest
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import TurnError
 from teamster.wire import signals
@@ -16,6 +16,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.opencode import calls, figures
 from teamster_adapters.acp.opencode.decode import OpencodeDecoder
+from teamster_adapters.questions import questions_from
 
 
 @dataclass(slots=True)
@@ -214,15 +215,7 @@ class Events:
 
     def _question(self, about: Frame, parent: str | None) -> Iterator[Signal]:
         id, call = text(about, "id"), text(about, "tool", "callID")
-        questions = tuple(
-            Question(
-                text(each, "question"),
-                {text(option, "label"): text(option, "description") for option in mappings(each, "options")},
-                each.get("multiple") is True,
-                text(each, "header"),
-            )
-            for each in mappings(about, "questions")
-        )
+        questions = questions_from(mappings(about, "questions"), "multiple")
         if parent:
             tool = self._child_call(text(about, "sessionID"), call, "question")
         else:

@@ -1,4 +1,7 @@
-"""The gate of a guarded session. opencode's own rules miss a bare `> file` and custom tools; a plugin sees them all."""
+"""The plugin's gate: for each command, and in a guarded session for each call.
+
+opencode's own rules miss a bare `> file` and custom tools; a plugin sees them all.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,7 @@ class Gate(PluginGate):
     def __init__(self, link: Link, options: Options, state: Callable[[], tuple[OpencodeDecoder, Run]]) -> None:
         super().__init__(link, options.max_line_bytes)
         self._cwd = options.cwd
+        self._guarded = options.guarded
         self._state = state
 
     async def install(self) -> Path:
@@ -37,6 +41,8 @@ class Gate(PluginGate):
     async def handle(self, id: str, message: Frame) -> Frame:
         decoder, run = self._state()
         session, call_id, name = text(message, "sessionID"), text(message, "callID"), text(message, "tool")
+        if name != "bash" and not self._guarded:
+            return {"allow": True}  # left to opencode's own rules
         known = decoder.tools
         if session != decoder.session_id:
             call_id, known = f"{session}/{call_id}", run.child_calls

@@ -1,0 +1,22 @@
+"""The shape of question that several agents share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from teamster.model.requests import Question
+from teamster.wire.fields import mappings, text
+from teamster.wire.framing import Frame
+
+
+def questions_from(entries: Iterable[Frame], multiple: str = "multiSelect") -> tuple[Question, ...]:
+    """`multiple` is the agent's name for the flag that allows several choices."""
+    return tuple(
+        Question(
+            text(each, "question"),
+            {text(option, "label"): text(option, "description") for option in mappings(each, "options")},
+            each.get(multiple) is True,
+            text(each, "header"),
+        )
+        for each in entries
+    )
