@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from teamster.model.errors import InvalidRequest
 
 _Value = TypeVar("_Value")
+_DEEPEST = 90
 
 
 @cache
@@ -21,8 +23,21 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def dump(value: object) -> dict[str, Any]:
     kind: Any = type(value)
-    data: dict[str, Any] = _adapter(kind).dump_python(value, mode="json")
+    try:
+        data: dict[str, Any] = _adapter(kind).dump_python(value, mode="json")
+    except ValueError:  # an agent's data may be nested more deeply than pydantic writes
+        data = _adapter(kind).dump_python(_cut(value, _DEEPEST), mode="json")
     return data
+
+
+def _cut(value: Any, levels: int) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: _cut(getattr(value, f.name), levels - 1) for f in fields(value) if f.init})
+    if type(value) is dict:
+        return {key: _cut(inner, levels - 1) for key, inner in value.items()} if levels > 0 else None
+    if type(value) in (list, tuple):
+        return type(value)(_cut(inner, levels - 1) for inner in value) if levels > 0 else None
+    return value
 
 
 def parse(text: str | bytes) -> Any:
