@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from teamster import Deny, UnsupportedFeature
+from teamster import Allow, Deny, UnsupportedFeature
 from teamster.testing import RunCommand, Subagent, WriteFile
 from tests.agents.facts import merge_json
 
@@ -38,14 +38,14 @@ async def test_settings_cannot_allow_a_change_but_can_deny_one(agent, runtime, s
 
     async def deny(request):
         asked.append(request.tool.command or request.tool.kind)
-        return Deny("Not on a Friday.")
+        return Allow() if asked[-1] == "rm kept" else Deny("Not on a Friday.")  # the user's own rule stops that one
 
     async with runtime.open(agent, on_request=deny, **options) as session:
         assert {"edit", "execute"} <= session.info.details.gated
         assert (await session.run("act")).text == "Done."
         assert "Not on a Friday." in model.requests[-1].text
         assert (await session.run("/usr/bin is no command")).text == "Seen."
-    assert asked == ["edit", "touch b"] * 2
+    assert asked == ["edit", "touch b", "rm kept", "edit", "touch b"]
     assert [(tmp_path / name).exists() for name in ("a", "b", "kept")] == [False, False, True]
 
 
@@ -75,7 +75,7 @@ async def test_the_limits_that_its_page_names(agent, runtime, scripted, tmp_path
     folder.mkdir()
     async with runtime.open(agent, on_request=lambda request: Deny(), **model.options(agent, cwd=folder)) as session:
         assert (await session.run("redirect")).usage.output_tokens == 20
-        assert (folder / "emptied").exists()
+        assert not (folder / "emptied").exists()
         with pytest.raises(UnsupportedFeature, match="git"):
             await session.rollback(files=True)
         await session.run("again")
