@@ -67,6 +67,29 @@ async def test_the_deltas_of_one_read_are_one_record():
     assert await stored(store, after=100) == events[100:]
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        ev.ReasoningDelta("b"),
+        ev.TextDelta("b", "another"),
+        ev.TextDelta("b", turn_id="another"),
+        ev.TextDelta("b", session_id="another"),
+        ev.TextDelta("b", parent_tool_id="another"),
+        ev.TextDelta("b", extensions={"vendor": 1}),
+        ev.MessageEnded(""),
+    ],
+)
+async def test_an_event_that_differs_from_its_neighbours_comes_back_as_it_was(odd):
+    events = [replace(each, sequence=n) for n, each in enumerate([ev.TextDelta("a"), odd, odd, ev.TextDelta("c")], 1)]
+    await (store := InMemoryStore()).append(record(), events)
+    assert await stored(store) == events
+
+
+def test_a_long_run_of_deltas_is_split():
+    events = [ev.TextDelta("a", sequence=n) for n in range(1, 2002)]
+    assert [each.sequence for each in pack(events)] == [1000, 2000, 2001]
+
+
 @pytest.mark.parametrize("body", ['{"type": "hologram"}', '{"run": "hologram"}', '{"type": "turn_ended"}', "{", "1"])
 async def test_an_unreadable_event_becomes_a_diagnostic(body):
     store, later = InMemoryStore(), turn("t1", "Hi", first=2)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import copy
-import operator
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
@@ -127,13 +126,10 @@ class SessionStore(ABC):
     async def append(self, session: StoredSession, events: Sequence[Event]) -> None:
         """Save the record and add the events, all or nothing. The stored `created_at` and title are kept."""
         _name("a session id", session.id)
-        numbers = [0, *[event.sequence for event in events]]
-        if not all(map(operator.lt, numbers, numbers[1:])):
-            raise InvalidRequest("the sequence numbers of stored events must be above 0 and rise")
         if session.created_at.tzinfo is None or session.updated_at.tzinfo is None:
             raise InvalidRequest("a stored session's created_at and updated_at need a time zone")
-        if numbers[-1] > session.last_sequence:
-            session = replace(session, last_sequence=numbers[-1])
+        if events and events[-1].sequence > session.last_sequence:
+            session = replace(session, last_sequence=events[-1].sequence)
         await self._write(session, records.pack(events))
 
     def events(self, id: str, after: int = 0) -> AsyncIterator[Event]:

@@ -9,8 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import groupby, islice
-from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -21,37 +19,49 @@ from teamster.store.values import EventRecord
 
 _DELTAS: dict[str, type[TextDelta | ReasoningDelta]] = {"text_delta": TextDelta, "reasoning_delta": ReasoningDelta}
 _SHARED = ("at", "message_id", "session_id", "turn_id", "parent_tool_id")
-_shared_with_extensions = attrgetter(*_SHARED, "extensions")
 _LONGEST_RUN = 1000  # bounds the size of a page of records
 
 
 def pack(events: Sequence[Event]) -> list[EventRecord]:
+    """Raises `InvalidRequest` unless the sequence numbers are above 0 and rise."""
+    # This runs for each delta, and one plain loop is much cheaper than `groupby` and a pass for each list.
     records: list[EventRecord] = []
-    for kind, alike in groupby(events, type):
-        if kind is not TextDelta and kind is not ReasoningDelta:
-            records += map(_single, alike)
-            continue
-        for (*shared, extensions), deltas in groupby(alike, _shared_with_extensions):
-            if extensions:
-                records += map(_single, deltas)
-            else:
-                while run := list(islice(deltas, _LONGEST_RUN)):
-                    records.append(_run(run, shared))
+    first: Any = None
+    numbers: list[int] = []
+    texts: list[str] = []
+    last = 0
+    event: Any
+    for event in events:
+        if event.sequence <= last:
+            raise InvalidRequest("the sequence numbers of stored events must be above 0 and rise")
+        last = event.sequence
+        if not (
+            type(event) is type(first)
+            and event.at == first.at
+            and event.message_id == first.message_id
+            and event.turn_id == first.turn_id
+            and event.session_id == first.session_id
+            and event.parent_tool_id == first.parent_tool_id
+            and not event.extensions
+            and len(texts) < _LONGEST_RUN
+        ):
+            if first:
+                records.append(_run(first, numbers, texts))
+            if type(event) not in (TextDelta, ReasoningDelta) or event.extensions:
+                records.append(EventRecord(last, _json(event.to_dict())))
+                first = None
+                continue
+            first, numbers, texts = event, [], []
+        numbers.append(last)
+        texts.append(event.text)
+    if first:
+        records.append(_run(first, numbers, texts))
     return records
 
 
-def _single(event: Event) -> EventRecord:
-    return EventRecord(event.sequence, _json(event.to_dict()))
-
-
-def _run(deltas: list[Any], shared: list[Any]) -> EventRecord:
-    data = dict(
-        zip(_SHARED, shared, strict=True),
-        run=deltas[0].type,
-        sequence=[delta.sequence for delta in deltas],
-        text=[delta.text for delta in deltas],
-    )
-    return EventRecord(deltas[-1].sequence, _json(data))
+def _run(first: Event, numbers: list[int], texts: list[str]) -> EventRecord:
+    shared = {name: getattr(first, name) for name in _SHARED}
+    return EventRecord(numbers[-1], _json({**shared, "run": first.type, "sequence": numbers, "text": texts}))
 
 
 def _json(data: dict[str, Any]) -> str:
