@@ -42,6 +42,8 @@ def test_denied_kinds():
     [
         *("^", "^exectue", "^exectue(ls)", "^raed", "^Bash(ls)", "edit(a^", "edit(^)", "edit(a)^b", "edit^ (a)"),
         *("execute(a ^| b)", "execute(a ^'b)", "execute(git^:*)", "fetch(https^://a)", "mcp(a^)", "read(^**.py)"),
+        *("execute(git push^:*)", "edit(^$HOME/.ssh/**)", "edit(*.^[ch])", "edit(^[ab]*.py)", 'edit(^".env")', "^.env"),
+        *("edit(.env^, .git/**)", "read(.env^),edit(.env)", "execute^:rm", "mcp(a/^)", "mcp(^/a)", "fetch(^.a.org)"),
     ],
 )
 def test_a_malformed_rule_is_pointed_at(marked):
@@ -134,8 +136,48 @@ def test_an_allow_needs_every_path_and_a_deny_one():
 )
 def test_path_patterns_agree_with_a_regex_however_the_path_is_spelt(pattern, path, detour):
     regex = "".join("(/[^/]+)*" if part == "**" else "/" + part.replace("*", "[^/]*") for part in pattern)
+    regex += "" if "*" in "".join(pattern) else "(/.*)?"
     expected = bool(re.fullmatch(regex, "/" + "/".join(path)))
     for decision in ("allow", "deny"):
         policy = Policy(**{decision: [f"edit({'/'.join(pattern)})"]})
         verdict = policy.check(f"edit({detour}{'/'.join(path)})", "/no*where")
         assert verdict.decision == (decision if expected else None)
+
+
+@pytest.mark.parametrize("path", ["app/[id]/page.tsx", "routes/$slug.tsx", "a,b.txt"])
+def test_odd_file_names_can_be_ruled(path):
+    assert Policy(deny=[f"edit({path})"]).check(f"edit({path})").decision == "deny"
+
+
+@pytest.mark.parametrize(
+    ("name", "allows"),
+    [
+        ("mcp__git-hub__wipe", True),
+        ("mcp__git_hub__wipe", True),
+        ("mcp__git-hub", True),
+        ("wipe", False),
+        ("git-hub_wipe", False),
+    ],
+)
+def test_a_rule_can_name_an_mcp_tool_as_agents_do(name, allows):
+    call = ToolCall("1", ToolKind.MCP, name="git-hub/wipe")
+    assert Policy(deny=[name]).check(call).decision == "deny"
+    assert Policy(allow=[name]).check(call).decision == ("allow" if allows else None)
+    assert Policy(deny=[name]).check("mcp(other/list)").decision is None
+
+
+@pytest.mark.parametrize(
+    ("section", "denied_by"),
+    [
+        ("*** Delete File: src/a", ["delete", "delete(src/**)"]),
+        ("*** Update File: src/a\r\n*** Move to: c\r", ["move", "move(src/a)", "move(c)"]),
+        ("*** Move File: src/a -> c", ["move", "move(src/a)", "move(c)"]),
+        ("*** Update File: src/a\n+*** Delete File: quoted", []),
+    ],
+)
+def test_a_patch_counts_as_each_thing_that_it_does(section, denied_by):
+    patch = f"*** Begin Patch\n*** Add File: b\n+b\n{section}\n*** End Patch"
+    call = ToolCall("1", ToolKind.EDIT, input={"patch": patch}, paths=("b", "src/a", "c"))
+    rules = ["delete", "delete(src/**)", "delete(b)", "move", "move(src/a)", "move(c)", "move(b)"]
+    assert [rule for rule in rules if Policy(deny=[rule]).check(call).decision] == denied_by
+    assert Policy(allow=["edit"]).check(call).decision == "allow"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from teamster.control.policy import Policy
 from teamster.control.read_only import is_read_only
+from teamster_adapters.folders import in_folder
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 DENY = Policy(allow=["execute"], deny=["execute(rm *)", "execute(git push *)"], backstop=False)
@@ -100,6 +101,12 @@ def test_an_allow_does_not_stretch(line):
         ("cat <<E > locked/a\nb\nE", "deny"),
         ("{ echo; } > locked/a", "deny"),
         ("> locked/a", "deny"),
+        ("cd locked && ls 2>&1 | sort > a", "deny"),
+        ("cd locked && ls 2>&1 | sort 2>&1 | head > a", "deny"),
+        ("cd open && make 2>&1 | tail; echo > ../locked/a", "deny"),
+        ("cd open 2>&1 | tail; echo > locked/a", "deny"),
+        (in_folder("locked", "sleep 1 & echo > a"), "deny"),
+        ("cat > a <<E && cd open\nb\nE\necho > ../locked/a", "ask"),
         ("echo $(< .env)", "deny"),
         ("cat < .env", "deny"),
         ("echo > $a", "ask"),
@@ -125,6 +132,52 @@ def test_redirections_are_edits_and_reads(line, decision, tmp_path):
 def test_a_huge_line_is_asked(line):
     assert decide(DENY, line) == decide(Policy(), line) == "ask"
     assert not is_read_only(line)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "covered"),
+    [
+        ("rm -rf build/*", "rm -rf build/a", True),
+        ("rm -rf build/*", "rm -rf build/*", True),
+        *(
+            ("rm -rf build/*", f"rm -rf {rest}", False)
+            for rest in ("build/ ~", "build/../..", "build/$a", "build/{a,..}")
+        ),
+        ("find . -name '*.py'", "find . -name a -o -delete -o -name a.py", False),
+        ("npm run 'test:*'", "npm run test:unit", True),
+        ("git * --dry-run", "git push a b --dry-run", True),
+        ("sudo git *", "sudo git status", True),
+        ("sudo timeout 5 make", "sudo timeout 5 make", True),
+        ("sudo *", "sudo git status", False),
+        ("find *", "find . -exec rm {} +", False),
+        ("CI=1 npm test", "CI=1 npm test", True),
+        ("env A=* make", "env A=1 make", True),
+    ],
+)
+def test_what_an_allow_pattern_covers(pattern, line, covered):
+    assert decide(Policy(allow=[f"execute({pattern})"], backstop=False), line) == ("allow" if covered else None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "decision"),
+    [
+        ("CI=true npm publish *", "CI=true npm publish", "deny"),
+        ("MODE=live npm *", "A=1 MODE=live /usr/bin/npm x", "deny"),
+        ("MODE=live npm *", "env MODE=live npm x", "deny"),
+        ("MODE=live npm *", "MODE=$a npm x", "ask"),
+        ("MODE=live npm *", "MODE=test npm x", None),
+        ("MODE=live npm *", "npm x", None),
+        ("*DROP TABLE*", 'psql -c "DROP TABLE users"', "deny"),
+        ("git commit * --no-verify *", "git commit --no-verify", "deny"),
+    ],
+)
+def test_what_a_deny_pattern_finds(pattern, line, decision):
+    assert decide(Policy(deny=[f"execute({pattern})"]), line) == decision
+
+
+def test_a_function_is_not_what_its_name_says():
+    assert not is_read_only("ls() { ls; }; ls")
+    assert decide(ALLOW, "echo() { echo; }; echo") is None
 
 
 def nested(command):

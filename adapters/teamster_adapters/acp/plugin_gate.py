@@ -7,7 +7,6 @@ For each message the plugin connects on loopback, and sends the token and one li
 from __future__ import annotations
 
 import json
-import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from teamster.model.tools import ToolCall
 from teamster.wire import signals
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame
+from teamster_adapters.folders import in_folder
 from teamster_adapters.hook_listener import HookListener
 
 
@@ -101,7 +101,6 @@ class PluginGate(HookListener, ABC):
 
 
 def run_in(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
-    """A command that runs in another folder says so, or rules would resolve its paths against the wrong one."""
     if tool.command and folder and cwd / folder != cwd:
-        return replace(tool, command=f"cd {shlex.quote(str(cwd / folder))} && {tool.command}")
+        return replace(tool, command=in_folder(str(cwd / folder), tool.command))
     return tool

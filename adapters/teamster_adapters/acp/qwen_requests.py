@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from teamster.wire import jsonrpc
 from teamster.wire.fields import mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.permissions import Asking
+from teamster_adapters.folders import in_folder
 from teamster_adapters.questions import questions_from
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
@@ -39,7 +39,7 @@ def described(tool: ToolCall, name: str) -> ToolCall:
     path = text(input, "file_path") or text(input, "notebook_path") or text(input, "path")
     command = maybe_text(input, "command") if kind == ToolKind.EXECUTE else None
     if command and (folder := text(input, "directory")):
-        command = f"cd {shlex.quote(folder)} && {command}"
+        command = in_folder(folder, command)
     tool = replace(tool, kind=kind, name=name, command=command, paths=(path,) if path else tool.paths)
     if name in ("write_file", "edit") and path and not tool.diffs:
         diff = FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))

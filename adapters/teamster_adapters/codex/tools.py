@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.folders import in_folder
 
 _STATUSES = {"completed": ToolStatus.COMPLETED, "failed": ToolStatus.FAILED, "declined": ToolStatus.DENIED}
 _PLAIN_ITEMS = {
@@ -49,7 +49,7 @@ def from_hook(call: Frame, cwd: Path, mcp_name: str | None = None) -> ToolCall:
     if name == "apply_patch":
         return replace(_patch(id, body, folder), input=input)
     if name == "Bash":
-        command = body if Path(folder) == cwd else f"cd {shlex.quote(folder)} && {body}"
+        command = body if Path(folder) == cwd else in_folder(folder, body)
         # Codex itself applies a patch that is given to its shell.
         patched = _patch(id, body, folder).paths if "*** Begin Patch" in body else ()
         diffs = tuple(FileDiff(path, None, "") for path in patched)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from teamster.control.paths import is_within, resolve
-from teamster.control.shell import Command, Line
+from teamster.control.shell import Command, Folders, Line
 from teamster.control.words import UNKNOWN, Word, git_arguments, program
+from teamster.control.wrappers import unwrap
 
 _DEVICE = re.compile(r"/dev/(?!(null|zero|full|u?random|tty|std(in|out|err))$|(fd|shm|pts|tcp|udp)/)[^\0]")
 _POWER = frozenset({"shutdown", "reboot", "halt", "poweroff"})
@@ -33,15 +35,22 @@ def _danger(command: Command, root: str) -> str | None:
         return None
     home = os.path.realpath(os.path.expanduser("~"))
     if name == "rm" and _has_flag(texts, "rR", "--recursive"):
-        for place in _places(command, follow=False):
+        for place in _places(arguments, command.folders, follow=False):
             if is_within(root, place) or is_within(home, place) or not is_within(place, root):
                 return "removes the project, the home folder or something outside the project"
+    if name == "find" and ("-delete" in texts or any(program(each[0]) == "rm" for each in _run_by(command))):
+        options = re.compile(r"-(?![HLP]$)|[(!]$")
+        starts = list(takewhile(lambda word: not options.match(word.text), arguments)) or [Word(".")]
+        if not all(is_within(place, root) for place in _places(starts, command.folders, follow=False)):
+            return "removes something outside the project"
     recursive_change = name in ("chmod", "chown", "chgrp") and _has_flag(texts, "R", "--recursive")
-    if recursive_change and any(is_within(home, place) for place in _places(command, follow=True)):
+    if recursive_change and any(is_within(home, place) for place in _places(arguments, command.folders, follow=True)):
         return "changes the permissions of the whole system or home folder"
     if name.partition(".")[0] in ("mkfs", "mke2fs", "wipefs"):
         return "formats a disk"
-    if name == "dd" and any(text.startswith("of=") and _DEVICE.match(os.path.normpath(text[3:])) for text in texts):
+    outputs = [text[3:] for text in texts if text.startswith("of=")]
+    written = {"dd": outputs, "cp": texts[-1:], "tee": texts, "shred": texts}.get(name, [])
+    if any(_DEVICE.match(os.path.normpath(path)) for path in written):
         return "writes to a device"
     if name in _POWER or (name == "systemctl" and _POWER.intersection(texts)):
         return "shuts the machine down"
@@ -55,8 +64,10 @@ def _git_danger(texts: list[str]) -> str | None:
                 return "overwrites history on a remote"
         case ["reset", *rest] if _has_flag(rest, "", "--hard"):
             return "discards uncommitted work"
-        case ["clean", *rest] if _has_flag(rest, "f", "--force") and not _has_flag(rest, "n", "--dry-run"):
-            return "removes untracked files"
+        case ["clean", *rest]:
+            flags = [re.sub(r"^(-[a-zA-Z]*?)e.*", r"\1", text) for text in rest]  # what follows -e is its value
+            if _has_flag(flags, "f", "--force") and not _has_flag(flags, "n", "--dry-run"):
+                return "removes untracked files"
     return None
 
 
@@ -68,15 +79,26 @@ def _has_flag(texts: list[str], letters: str, long: str) -> bool:
     )
 
 
-def _places(command: Command, follow: bool) -> Iterator[str]:
-    for word in command.words[1:]:
-        path = word.guess or word.text
+def _run_by(command: Command) -> Iterator[tuple[Word, ...]]:
+    return filter(None, unwrap(command.words).commands)
+
+
+def _alternatives(word: Word) -> list[str]:
+    """What its first braces expand to. Later ones choose within those places."""
+    path = word.guess or word.text
+    if not (word.expands and (braces := re.search(r"\{([^{}]*,[^{}]*)\}", path))):
+        return [path]
+    return [os.path.expanduser(path[: braces.start()] + each + path[braces.end() :]) for each in braces[1].split(",")]
+
+
+def _places(words: Sequence[Word], folders: Folders, follow: bool) -> Iterator[str]:
+    for word, path in [(each, path) for each in words for path in _alternatives(each)]:
         if not path or path.startswith(("-", UNKNOWN)):
             continue
         if word.expands:  # everything in a folder is as good as the folder
             path = re.sub(r"(^|/)(\.?\*+/?)+$", r"\1.", path)
         path = path.replace(UNKNOWN, "_")
-        for folder in command.folders:
+        for folder in folders:
             if folder or os.path.isabs(path):
                 parent, name = os.path.split(path)
                 if follow or name in ("", ".", ".."):

@@ -30,19 +30,32 @@ class Shape:
 
     def read(self, text: str) -> Any:
         """Raises ValueError, which says what is wrong. Models wrap JSON in fences and remarks, so those are skipped."""
-        for candidate in _candidates(text):
-            try:
-                json.loads(candidate, parse_constant=int)  # which refuses NaN and Infinity
-            except (ValueError, RecursionError):
-                continue
-            return self._load(candidate)
-        raise ValueError("the answer holds no JSON")
+        for candidates in ([text], _FENCED.findall(text)[::-1]):
+            if found := next(filter(_is_json, candidates), None):
+                return self._load(found)
+        spans = sorted(filter(_is_json, set(_bracketed(text))), key=lambda span: (-len(span), span))
+        if not spans:
+            raise ValueError("the answer holds no JSON")
+        value = self._load(spans[0])
+        rivals = (span for span in spans[1:] if json.loads(span) not in (json.loads(spans[0]), {}, []))
+        if any(map(self._fits, rivals)):
+            raise ValueError("the answer holds several JSON values that fit, and must hold one")
+        return value
+
+    def _fits(self, text: str) -> bool:
+        try:
+            self._load(text)
+        except ValueError:
+            return False
+        return True
 
 
-def _candidates(text: str) -> Iterator[str]:
-    yield text
-    yield from reversed(_FENCED.findall(text))
-    yield from sorted(_bracketed(text), key=len, reverse=True)
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_constant=int)  # which refuses NaN and Infinity
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _bracketed(text: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 _IGNORES_CASE = sys.platform in ("darwin", "win32")
@@ -23,6 +23,26 @@ def matches_stars(pieces: Sequence[str], text: str) -> bool:
             return False
         at += len(piece)
     return True
+
+
+def matches_name(pattern: str, name: str) -> bool:
+    return matches_stars(pattern.split("*"), name)
+
+
+def progress(parts: Sequence[str], names: Sequence[str], fits: Callable[[str, str], bool] = matches_name) -> set[int]:
+    """The numbers of parts that can have been used up after the names. A part `**` takes any number of them."""
+
+    def skipping(states: set[int]) -> set[int]:
+        for at, part in enumerate(parts):
+            if at in states and part == "**":
+                states.add(at + 1)
+        return states
+
+    states = skipping({0})
+    for name in names:
+        live = (at for at in states if at < len(parts) and (parts[at] == "**" or fits(parts[at], name)))
+        states = skipping({at if parts[at] == "**" else at + 1 for at in live})
+    return states
 
 
 def resolve(path: str, cwd: str) -> str:
@@ -44,7 +64,7 @@ class PathPattern:
         parts = PurePath(pattern + "**" if pattern.endswith("/") else pattern).parts
         fixed = next((at for at, part in enumerate(parts) if "*" in part), len(parts))
         self._base = os.path.expanduser(PurePath(*parts[:fixed]))
-        self._rest = parts[fixed:]
+        self._rest = parts[fixed:] or ("**",)  # whoever names a folder means what is in it
         self._cwd = cwd
 
     def covers(self, path: str) -> bool:
@@ -76,21 +96,7 @@ class PathPattern:
         return {written, in_real_folder, *destinations(path, self._cwd)}
 
     def _progress(self, base: str, path: str, ignore_case: bool) -> set[int]:
-        """The numbers of pattern parts that can have been used up at the end of the path."""
         rest = self._rest
         if ignore_case:
             base, path, rest = base.casefold(), path.casefold(), tuple(part.casefold() for part in rest)
-        if not is_within(path, base):
-            return set()
-
-        def skipping(states: set[int]) -> set[int]:
-            for at, part in enumerate(rest):
-                if at in states and part == "**":
-                    states.add(at + 1)
-            return states
-
-        states = skipping({0})
-        for name in PurePath(path).relative_to(base).parts:
-            live = (at for at in states if at < len(rest) and matches_stars(rest[at].split("*"), name))
-            states = skipping({at if rest[at] == "**" else at + 1 for at in live})
-        return states
+        return progress(rest, PurePath(path).relative_to(base).parts) if is_within(path, base) else set()

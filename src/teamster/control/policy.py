@@ -8,17 +8,10 @@ from dataclasses import dataclass, field
 
 from teamster.control import shell
 from teamster.control.backstop import dangers
-from teamster.control.paths import PathPattern, matches_stars
-from teamster.control.rules import (
-    PATH_KINDS,
-    Match,
-    Rule,
-    covers_command,
-    host_of,
-    matches_host,
-    parse_rule,
-    touches_command,
-)
+from teamster.control.command_patterns import Match, covers_command, touches_command
+from teamster.control.patches import deletes_and_moves
+from teamster.control.paths import PathPattern, matches_name
+from teamster.control.rules import PATH_KINDS, Rule, host_of, matches_host, names_call, parse_rule
 from teamster.control.shell import Command, Line
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.policy import Decision, Verdict
@@ -91,7 +84,7 @@ class Policy:
         doubt = ""
         for decision in (Decision.DENY, Decision.ASK):
             for rule in self._rules[decision]:
-                if rule.kind is None and _names(rule, call):
+                if rule.kind is None and names_call(rule.text, call, loosely=True):
                     return Verdict(decision, rule.text, f"the call matches {rule.text}")
                 for action in actions:
                     match = _touches(rule, action, root)
@@ -120,7 +113,7 @@ class Policy:
 
     def _allowed(self, call: ToolCall, line: Line, actions: list[_Action], root: str) -> Verdict:
         rules = self._rules[Decision.ALLOW]
-        used = [rule for rule in rules if rule.kind is None and _names(rule, call)][:1]
+        used = [rule for rule in rules if rule.kind is None and names_call(rule.text, call, loosely=False)][:1]
         if not used:
             if line.unclear or line.indirect:
                 rules = tuple(rule for rule in rules if rule.pattern is None)
@@ -135,10 +128,6 @@ class Policy:
             return Verdict(None)
         texts = ", ".join(dict.fromkeys(rule.text for rule in used))
         return Verdict(Decision.ALLOW, used[0].text, f"the call is covered by {texts}")
-
-
-def _names(rule: Rule, call: ToolCall) -> bool:
-    return rule.text == call.name
 
 
 def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
@@ -165,6 +154,7 @@ def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
         yield _Action(call.kind, None if not call.command else "")
     if call.kind not in (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE):
         yield from (_path_action(ToolKind.EDIT, path) for path in changed)
+    yield from (_path_action(kind, path) for kind, path in deletes_and_moves(call))
 
 
 def _path_action(kind: ToolKind, path: str) -> _Action:
@@ -202,7 +192,7 @@ def _covers(rule: Rule, action: _Action, root: str) -> bool:
         return PathPattern(rule.pattern, root).covers(subject)
     if action.kind == ToolKind.FETCH:
         return matches_host(rule.pattern, subject)
-    return matches_stars(rule.pattern.split("*"), subject)
+    return matches_name(rule.pattern, subject)
 
 
 def _from_short_form(text: str) -> ToolCall:

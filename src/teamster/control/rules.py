@@ -1,33 +1,21 @@
-"""The syntax of a rule, and how its pattern matches a command or a host."""
+"""The syntax of a rule, and how its pattern matches a host or a tool's name."""
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from dataclasses import dataclass
 from difflib import get_close_matches
-from enum import IntEnum
 from typing import NoReturn
 from urllib.parse import unquote, urlsplit
 
 from teamster.control.paths import matches_stars
-from teamster.control.shell import Command
-from teamster.control.words import UNKNOWN, Word, git_arguments, program
 from teamster.model.errors import InvalidConfiguration
-from teamster.model.tools import ToolKind
+from teamster.model.tools import ToolCall, ToolKind
 
 PATH_KINDS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
 _KINDS = [kind.value for kind in ToolKind]
 # Real tools whose names look like a misspelt kind.
 _TOOL_NAMES = frozenset({"Read", "Edit", "Search", "Fetch", "Delete", "Move", "Execute", "exec", "subagents"})
-_BLANK = "\x01"  # a blank inside a word, so that it differs from one between words
-
-
-class Match(IntEnum):
-    NO = 0
-    MAYBE = 1
-    YES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +42,11 @@ def parse_rule(text: str, option: str = "policy") -> Rule:
             fail(0, f"{name!r} is not a tool kind. Did you mean {close[0]!r}?")
         if bracket:
             fail(0, f"only a tool kind takes a pattern. The kinds are {', '.join(_KINDS)}.")
+        kind_first, colon, _ = name.partition(":")
+        if colon and kind_first in _KINDS:
+            fail(len(kind_first), f"write `{kind_first}(pattern)`.")
+        if name.startswith((".", "/")):
+            fail(0, f"a path needs a kind, as in `edit({name})`.")
         return Rule(text, None)
     kind, start = ToolKind(name), len(name) + 1
     if not bracket:
@@ -66,89 +59,45 @@ def parse_rule(text: str, option: str = "policy") -> Rule:
     start += len(rest) - len(rest.lstrip())
     if not pattern:
         fail(start, f"the pattern is empty. Write `{name}` to match every such call.")
+    if kind != ToolKind.EXECUTE and (odd := re.search(r", |\),", pattern)):
+        fail(start + odd.start(), "a rule has one pattern. Write a rule for each.")
     if kind == ToolKind.EXECUTE:
         unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", lambda quoted: "_" * len(quoted[0]), pattern)
         if odd := re.search(r"""['"\\]""", unquoted):
             fail(start + odd.start(), "this quoting is not finished.")
         if odd := re.search(r"[|&;<>()`$]", unquoted):
             fail(start + odd.start(), "a pattern matches the plain words of one command.")
-        if unquoted.endswith(":*") and " " not in unquoted:
-            fail(start + len(pattern) - 2, "write ` *` for any arguments.")
+        if unquoted.endswith(":*"):
+            fail(start + len(pattern) - 2, "write ` *` for any arguments, or quote a word that does end in `:*`.")
     elif kind == ToolKind.FETCH:
         if (odd := re.search(r"[^\w.*-]", pattern)) and not re.fullmatch(r"\[[\da-fA-F:]+\]", pattern):
             fail(start + odd.start(), "a fetch pattern is a host, with no scheme, port or path.")
+        if odd := re.search(r"^\.|\.\.", pattern):
+            fail(start + odd.start(), "write `*.example.org` for the hosts under a name.")
     elif kind == ToolKind.MCP:
-        if "/" not in pattern and pattern != "*":
-            fail(start + len(pattern), "write `server/tool` or `server/*`.")
+        if not re.fullmatch(r"[^/].*/.*[^/]|\*", pattern):
+            fail(start + (0 if pattern.startswith("/") else len(pattern)), "write `server/tool` or `server/*`.")
     elif kind in PATH_KINDS:
         if odd := re.search(r"(?<=[^/])\*\*|\*\*(?=[^/])", pattern):
             fail(start + odd.start(), "`**` must stand alone between slashes, as in `**/*.py`.")
         if odd := re.search(r"\*.*/(\.\.)(/|$)", pattern):
             fail(start + odd.start(1), "`..` cannot follow a wildcard.")
-        if odd := re.search(r"\{[^}]*,|\?", pattern):
-            fail(start + odd.start(), "the only wildcards are `*` and `**`.")
+        # Brackets and `$` are also in real names, as in `app/[id]/$slug.tsx`.
+        if odd := re.search(r"\{[^}]*,|\?|^!|\[(?=[^/]*\*)", pattern) or re.search(r"\*[^/]*(\[)", pattern):
+            fail(start + odd.start(odd.lastindex or 0), "the only wildcards are `*` and `**`.")
+        if re.match(r"""\$\{?[A-Z]|['"]""", pattern):
+            fail(start, "a path takes no quotes or variables. Write `~` for the home folder.")
     return Rule(text, kind, pattern)
 
 
-def _joined(words: list[str]) -> str:
-    return " ".join(word.replace(" ", _BLANK) for word in words)
-
-
-def _spellings(words: list[str]) -> list[list[str]]:
-    """The pieces between the stars, with and without a trailing ` *`."""
-    home = os.path.expanduser("~").replace(os.sep, "/")
-    text = _joined([home + word[1:] if word.partition("/")[0] == "~" else word for word in words])
-    return [form.split("*") for form in {text, text.removesuffix(" *")}]
-
-
-def covers_command(pattern: str, command: Command) -> bool:
-    """For an allow: the command as it is written, with its variables."""
-    words = shlex.split(pattern)
-    settings = len(command.settings)
-    if words != ["*"] and (len(words) <= settings or not all("=" in word for word in words[:settings])):
-        return False
-    if words != ["*"]:
-        # Each variable is matched alone, so that a star in its value cannot swallow another one, or the program.
-        if not all(matches_stars(word.split("*"), given) for word, given in zip(words, command.settings, strict=False)):
-            return False
-        words = words[settings:]
-    text = _joined([word.text for word in command.words])
-    return any(matches_stars(pieces, text) for pieces in _spellings(words))
-
-
-def touches_command(pattern: str, command: Command) -> Match:
-    """For a deny: wherever the program lives, and whatever its variables may hold."""
-    first, *others = shlex.split(pattern)
-    name, arguments = command.words[0], command.words[1:]
-    views = [[*command.settings, *(word.text for word in command.words)]]
-    for rest in {arguments, git_arguments(arguments) if program(name) == "git" else arguments}:
-        for head in (name.text, program(name)):
-            views += [[head, *(word.text for word in rest)], [head, *(word.shape for word in rest)]]
-    spellings = _spellings([first, *others])
-    if "*" not in first:
-        spellings += _spellings([program(Word(first)), *others])
-    best = Match.NO
-    for text in {_joined(view) for view in views}:
-        # An expansion may come to nothing, and take its blank with it.
-        known = [piece.strip(" ") for piece in text.split(UNKNOWN)]
-        if len(known) > 1 and text.startswith(known[0] + " "):
-            shapes = [[known[0] + " ", *known[1:]], *([[known[0]]] if not any(known[1:]) else [])]
-        else:
-            shapes = [known] if len(known) > 1 else []
-        for pieces in spellings:
-            if matches_stars(pieces, text):
-                return Match.YES
-            if any(_overlap(pieces, shape) for shape in shapes):
-                best = Match.MAYBE
-    return best
-
-
-def _overlap(one: list[str], other: list[str]) -> bool:
-    """Whether some text matches both."""
-    if len(one) == 1 or len(other) == 1:
-        return matches_stars(other, one[0]) if len(one) == 1 else matches_stars(one, other[0])
-    starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
-    return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
+def names_call(name: str, call: ToolCall, loosely: bool) -> bool:
+    """Agents spell an MCP tool's name in several ways. `loosely` also takes those that other tools could share."""
+    if name == call.name or call.kind != ToolKind.MCP or "/" not in (call.name or ""):
+        return name == call.name
+    server, _, tool = (call.name or "").rpartition("/")
+    spellings = [f"mcp__{server}__{tool}", f"mcp__{server}"]
+    spellings += [tool, f"{server}_{tool}", f"{server}__{tool}", f"mcp_{server}_{tool}"] if loosely else []
+    return re.sub(r"\W", "_", name) in (re.sub(r"\W", "_", spelling) for spelling in spellings)
 
 
 def host_of(url: str) -> str | None:

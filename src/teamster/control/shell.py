@@ -36,12 +36,19 @@ _ARITHMETIC = ("arithmetic_expansion", "c_style_for_statement", "subscript", "((
 class Command:
     words: tuple[Word, ...]
     folders: Folders
-    settings: tuple[str, ...] = ()
-    """The variables set for it that may change what it runs."""
+    variables: tuple[str, ...] = ()
+    """Those set for it, each as `NAME=value`."""
     neutral: bool = False
     """It only runs another command of the line."""
     runs_input: bool = False
     """It runs text that comes from a pipe or an expansion."""
+    wrapper: Command | None = None
+    """The command that runs it, if that one ends with its words."""
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The variables that may change what it runs."""
+        return without_harmless(self.variables)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +79,10 @@ def _bash() -> Language:
     from tree_sitter import Language
 
     return Language(tree_sitter_bash.language())
+
+
+def without_harmless(variables: Sequence[str]) -> tuple[str, ...]:
+    return tuple(variable for variable in variables if not _HARMLESS_SETTING.match(variable))
 
 
 def parse(text: str, cwd: str) -> Line:
@@ -136,7 +147,8 @@ class _Reader:
             return (last if both else passed | last), ended | after
         if kind in ("pipeline", "negated_command") and children:
             for child in children[:-1]:
-                self._visit(child, folders, depth)
+                ended = self._visit(child, folders, depth)[1]
+                folders = ended if _is_compound(child) else folders
             folders |= self._visit(children[-1], folders, depth, redirects)[1]
             return folders, folders
         if kind.endswith("_redirect"):
@@ -147,8 +159,9 @@ class _Reader:
             self._backquotes(source_of(node), folders, depth)
             return folders, folders
         self._inspect(node, folders, depth)
-        if kind == "function_definition" and self._changes_folder:
-            folders |= _LOST
+        if kind == "function_definition":
+            self.line.indirect = True
+            folders |= _LOST if self._changes_folder else frozenset()
         ended = seen = folders
         in_order = kind in ("program", "compound_statement", "do_group", *_SUBSHELLS)
         in_background = {child for child, following in pairwise(node.children) if following.type == "&"}
@@ -243,10 +256,8 @@ class _Reader:
                     if bare.count("$(") > parsed:
                         self._unparsed(text, folders, depth)
                     text = unescape(text, "$`") + (f"\n{UNKNOWN}" if re.search(r"[$`]", bare) else "")
-            elif child not in own:
-                self._visit(
-                    child, folders | _LOST if self._changes_folder and "cd " in source_of(child) else folders, depth
-                )
+            elif child not in own and self._visit(child, folders, depth)[1] != folders:
+                self._doubt("a change of folder follows a here-document's start")
         return text
 
     def _simple(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node]) -> _Outcome:
@@ -281,34 +292,48 @@ class _Reader:
         return self._run(tuple(words), tuple(settings), fed, folders, depth)
 
     def _run(
-        self, words: tuple[Word, ...], settings: tuple[str, ...], fed: str | None, folders: Folders, depth: int
+        self,
+        words: tuple[Word, ...],
+        variables: tuple[str, ...],
+        fed: str | None,
+        folders: Folders,
+        depth: int,
+        wrapper: Command | None = None,
     ) -> _Outcome:
         self._step(depth, 1 + len(words) // 10)
         if not words:
             return folders, folders
         if words[0].text in _KEYWORDS:  # as after `time`, where the parser expects a plain command
             self._doubt("its syntax is not understood")
-            return self._run(words[1:], settings, fed, folders, depth + 1)
+            return self._run(words[1:], variables, fed, folders, depth + 1)
         if not words[0].known:
             self._doubt("a command's name is not known yet")
         name, inner = program(words[0]), unwrap(words)
         scripts = [*inner.scripts, *([UNKNOWN if fed is None else fed] if inner.reads_script else [])]
-        settings = tuple(setting for setting in settings if not _HARMLESS_SETTING.match(setting))
+        settings = without_harmless(variables)
         neutral = inner.neutral and is_system_program(words[0]) and not settings
         runs_input = any(script.strip() == UNKNOWN for script in scripts)
-        self.line.commands.append(Command(words, folders, settings, neutral, runs_input))
+        wrapper = wrapper if wrapper and wrapper.words[-len(words) :] == words else None
+        self.line.commands.append(own := Command(words, folders, variables, neutral, runs_input, wrapper))
         if name in ("cd", "pushd", "popd"):
             return _change_folder(words, folders, self.line.indirect or bool(settings))
         start = _LOST if inner.moves else folders
-        outcomes = [self._run(command, inner.settings, fed, start, depth + 1) for command in inner.commands]
+        outcomes = [self._run(command, inner.settings, fed, start, depth + 1, own) for command in inner.commands]
         outcomes += [self.script(script, start, depth + 1) for script in scripts]
         if outcomes and name in ("eval", "command", "builtin", "time", "source", "."):
             return outcomes[-1]
         return folders, folders
 
 
+def _is_compound(member: Node) -> bool:
+    """The parser takes `a && b 2>&1 | c` for a pipeline that starts with a list, though `a` is no part of it."""
+    while member.type == "redirected_statement" and (body := member.child_by_field_name("body")):
+        member = body
+    return member.type in ("list", "pipeline")
+
+
 def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) -> _Outcome:
-    operands = [word for word in words[1:] if word.text not in ("--", "-L")]
+    operands = [word for word in words[1:] if word.text not in ("--", "-L", "-P")]
     if not operands and words[0].text == "cd":
         operands = [Word(os.path.expanduser("~"))]
     if len(operands) != 1 or len(folders) > _MAX_FOLDERS or operands[0].text.startswith(("-", "+")):
@@ -322,4 +347,6 @@ def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) ->
     )
     if not operands[0].known or (indirect and not target.startswith(("/", "."))):  # CDPATH may lead elsewhere
         moved |= _LOST
+    if any(word.text == "-P" for word in words):
+        moved |= {os.path.realpath(os.path.join(folder, target)) for folder in folders if folder}
     return moved, moved if all(folder and os.path.isdir(folder) for folder in moved) else moved | folders

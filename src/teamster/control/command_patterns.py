@@ -1,0 +1,97 @@
+"""How the pattern of an `execute` rule matches one command."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import product, takewhile
+
+from teamster.control.paths import matches_name, matches_stars, progress
+from teamster.control.shell import Command, without_harmless
+from teamster.control.words import UNKNOWN, Word, git_arguments, program
+
+_CLIMBS = re.compile(r"(^|[/={,])\.\.($|[/},])")
+
+
+class Match(IntEnum):
+    NO = 0
+    MAYBE = 1
+    YES = 2
+
+
+def _split(pattern: str) -> tuple[list[str], list[str]]:
+    """The variables that the pattern starts with, and the words of its command."""
+    home = os.path.expanduser("~").replace(os.sep, "/")
+    words = [home + word[1:] if word.partition("/")[0] == "~" else word for word in shlex.split(pattern)]
+    variables = list(takewhile(re.compile(r"[\w*]+=").match, words))
+    return variables, words[len(variables) :]
+
+
+def covers_command(pattern: str, command: Command) -> bool:
+    """For an allow: the command as it is written, with its variables."""
+    variables, words = _split(pattern)
+    if not variables and words == ["*"]:
+        return True
+    wanted = without_harmless(variables)
+    parts = ["**" if word == "*" else word for word in words]
+    outer: Command | None = command
+    while outer:
+        texts = [word.text for word in outer.words]
+        # `sudo git *` covers the `git` that `sudo` runs, and `sudo *` does not.
+        spelt_out = outer is command or "**" not in parts[: len(texts) - len(command.words) + 1]
+        same_settings = len(wanted) == len(outer.settings) and all(map(matches_name, wanted, outer.settings))
+        if spelt_out and same_settings and len(parts) in progress(parts, texts, _covers_word):
+            return True
+        outer = outer.wrapper
+    return False
+
+
+def _covers_word(pattern: str, word: str) -> bool:
+    """A star in `build/*` does not lead out of the folder, nor stand for what may be several words."""
+    return pattern == word or (matches_name(pattern, word) and UNKNOWN not in word and not _CLIMBS.search(word))
+
+
+def touches_command(pattern: str, command: Command) -> Match:
+    """For a deny: wherever the program lives, and whatever other variables are set."""
+    variables, words = _split(pattern)
+    first, *others = words or ["*"]
+    name, arguments = command.words[0], command.words[1:]
+    views = [[*command.variables, *(word.text for word in command.words)]]
+    for rest in {arguments, git_arguments(arguments) if program(name) == "git" else arguments}:
+        for head in (name.text, program(name)):
+            views += [[head, *(word.text for word in rest)], [head, *(word.shape for word in rest)]]
+    heads = {first} if "*" in first else {first, program(Word(first))}
+    spellings = [spelling for head in heads for spelling in _spellings(head, others)]
+    matches = [max(_touches(spellings, text) for text in {" ".join(view) for view in views})]
+    for variable in variables:
+        matches.append(max((_touches([variable.split("*")], given) for given in command.variables), default=Match.NO))
+    return min(matches)
+
+
+def _spellings(head: str, arguments: list[str]) -> Iterator[list[str]]:
+    """The pieces between the stars. A star that stands alone may also be no word at all."""
+    for chosen in product(*([" *", ""] if word == "*" else [f" {word}"] for word in arguments)):
+        yield "".join((head, *chosen)).split("*")
+
+
+def _touches(spellings: list[list[str]], text: str) -> Match:
+    if any(matches_stars(pieces, text) for pieces in spellings):
+        return Match.YES
+    # An expansion may come to nothing, and take its blank with it.
+    known = [piece.strip(" ") for piece in text.split(UNKNOWN)]
+    if len(known) > 1 and text.startswith(known[0] + " "):
+        shapes = [[known[0] + " ", *known[1:]], *([[known[0]]] if not any(known[1:]) else [])]
+    else:
+        shapes = [known] if len(known) > 1 else []
+    return Match.MAYBE if any(_overlap(pieces, shape) for pieces in spellings for shape in shapes) else Match.NO
+
+
+def _overlap(one: list[str], other: list[str]) -> bool:
+    """Whether some text matches both."""
+    if len(one) == 1 or len(other) == 1:
+        return matches_stars(other, one[0]) if len(one) == 1 else matches_stars(one, other[0])
+    starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
+    return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))
