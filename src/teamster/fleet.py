@@ -17,6 +17,7 @@ from teamster.model.agents import Agent, Discovery
 from teamster.model.checks import check_option, check_options, suggestion
 from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
 from teamster.model.options import SCRATCH_ELSEWHERE, Purpose, StrPath
+from teamster.model.values import as_flag, as_list, checked
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment, launcher_environment
 from teamster.process.watchdog import Watchdog
@@ -33,15 +34,15 @@ class Fleet:
     def __init__(
         self, store: SessionStore | None, profiles: Iterable[Profile], login_shell: bool, observers: Iterable[Observer]
     ) -> None:
-        self.observers = tuple(observers)
+        self.observers = checked("observers", tuple, observers)
         if not all(map(callable, self.observers)):
             raise InvalidConfiguration("observers: each must be a function of a session", option="observers")
         self.store = store if store is None else check_option("store", store)
         self.mock: Callable[[Profile], Profile] | None = None
         self.watchdog = Watchdog()
         self.transcripts: WeakValueDictionary[str, Transcript] = WeakValueDictionary()
-        self._added = tuple(profiles)
-        self._login_shell = login_shell
+        self._added = checked("profiles", lambda given: as_list(list(given), Profile), profiles)
+        self._login_shell = checked("login_shell", as_flag, login_shell)
         self._engines: set[Engine] = set()
         self._pools: list[Pool] = []
         self._closed = False

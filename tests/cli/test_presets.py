@@ -111,3 +111,15 @@ def test_the_read_only_modes_deny_without_asking(cli, mock, mode):
     ran = cli("run", "go", "--permissions", mode)
     assert ran.code == 0 and "✗ denied" in ran.err and "No terminal" not in ran.err
     assert f"--permissions {mode} --resume" in ran.err
+
+
+def test_a_fallbacks_paths_start_from_the_file():
+    file = save('[p]\nfallback = [["codex", {config_home = "home"}]]')
+    assert load_preset("p") == {"fallback": [["codex", {"config_home": file.parent / "home"}]]}
+
+
+def test_a_flag_beats_the_presets_config(cli, mock):
+    save('[p]\nconfig = {model = "big", mode = "plan"}')
+    script = mock("ok")
+    assert cli("run", "go", "--preset", "p", "--model", "small").code == 0
+    assert (script.received[0].value.model, script.received[0].value.config) == ("small", {"mode": "plan"})

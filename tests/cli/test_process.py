@@ -106,3 +106,12 @@ def test_an_encoding_that_lacks_a_character_is_survived():
     with start("run", "snow ☃", PYTHONIOENCODING="ascii") as process:
         out, _ = process.communicate()
     assert (process.returncode, out) == (0, b"snow ?\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("args", [["schema"], ["run", "hello"]], ids=" ".join)
+def test_a_full_disk_is_one_line(args):
+    with open("/dev/full", "wb") as full:
+        command = [sys.executable, "-m", "teamster", *args]
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ran.returncode, ran.stderr) == (1, "error: [Errno 28] No space left on device\n")

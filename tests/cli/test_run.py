@@ -83,7 +83,8 @@ def test_json_is_one_event_per_line(cli, mock):
     mock([["héllo \x9b\x1b", WriteFile("b.txt", "new\n")]])
     ran = cli("run", "go", "--json")
     events = [Event.from_json(line) for line in ran.out.splitlines()]
-    assert (ran.code, events[0].type, events[-1].type) == (0, "turn_started", "turn_ended")
+    assert (ran.code, events[1].type, events[-1].type) == (0, "turn_started", "turn_ended")
+    assert f"--resume {events[0].info.resume_token} " in ran.err
     assert {"request_opened", "request_closed", "tool_updated"} <= {event.type for event in events}
     assert "".join(event.text for event in events if isinstance(event, TextDelta)) == "héllo \x9b\x1b"
     assert ran.out.isascii() and "\x1b" not in ran.out
@@ -113,7 +114,7 @@ def test_effort_and_attachments_reach_the_agent(cli, mock, project, tmp_path):
     ran = cli("run", "go", "--effort", "high", "--attach", "a.txt", "--attach", "b.txt", "--cwd", tmp_path, "--json")
     assert ran.code == 0, ran.err
     assert received(script, "open")[0].effort == "high"
-    prompt = Event.from_json(ran.out.splitlines()[0]).prompt
+    prompt = Event.from_json(ran.out.splitlines()[1]).prompt
     assert prompt.attachments == (str(project / "a.txt"), str(project / "b.txt"))
 
 
@@ -189,3 +190,12 @@ def test_every_change_to_one_file_is_shown_once(project, capsys):
 def test_usage_counts_cached_tokens_as_input(project, capsys):
     Renderer(project).show(TurnEnded(StopReason.COMPLETED, usage=Usage(200, 30, 1000, None, 0.0125, True)))
     assert capsys.readouterr().err == "1,200 tokens in · 30 tokens out · about $0.0125\n"
+
+
+def test_a_current_folder_that_is_gone(cli, mock, project, tmp_path):
+    mock("ok")
+    project.rmdir()
+    ran = cli("run", "go", "--cwd", tmp_path)
+    assert (ran.code, ran.out) == (0, "ok\n") and "--resume" in ran.err
+    ran = cli("sessions", "list", "--store", "a.db")
+    assert ran.code == 1 and ran.err.startswith("error: ")

@@ -96,3 +96,10 @@ def test_a_postgres_url_is_not_taken_for_a_file(cli, monkeypatch):
 @pytest.mark.parametrize("command", [(), ("run",), ("sessions", "show")])
 def test_short_help(cli, command):
     assert cli(*command, "-h") == cli(*command, "--help")
+
+
+@pytest.mark.parametrize("url", ["sqlite:///a.db", "postgresql+psycopg://me:secret@localhost/db"])
+def test_another_url_is_no_file_name(cli, project, url):
+    ran = cli("sessions", "list", "--store", url)
+    assert ran.code == 2 and "postgresql:// URL" in ran.err and "secret" not in ran.err
+    assert not list(project.iterdir())

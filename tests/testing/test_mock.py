@@ -57,3 +57,9 @@ async def test_capabilities_can_be_taken_away(tmp_path):
     assert [event.code for event in events.take_ready() if event.type == "diagnostic"] == ["not_gated"]
     with pytest.raises(InvalidConfiguration, match="flying"):
         Runtime.with_mock("hi", capabilities=["flying"])
+
+
+async def test_a_tool_outside_builtin_tools_fails(tmp_path):
+    async with Runtime.with_mock([[WriteFile("a", "new"), RunCommand("ls")]]) as runtime:
+        session = await runtime.open("x", cwd=tmp_path, permissions="allow_all", builtin_tools=["execute"])
+        assert [tool.status for tool in (await session.run("go")).tools] == ["failed", "completed"]

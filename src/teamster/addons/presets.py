@@ -24,7 +24,7 @@ _REFUSED = {
     **dict.fromkeys(("store", "tools", "commands", "hooks", "on_request", "launcher"), "only a program can give it"),
 }
 _KEYS = (OpenOptions.__optional_keys__ | {"agent"}) - _REFUSED.keys()
-_PATHS = ("config_home", "record_wire", "checkpoints")
+_PATHS = ("config_home", "record_wire", "checkpoints", "cwd")
 
 
 def load_preset(name: str, path: StrPath | None = None) -> dict[str, Any]:
@@ -88,24 +88,33 @@ def _option(key: str, value: Any, folder: Path) -> Any:
     elif key == "budget":
         value = _build(Budget, value)
     elif key == "prices":
-        value = {model: _price(model, price) for model, price in as_mapping(value).items()}
-    elif key in _PATHS and isinstance(value, str):
-        # From the file, so that a preset cannot lead into whichever repository it is used in.
-        value = as_path(value if as_name(value).startswith("~") else folder / value)
+        value = {
+            model: _build(Price, {"input": None, "output": None, **as_mapping(price)})
+            for model, price in as_mapping(value).items()
+        }
+    elif key == "fallback" and isinstance(value, list):
+        value = [_fallback(entry, folder) for entry in value]
+    value = _anchored(key, value, folder)
     check_option(key, value)
+    return value
+
+
+def _fallback(entry: object, folder: Path) -> object:
+    match entry:
+        case [agent, dict(options)]:
+            return [agent, {key: _anchored(key, value, folder) for key, value in options.items()}]
+    return entry
+
+
+def _anchored(key: str, value: object, folder: Path) -> object:
+    """A path starts from the file, so that a preset cannot lead into whichever repository it is used in."""
+    if key in _PATHS and isinstance(value, str):
+        return as_path(value if as_name(value).startswith("~") else folder / value)
     return value
 
 
 def _build(kind: Callable[..., object], table: object) -> object:
     return kind(**_fields(table, inspect.signature(kind).parameters))
-
-
-def _price(model: str, table: object) -> Price:
-    fields = _fields(table, inspect.signature(Price).parameters)
-    for name in ("input", "output", *fields):
-        if type(fields.get(name)) not in (int, float) or not fields[name] >= 0:
-            raise ValueError(f"{model}: {name} must be a number, 0 or above")
-    return Price(**fields)
 
 
 def _fields(table: object, known: Collection[str]) -> Mapping[str, Any]:

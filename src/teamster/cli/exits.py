@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import TextIO
 
 import typer
 from rich.text import Text
@@ -62,8 +63,19 @@ def reported() -> Iterator[None]:
         Screen(stderr=True).print("Interrupted.", style="yellow")
         raise typer.Exit(ExitCode.INTERRUPTED) from None
     except BrokenPipeError:
-        # Python flushes both streams as it exits, and would complain there.
-        with open(os.devnull, "wb") as nowhere:
-            for stream in (sys.stdout, sys.stderr):
-                os.dup2(nowhere.fileno(), stream.fileno())
+        _discard(sys.stdout, sys.stderr)
         raise typer.Exit(ExitCode.PIPE_CLOSED) from None
+    except OSError as error:  # such as a full disk, or a current folder that is gone
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard(sys.stdout)
+        Screen(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(str(error))))
+        raise typer.Exit(ExitCode.FAILED) from None
+
+
+def _discard(*streams: TextIO) -> None:
+    """Python flushes them as it exits, and would complain there."""
+    with open(os.devnull, "wb") as nowhere:
+        for stream in streams:
+            os.dup2(nowhere.fileno(), stream.fileno())

@@ -55,7 +55,10 @@ def with_preset(preset: str | None, presets: Path | None, **flags: object) -> di
         return given
     from teamster.addons.presets import load_preset
 
-    return load_preset(preset, presets) | given
+    options = load_preset(preset, presets)
+    if "config" in options:  # which may also hold the model or the effort
+        options["config"] = {id: value for id, value in options["config"].items() if id not in given}
+    return options | given
 
 
 def take_agent(options: dict[str, Any]) -> str | None:

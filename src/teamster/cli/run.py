@@ -1,6 +1,7 @@
 """`teamster run`."""
 
 import shlex
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
 from teamster.model.agents import Capability, SessionInfo
+from teamster.model.events import SessionUpdated
 from teamster.model.requests import Deny
 from teamster.runtime import Runtime
 
@@ -60,6 +62,8 @@ def command(
         chosen = take_agent(options) or found_agents(runtime)[0]
         async with runtime.open(chosen, cwd=cwd, resume=resume, on_request="manual", **options) as session:
             renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
+            if as_json:  # a script needs the resume token, which no event of the turn has
+                renderer.show(SessionUpdated(session.info, session_id=session.id, at=datetime.now(UTC)))
             files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
             result = await play_turn(session, prompt, renderer, _UNASKED, _WHY, files)
             if again := _resume_command(session.info, guard_flags(preset, presets, permissions)):
@@ -73,5 +77,5 @@ def _resume_command(info: SessionInfo, flags: list[str]) -> str | None:
     if not info.resume_token or not info.details.capabilities.supports(Capability.RESUME):
         return None
     # Agents file their conversations by folder.
-    folder = [] if info.cwd == Path.cwd() else ["--cwd", str(info.cwd)]
+    folder = [] if info.cwd.is_dir() and info.cwd.samefile(".") else ["--cwd", str(info.cwd)]
     return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, *flags, "--resume", info.resume_token])

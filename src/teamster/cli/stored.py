@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import teamster
@@ -19,6 +20,8 @@ def store_at(place: str | None) -> SessionStore:
     """The store that `--store` names, or the default one."""
     if place is not None and checked("--store", as_name, place).startswith(("postgresql://", "postgres://")):
         return teamster.PostgresStore(place)
+    if place and (url := re.match(r"[\w+]{2,}://", place)):  # the rest may hold a password
+        raise InvalidRequest(f"--store takes a file's path or a postgresql:// URL, not {url[0]}")
     store = teamster.SqliteStore(place)
     if store.path.is_dir():
         raise InvalidRequest(f"the store must be a file, and {store.path} is a folder")

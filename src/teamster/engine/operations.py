@@ -15,6 +15,7 @@ from teamster.engine.consulting import inside
 from teamster.engine.features import load
 from teamster.model import checks
 from teamster.model.agents import Agent, Capability
+from teamster.model.checks import as_history, check_argument
 from teamster.model.errors import (
     InvalidConfiguration,
     InvalidRequest,
@@ -26,7 +27,7 @@ from teamster.model.errors import (
 from teamster.model.events import HistoryChange, HistoryChanged
 from teamster.model.history import HistoryMessage
 from teamster.model.options import Permissions, Purpose
-from teamster.model.values import as_list
+from teamster.model.values import as_flag
 
 if TYPE_CHECKING:
     from teamster.engine.engine import Engine
@@ -118,7 +119,9 @@ class Operations:
     async def rollback(self, turns: int, to: str | None, files: bool) -> None:
         engine = self._engine
         engine.check_open()
-        if files and not engine.info.details.capabilities.supports(Capability.ROLLBACK_FILES):
+        if check_argument("files", as_flag, files) and not engine.info.details.capabilities.supports(
+            Capability.ROLLBACK_FILES
+        ):
             raise UnsupportedFeature(engine.info.agent.id, Capability.ROLLBACK_FILES, "open it with checkpoints=True")
 
         async def rollback() -> None:
@@ -165,10 +168,7 @@ class Operations:
 
     async def clear(self, history: Sequence[HistoryMessage]) -> None:
         engine = self._engine
-        try:
-            messages = as_list(history, HistoryMessage)
-        except TypeError as error:
-            raise InvalidRequest(f"history: {error}") from None
+        messages = check_argument("history", as_history, history)
 
         async def clear() -> None:
             await engine.restart(anew=True, replay=bool(messages))

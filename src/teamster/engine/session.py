@@ -27,7 +27,7 @@ from teamster.model.requests import Answer, Request
 from teamster.model.tools import PlanStep
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
-from teamster.model.values import as_text
+from teamster.model.values import as_flag, as_text
 
 if TYPE_CHECKING:
     from teamster.control.output import Shape
@@ -211,6 +211,7 @@ class Session:
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
         """Answer a request. False if it had already closed."""
+        checks.check_argument("request_id", as_text, request_id)
         checks.check_answer(answer)
         await anyio.lowlevel.checkpoint_if_cancelled()
         with self._engine.command() as rules:
@@ -218,6 +219,8 @@ class Session:
 
     async def cancel(self, clear_queue: bool = False, turn_id: str | None = None) -> None:
         """Stop the running turn, and wait until it has ended. Given `turn_id`, stop only that one, even if queued."""
+        checks.check_argument("clear_queue", as_flag, clear_queue)
+        checks.check_argument("turn_id", as_text, "" if turn_id is None else turn_id)
         with self._engine.command() as rules:
             turn = rules.turn if rules.turn and turn_id in (None, rules.turn.id) else None
             if clear_queue or turn_id:
@@ -234,6 +237,7 @@ class Session:
 
     async def dequeue(self, prompt_id: str | None = None) -> tuple[Prompt, ...]:
         """Drop one waiting prompt, or all of them. Returns those dropped."""
+        checks.check_argument("prompt_id", as_text, "" if prompt_id is None else prompt_id)
         await anyio.lowlevel.checkpoint_if_cancelled()
         with self._engine.command() as rules:
             return tuple(rules.dequeue(prompt_id))
@@ -274,6 +278,7 @@ class Session:
 
     def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool, output: object = None) -> Draft:
         self._engine.check_open()
+        checks.check_argument("literal", as_flag, literal)
         info, elsewhere = self.info, self._engine.options.launcher
         files = load_for_elsewhere(attachments, info) if elsewhere else load_attachments(attachments, info.cwd)
         return Draft(Prompt(new_id(), check_prompt(text), literal, tuple(files)), files, shape_of(output))
@@ -288,13 +293,6 @@ def shape_of(output: object) -> Shape | None:
 
 
 def check_prompt(text: object) -> str:
-    if not (checked := _text("the prompt", text)).strip():
+    if not (checked := checks.check_argument("the prompt", as_text, text)).strip():
         raise InvalidRequest("the prompt is empty")
     return checked
-
-
-def _text(what: str, value: object) -> str:
-    try:
-        return as_text(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidRequest(f"{what}: {error}") from None

@@ -9,10 +9,11 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from teamster.model.agents import Agent, Capability
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster.model.history import HistoryMessage, Role
 from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
 from teamster.model.options import (
     AgentOptions,
@@ -24,7 +25,7 @@ from teamster.model.options import (
     Purpose,
 )
 from teamster.model.requests import Allow, Answer, Deny, Reply
-from teamster.model.tools import ToolKind
+from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.usage import Price
 from teamster.model.values import (
     as_count,
@@ -45,6 +46,7 @@ from teamster.model.values import (
     checked,
 )
 
+_Value = TypeVar("_Value")
 _ANSWER_FIELDS = {"allow": "always", "deny": "message", "reply": "answers"}
 _KEYWORDS = {
     Purpose.SESSION: OpenOptions.__optional_keys__,
@@ -118,6 +120,24 @@ def check_answer(answer: object) -> Answer:
     return answer
 
 
+def check_argument(name: str, check: Callable[[Any], _Value], value: object) -> _Value:
+    """For an argument of a session's call, where `checked` is for an option."""
+    try:
+        return check(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"{name}: {error}") from None
+
+
+def as_history(value: object) -> tuple[HistoryMessage, ...]:
+    messages = as_list(value, HistoryMessage)
+    for message in messages:
+        as_text(message.text)
+        as_text("" if message.turn_id is None else message.turn_id)
+        if not isinstance(message.tool, ToolCall | None):
+            raise TypeError(f"a message's tool must be a ToolCall, not {type(message.tool).__name__}")
+    return tuple(replace(message, role=Role(as_member(Role)(message.role))) for message in messages)
+
+
 def suggestion(word: str, known: Collection[str]) -> str:
     from difflib import get_close_matches
 
@@ -129,6 +149,11 @@ def _prices(value: object) -> dict[str, Price]:
     for model, price in as_mapping(value).items():
         if not isinstance(price, Price):
             raise TypeError(f"{model} must be a Price, not {type(price).__name__}")
+        for name in ("input", "output", "cache_read", "cache_write"):
+            dollars = getattr(price, name)
+            left_out = dollars is None and name.startswith("cache")
+            if not (left_out or (type(dollars) in (int, float) and 0 <= dollars < float("inf"))):
+                raise ValueError(f"{model}: {name} must be a number, 0 or above")
     return dict(as_mapping(value))
 
 

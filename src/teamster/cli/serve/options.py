@@ -127,7 +127,7 @@ class AgentOptions(_ModelOptions):
 
 class Fallback(Strict):
     agent: str | AgentFile
-    options: AgentOptions
+    options: AgentOptions | None = None
 
 
 class OpenOptions(AgentOptions, GenerateOptions):
@@ -172,7 +172,9 @@ def _built(name: str, value: object, budgets: Mapping[str, Budget]) -> object:
             return {server: fields.model_dump() for server, fields in servers.items()}
         case "fallback", list(entries):
             return [
-                (agent_of(each.agent), each.options.keywords(budgets)) if isinstance(each, Fallback) else agent_of(each)
+                (agent_of(each.agent), each.options.keywords(budgets) if each.options else {})
+                if isinstance(each, Fallback)
+                else agent_of(each)
                 for each in entries
             ]
     return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,8 +53,13 @@ class Method:
             raise self._explained(error) from None
 
     def _explained(self, error: ValidationError) -> TeamsterError:
-        # Of a union's members, the one that got furthest is the one that was meant. A misspelt name is also missing.
-        problem = max(error.errors(), key=lambda each: (len(each["loc"]), each["type"] in _UNKNOWN))
+        # Of a union's members, the one that was meant got furthest and knows the most names.
+        # A misspelt name is also missing.
+        problems = error.errors()
+        unknown = Counter(each["loc"][:-1] for each in problems if each["type"] in _UNKNOWN)
+        problem = max(
+            problems, key=lambda each: (len(each["loc"]), -unknown[each["loc"][:-1]], each["type"] in _UNKNOWN)
+        )
         place, message = [str(part) for part in problem["loc"]], problem["msg"]
         if problem["type"] in _UNKNOWN:
             message = f"unknown name{suggestion(place[-1], self._names_in(place[:-1]))}"

@@ -127,15 +127,15 @@ class Journal(Feature, Outlet):
 
     async def _save(self, events: list[Event]) -> None:
         info, seconds = self.engine.info, self.engine.options.handshake_timeout
-        record = self._record = replace(
-            self._record,
-            title=self._record.title or self._title(),
-            agent=info.agent.id,
-            resume_token=info.resume_token,
-            updated_at=now(),
-            last_sequence=events[-1].sequence if events else self.saved,
-        )
-        with using_store(seconds):
+        with using_store(seconds):  # around it all, since any other error would leave `drained` waiting
+            record = self._record = replace(
+                self._record,
+                title=self._record.title or self._title(),
+                agent=info.agent.id,
+                resume_token=info.resume_token,
+                updated_at=now(),
+                last_sequence=events[-1].sequence if events else self.saved,
+            )
             await self.store.append(record, events)
         self.saved = record.last_sequence
         self.progress.notify()

@@ -34,6 +34,7 @@ class Performer:
         self._link = link
         self._cwd = options.cwd
         self._guarded = options.guarded
+        self._kinds = options.builtin_tools
         self._calls: dict[str, ToolCall] = {}
         self._asks = asks
         self._numbers = itertools.count(1)
@@ -143,6 +144,10 @@ class Performer:
     async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> ToolCall | None:
         """The call as it may run, or None if it may not."""
         self._link.emit(signals.ToolSeen(tool, parent))
+        if self._kinds is not None and tool.kind not in (*self._kinds, ToolKind.MCP):
+            missing = replace(tool, status=ToolStatus.FAILED, output=f"No such tool: {tool.name}")
+            self._link.emit(signals.ToolSeen(missing, parent))
+            return None
         if not (self._asks and (asks or self._guarded)):
             return tool
         request = PermissionRequest(f"ask-{tool.id}", tool)
