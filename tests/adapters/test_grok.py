@@ -113,3 +113,20 @@ async def test_only_a_trusted_projects_own_programs_count(source, root, trusted,
     found = {"projectRoot": str(tmp_path / root), "projectTrusted": trusted, "mcpServers": servers}
     link = SimpleNamespace(env={"HOME": str(tmp_path / "home")}, read_file=AsyncMock(return_value=None))
     assert bool(await project_program(link, found, tmp_path / root)) == refused
+
+
+@pytest.mark.parametrize("announced_first", [True, False])
+@pytest.mark.parametrize(("reason", "stop"), [("end_turn", "completed"), ("error", "failed")])
+def test_the_turn_for_a_late_steer_is_part_of_ours(decoder, announced_first, reason, stop):
+    pings, late = [], "interject-fallback-1"
+    decoder.late.steered, decoder.late.ping = True, pings.append
+    frames = [
+        {"method": "_x.ai/queue/changed", "params": {"sessionId": "s", "runningPromptId": late}},
+        {"id": 1, "result": {"stopReason": "end_turn"}},
+    ]
+    seen = [each for frame in frames[:: 1 if announced_first else -1] for each in decoder.decode(frame)]
+    seen += pings.pop()({})
+    seen += update(decoder, "turn_completed", "_x.ai/session_notification", prompt_id=late, stop_reason=reason)
+    assert not any(isinstance(each, signals.TurnDone | signals.AgentTurnBegan) for each in seen)
+    [done] = pings.pop()({})
+    assert (done.prompt_id, done.stop) == ("p", stop)

@@ -1,11 +1,13 @@
 import sys
 from pathlib import Path
 
+import anyio
 import pytest
 
 from teamster import Allow, Deny, Diagnostic, McpStdio
-from teamster.testing import CallMcp, CallTool, RunCommand, Subagent, WriteFile
+from teamster.testing import CallMcp, CallTool, Pause, RunCommand, Subagent, WriteFile
 from teamster.testing.scenarios import mcp_server
+from teamster.testing.scenarios.stage import until
 from teamster_adapters.acp import grok
 
 pytestmark = pytest.mark.agents("grok")
@@ -77,3 +79,17 @@ async def test_a_request_that_nobody_answers_is_refused(agent, runtime, scripted
     async with runtime.open(agent, **options, on_request="manual") as session, session.stream("act") as turn:
         codes = [event.code async for event in turn if isinstance(event, Diagnostic)]
     assert (codes, turn.result.text, list(tmp_path.iterdir())) == (["request_expired"], "Done.", [])
+
+
+@pytest.mark.parametrize("delay", [0.001, 0.003, 0.006])
+async def test_a_steer_that_crosses_the_turns_end_is_answered_within_a_turn(agent, runtime, scripted, tmp_path, delay):
+    model = scripted({"talk": ["Nearly ", Pause(), "done."], "": "Noted."})
+    async with runtime.open(agent, **model.options(agent, cwd=tmp_path)) as session:
+        await session.prompt("talk")
+        await model.script.pause().wait()
+        model.script.pause().release()
+        await anyio.sleep(delay)
+        await session.prompt("use green")
+        await until(lambda: session.status == "idle", "the session to be idle")
+        said = [event for event in session.events.take_ready() if event.type == "text_delta" and event.turn_id]
+    assert "".join(event.text for event in said) == "Nearly done.Noted."

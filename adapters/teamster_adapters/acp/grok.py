@@ -48,6 +48,8 @@ class GrokAdapter(AcpAdapter):
         decoder.builtin_tools = self.options.builtin_tools
         decoder.guarded_in = self.options.cwd if self._shows_all else None
         decoder.hook_opened = lambda id: deny_after(ANSWER_SECONDS, self, id)
+        decoder.late.ping = lambda then: self.send_call("_x.ai/session/info", {"sessionId": decoder.session_id}, then)
+        decoder.late.cancel = self.interrupt
         return decoder
 
     @property
@@ -158,21 +160,31 @@ class GrokAdapter(AcpAdapter):
             else message.text
         )
 
+    def prompt(self, message: Message) -> None:
+        self.decoder.late.steered = self.decoder.late.interrupted = False
+        super().prompt(message)
+
+    def interrupt(self) -> None:
+        self.decoder.late.interrupted = True
+        super().interrupt()
+
     def steer(self, message: Message) -> None:
         if message.images:  # left unconfirmed, so it gets a turn of its own
             return
         params = {"sessionId": self.decoder.session_id, "text": self._words(message)}
-        self.send_steer(message, "_x.ai/interject", params, _queued)
+        self.send_steer(message, "_x.ai/interject", params, self._queued)
+        self.decoder.late.steered = True
+
+    def _queued(self, frame: Frame) -> bool:
+        if self.decoder.steers.holding:
+            self.decoder.late.wait_for_more()
+        return text(frame, "result", "result", "status") == "queued"
 
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)
         if isinstance(pending, Hook) and isinstance(answer, Allow):
             self.decoder.allowed.add(pending.tool_id)
         super().answer(request_id, answer)
-
-
-def _queued(frame: Frame) -> bool:
-    return text(frame, "result", "result", "status") == "queued"
 
 
 def _effort_option(models: Frame) -> list[Frame]:

@@ -15,6 +15,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.grok_gate import GrokGate
 from teamster_adapters.acp.grok_requests import described
+from teamster_adapters.acp.grok_steering import LateSteering
 
 OUR_PROMPT = "teamster-"
 """Begins the id of each prompt that we send, which tells it from a turn that Grok begins itself."""
@@ -30,6 +31,7 @@ class GrokDecoder(GrokGate):
         super().__init__()
         self.settings.read({"modes": _MODES})  # it has them, but does not list them
         self.servers_started = False
+        self.late = LateSteering(self.steers)
         self._windows: dict[str, int | None] = {}
         self._prompt_index: int | None = None
         self._failed_servers: set[str] = set()
@@ -71,6 +73,8 @@ class GrokDecoder(GrokGate):
             return
         elif method == "_x.ai/queue/changed":
             running = text(params, "runningPromptId")
+            if (self.prompts or self.steers.holding) and self.late.began(running):
+                return
             if running and running != self.own_turn and not running.startswith(OUR_PROMPT):
                 self.own_turn = running
                 yield signals.AgentTurnBegan()
@@ -97,13 +101,18 @@ class GrokDecoder(GrokGate):
             input = count(used, "inputTokens")
             uncached = None if input is None else max(0, input - (read or 0) - (written or 0))
             yield signals.Used(Usage(uncached, count(used, "outputTokens"), read, written), model)
-        if self.own_turn and update.get("prompt_id") == self.own_turn:
-            self.own_turn = self._prompt_index = None
+        turn, reason = text(update, "prompt_id"), text(update, "stop_reason")
+        if turn != self.own_turn and not self.late.is_running(turn):
+            return
+        stop = _OWN_STOPS.get(reason, StopReason.FAILED)
+        error = self._error(text(update, "agent_result") or reason) if stop == StopReason.FAILED else None
+        self._prompt_index = None
+        if turn == self.own_turn:
+            self.own_turn = None
             self.cancelling &= bool(self.prompts)
-            reason = text(update, "stop_reason")
-            stop = _OWN_STOPS.get(reason, StopReason.FAILED)
-            error = self._error(text(update, "agent_result") or reason) if stop == StopReason.FAILED else None
             yield signals.TurnDone(None, stop, error)
+        else:
+            yield from self.late.ended(turn, error)
 
     def _error(self, words: str) -> TurnError:
         return self.failure(jsonrpc.RpcError(words))
@@ -168,6 +177,7 @@ class GrokDecoder(GrokGate):
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
         index, self._prompt_index = self._prompt_index, None
+        self.late.wait_for_more()
         denied = get(frame, "result", "_meta", "cancellationCategory") == "PermissionRejected"
         for signal in super().prompt_answered(prompt_id, frame):
             if isinstance(signal, signals.TurnDone):

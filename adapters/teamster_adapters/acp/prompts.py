@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from teamster.model.turns import StopReason, TurnError
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Steered, Text, TurnDone
 
@@ -68,6 +69,11 @@ class Steers:
         self.unsettled.remove(message_id)
         settled: list[Signal] = [Steered(message_id)] if taken else []
         return settled + self.end(self._end) if self._end else settled
+
+    def fail(self, error: TurnError) -> None:
+        """The work that the end is held for has failed."""
+        if self._end:
+            self._end.stop, self._end.error = StopReason.FAILED, error
 
     def end(self, done: TurnDone) -> list[Signal]:
         self._end = done if self.unsettled else None
