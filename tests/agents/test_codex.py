@@ -231,3 +231,30 @@ async def test_a_resumed_session_takes_new_host_tools_under_a_policy_and_a_schem
     assert [(call.name, call.output) for call in result.tools] == [("host/weather", "Sleet")]
     assert ("mcp__host.weather" in request.tools, request.prompt, result.output) == (True, "look", {"sky": "grey"})
     assert request.body["text"]["format"]["schema"] == schema | {"additionalProperties": False}
+
+
+async def test_rules_see_a_delete_or_move_in_a_patch_and_a_folder_past_an_ampersand(agent, runtime, scripted):
+    def patch(section):
+        return RunCommand(f"apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: new\n+x\n{section}*** End Patch\nEOF")
+
+    moving = "*** Update File: old\n*** Move to: moved\n@@\n-x\n+y\n"
+    elsewhere = CallTool("exec_command", {"cmd": "true & echo x > secret", "workdir": "sub"})
+    options = scripted([[patch("*** Delete File: old\n"), patch(moving), elsewhere, patch(""), "Done."]]).options(agent)
+    (options["cwd"] / "sub").mkdir()
+    (options["cwd"] / "old").write_text("x\n")
+    rules = Policy(deny=["delete", "move", "edit(sub/secret)"])
+    async with runtime.open(agent, permissions="allow_all", policy=rules, **options) as session:
+        result = await session.run("go")
+    assert [tool.status for tool in result.tools] == ["denied", "denied", "denied", "completed"]
+    assert sorted(path.name for path in options["cwd"].rglob("*")) == ["new", "old", "sub"]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "status", "files"), [("execute edit", "completed", ["new"]), ("execute", "denied", [])]
+)
+async def test_a_patch_given_to_the_shell_is_one_call(agent, runtime, scripted, allowed, status, files):
+    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: new\n+x\n*** End Patch\nEOF"
+    options = scripted([[RunCommand(patch), "Done."]]).options(agent)
+    async with runtime.open(agent, on_request=asking([], lambda tool: tool.kind in allowed), **options) as session:
+        result = await session.run("go")
+    assert ([tool.status for tool in result.tools], os.listdir(options["cwd"])) == ([status], files)

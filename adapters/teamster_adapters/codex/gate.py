@@ -56,6 +56,9 @@ class Gate:
         if self.retired:
             return
         thread = self._decoder.in_turn(text(call, "turn_id"))
+        shell = thread.tools.get(text(call, "parent_tool_use_id"))
+        if name == "apply_patch" and shell and shell.kind == ToolKind.EXECUTE:
+            call = call | {"tool_use_id": shell.id}  # the patch's item will have this id, and its own gets none
         tool = tools.from_hook(call, self._options.cwd, self._mcp_names.get(name))
         self.runs[id] = _Run(thread, call, tool)
         kinds = self._options.builtin_tools
