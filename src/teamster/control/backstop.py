@@ -38,7 +38,9 @@ def _danger(command: Command, root: str) -> str | None:
         for place in _places(arguments, command.folders, follow=False):
             if is_within(root, place) or is_within(home, place) or not is_within(place, root):
                 return "removes the project, the home folder or something outside the project"
-    if name == "find" and ("-delete" in texts or any(program(each[0]) == "rm" for each in _run_by(command))):
+    if name == "find" and (
+        "-delete" in texts or "rm" in (program(run[0]) for run in unwrap(command.words).commands if run)
+    ):
         options = re.compile(r"-(?![HLP]$)|[(!]$")
         starts = list(takewhile(lambda word: not options.match(word.text), arguments)) or [Word(".")]
         if not all(is_within(place, root) for place in _places(starts, command.folders, follow=False)):
@@ -77,10 +79,6 @@ def _has_flag(texts: list[str], letters: str, long: str) -> bool:
         long.startswith(text) if text.startswith("--") else text.startswith("-") and set(letters) & set(text)
         for text in options
     )
-
-
-def _run_by(command: Command) -> Iterator[tuple[Word, ...]]:
-    return filter(None, unwrap(command.words).commands)
 
 
 def _alternatives(word: Word) -> list[str]:

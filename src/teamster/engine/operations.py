@@ -119,9 +119,8 @@ class Operations:
     async def rollback(self, turns: int, to: str | None, files: bool) -> None:
         engine = self._engine
         engine.check_open()
-        if check_argument("files", as_flag, files) and not engine.info.details.capabilities.supports(
-            Capability.ROLLBACK_FILES
-        ):
+        check_argument("files", as_flag, files)
+        if files and not engine.info.details.capabilities.supports(Capability.ROLLBACK_FILES):
             raise UnsupportedFeature(engine.info.agent.id, Capability.ROLLBACK_FILES, "open it with checkpoints=True")
 
         async def rollback() -> None:

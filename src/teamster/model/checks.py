@@ -47,7 +47,6 @@ from teamster.model.values import (
 )
 
 _Value = TypeVar("_Value")
-_ANSWER_FIELDS = {"allow": "always", "deny": "message", "reply": "answers"}
 _KEYWORDS = {
     Purpose.SESSION: OpenOptions.__optional_keys__,
     Purpose.GENERATE: GenerateOptions.__optional_keys__,
@@ -107,16 +106,12 @@ def check_option(name: str, value: object, elsewhere: bool = False) -> Any:
 def check_answer(answer: object) -> Answer:
     if not isinstance(answer, Answer):
         raise InvalidRequest(f"{answer!r} is not an answer; use one such as Allow() or Deny()")
-    try:
-        if isinstance(answer, Deny):
-            as_text(answer.message)
-        elif isinstance(answer, Allow):
-            as_flag(answer.always)
-        elif isinstance(answer, Reply):
-            for chosen in answer.answers:
-                as_words(chosen)
-    except (TypeError, ValueError) as error:
-        raise InvalidRequest(f"{_ANSWER_FIELDS[answer.type]}: {error}") from None
+    if isinstance(answer, Deny):
+        check_argument("message", as_text, answer.message)
+    elif isinstance(answer, Allow):
+        check_argument("always", as_flag, answer.always)
+    elif isinstance(answer, Reply):
+        check_argument("answers", lambda answers: list(map(as_words, answers)), answer.answers)
     return answer
 
 
