@@ -57,7 +57,7 @@ class Conductor:
         return [feature for feature in self._driver.features if feature.conducts]
 
     def is_command(self, prompt: Prompt) -> bool:
-        name = prompt.text.split(maxsplit=1)[0]
+        name = "".join(prompt.text.split(maxsplit=1)[:1])  # a prompt with attachments may have no text
         return not prompt.literal and any(name == f"/{each.name}" for each in self._driver.info.details.commands)
 
     def begin(self, turn: Turn) -> None:
