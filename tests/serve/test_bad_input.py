@@ -10,7 +10,10 @@ CALL = b'{"jsonrpc": "2.0", "id": "x", "method": "memory.read", '
     [
         (b"hello", None, -32700, "not valid JSON"),
         (b'"\xff"', None, -32700, "not valid JSON"),
-        (b'"\\ud800"', None, -32700, "not valid JSON"),
+        (b'"\\ud800"', None, -32600, "one JSON object"),
+        (CALL + b'"params": {"key": "\xff"}}', "x", -32700, "not valid JSON"),
+        (CALL + b'"params": {"key": NaN}}', "x", -32700, "not valid JSON"),
+        (CALL + b'"params": {"key": "a', "x", -32700, "not valid JSON"),
         (b"[" * 5000, None, -32700, "not valid JSON"),
         (b"[]", None, -32600, "batches"),
         (b'{"jsonrpc": "2.0", "id": [], "method": "a"}', None, -32600, "an id is"),
@@ -34,10 +37,17 @@ def test_a_bad_line_gets_an_error_and_the_loop_goes_on(client, line, id, code, w
 
 def test_a_line_at_the_limit_is_taken_and_a_longer_one_is_skipped(client):
     line = (CALL + b'"params": {"key": "absent"}}').ljust(client.hello["params"]["max_line_bytes"])
-    client.write(line + b" " * 10 + b"\n" + line + b"\n")
+    client.write(line.replace(b'"x"', b'"y"') + b" " * 10 + b"\n" + line + b"\n")
     assert client.reply("x")["result"] is None
-    (error,) = [message["error"] for message in client.seen if "error" in message]
-    assert "longer than" in error["message"]
+    (refusal,) = [message for message in client.seen if "error" in message]
+    assert (refusal["id"], "longer than" in refusal["error"]["message"]) == ("y", True)
+
+
+def test_a_string_cut_inside_an_emoji_is_taken(client):
+    text = rb"\ude9a \uD83D\uDE9A \\ud83d \ud83d\ud83d\ude9a \ud83d"
+    client.write(CALL.replace(b"read", b"write") + b'"params": {"key": "a", "text": "%s"}}\n' % text)
+    assert "error" not in client.reply("x")
+    assert client.call("memory.read", key="a") == "\ufffd 🚚 \\ud83d \ufffd🚚 \ufffd"
 
 
 def test_a_bom_crlf_blank_lines_and_calls_without_an_id(client):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import logging
+import re
 from typing import Any
 
 import anyio
@@ -19,10 +20,12 @@ from teamster.model.errors import InvalidRequest, TeamsterError
 from teamster.runtime import Runtime
 from teamster.store.base import SessionStore
 from teamster.wire import jsonrpc
-from teamster.wire.framing import encode
+from teamster.wire.framing import encode, outline
 
 # Far above the point where events pause, so that a client that is behind can still cancel.
 _REPLY_BACKLOG = 128 << 20
+# JavaScript writes a lone surrogate for a string that was cut inside an emoji. The other branches skip what is fine.
+_ESCAPES = re.compile(rb"(?i)\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<lone>ud[89a-f][0-9a-f]{2}))")
 
 _log = logging.getLogger("teamster.serve")
 
@@ -53,8 +56,8 @@ async def serve(runtime: Runtime, store: SessionStore | None) -> None:
 async def _read(peer: Peer) -> None:
     lines = Input()
     while (line := await lines.line()) != b"":
-        if line is None:
-            _refuse(peer, None, ErrorCode.PARSE, f"the line is longer than {MAX_LINE_BYTES} bytes")
+        if len(line.removesuffix(b"\n")) > MAX_LINE_BYTES:
+            _refuse_unreadable(peer, line, f"the line is longer than {MAX_LINE_BYTES} bytes")
         elif line.strip():
             _accept(peer, line)
         await peer.output.room(_REPLY_BACKLOG)
@@ -62,9 +65,9 @@ async def _read(peer: Peer) -> None:
 
 def _accept(peer: Peer, line: bytes) -> None:
     try:
-        request = codec.parse(line)
+        request = codec.parse(_ESCAPES.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], line))
     except InvalidRequest as error:
-        return _refuse(peer, None, ErrorCode.PARSE, str(error))
+        return _refuse_unreadable(peer, line, str(error))
     if not isinstance(request, dict):
         return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "a line holds one JSON object; batches are not taken")
     id = request.get("id")
@@ -81,6 +84,12 @@ def _accept(peer: Peer, line: bytes) -> None:
         peer.calls[id] = scope
     peer.tasks.start_soon(_reply, peer, id, request["method"], request.get("params", {}), scope)
     return None
+
+
+def _refuse_unreadable(peer: Peer, line: bytes, reason: str) -> None:
+    """Under the call's id if that can still be made out, since its sender is waiting."""
+    id = outline(line).get("id")
+    _refuse(peer, None if id in peer.calls else id, ErrorCode.PARSE, reason)
 
 
 def _refuse(peer: Peer, id: CallId | None, code: ErrorCode, reason: str) -> None:

@@ -26,17 +26,15 @@ class Input:
         # Not sys.stdin: Python aborts at exit if an abandoned thread holds its lock.
         self._file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (owns no descriptor)
 
-    async def line(self) -> bytes | None:
-        """The next line, which is empty at the end of the input. None stands for one that was too long."""
+    async def line(self) -> bytes:
+        """The next line, which is empty at the end of the input. One that is too long is cut just past the limit."""
         return await _in_daemon_thread(self._line)
 
-    def _line(self) -> bytes | None:
-        line = self._file.readline(MAX_LINE_BYTES + 1)
-        if len(line) <= MAX_LINE_BYTES or line.endswith(b"\n"):
-            return line
-        while line and not line.endswith(b"\n"):
-            line = self._file.readline(1 << 20)
-        return None
+    def _line(self) -> bytes:
+        line = rest = self._file.readline(MAX_LINE_BYTES + 1)
+        while len(line) > MAX_LINE_BYTES and rest and not rest.endswith(b"\n"):
+            rest = self._file.readline(1 << 20)
+        return line
 
 
 class Output:
