@@ -16,7 +16,7 @@ SIZE_LIMIT = 1 << 20
 """The most bytes that a skill's file may have."""
 
 # $10 and $1.50 are prices.
-_PLACEHOLDER = re.compile(r"\$(ARGUMENTS(?![A-Za-z0-9_])|[1-9](?![.,]?\d))")
+_PLACEHOLDER = re.compile(r"(\\?)\$(ARGUMENTS(?![A-Za-z0-9_])|[1-9](?![.,]?\d))")
 # Not shlex, which fails on an apostrophe and eats the backslashes of a Windows path.
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _OPENING = re.compile(r"\s*---[ \t]*\n")
@@ -39,12 +39,16 @@ class Skill:
             raise InvalidConfiguration(f"a skill's name must be one word with no slash, not {self.name!r}")
 
     def render(self, args: str = "") -> str:
-        """The prompt for `/name args`. `$ARGUMENTS` is all of `args`, and `$1` to `$9` are its words or quotes."""
+        r"""The prompt for `/name args`. `$ARGUMENTS` is all of `args`, and `$1` to `$9` are its words or quotes.
+
+        A placeholder with no such argument stays as written, and `\$1` is a plain `$1`.
+        """
         args = args.strip()
         words = ["".join(groups) for groups in _WORD.findall(args)]
         values = {str(number): word for number, word in enumerate(words, 1)} | {"ARGUMENTS": args}
-        text, placeholders = _PLACEHOLDER.subn(lambda match: values.get(match[1], ""), self.body)
-        if args and not placeholders:
+        placed = any(name in values and not escaped for escaped, name in _PLACEHOLDER.findall(self.body))
+        text = _PLACEHOLDER.sub(lambda found: found[0][1:] if found[1] else values.get(found[2], found[0]), self.body)
+        if args and not placed:
             text += f"\n\nArguments: {args}"
         if self.path is not None:
             text += f"\n\nThis skill's files are in the folder {self.path.parent}"
