@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import signal
@@ -7,6 +8,7 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 # Read now, since each test has an empty PATH. Debian keeps the server's programs off it.
@@ -53,3 +55,22 @@ def new_conninfo(postgres):
         return f"{server} application_name={schema} options=-csearch_path={schema}"
 
     return make
+
+
+@pytest.fixture
+def silence(postgres):
+    """A context in which the private cluster's processes are stopped, with their sockets still open."""
+
+    @contextlib.contextmanager
+    def stopped():
+        server = psutil.Process(int(Path(postgres, "data", "postmaster.pid").read_text().split()[0]))
+        with contextlib.ExitStack() as resume:
+            server.suspend()
+            resume.callback(server.resume)
+            for process in server.children():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    resume.callback(process.resume)
+            yield
+
+    return stopped

@@ -1,11 +1,17 @@
 import sys
+from contextlib import ExitStack
+from functools import partial
 
+import anyio
 import psycopg
 import pytest
 
+from teamster import Runtime, SessionUpdated, TurnStarted
 from teamster.model.errors import InvalidConfiguration, MissingExtra, StoreFailed
 from teamster.store.postgres import PostgresStore
+from teamster.testing import Pause
 from teamster.testing.store_contract import record
+from tests.faults.support import PATIENCE, read_until
 from tests.store.durable import DurableContract
 
 
@@ -65,3 +71,72 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(MissingExtra, match=r"pip install .*postgres"):
         PostgresStore("")
+
+
+async def test_every_call_to_a_silent_server_fails_and_the_store_works_once_it_answers(new_conninfo, silence):
+    async with PostgresStore(new_conninfo(), timeout=0.5) as store:
+        await store.append(record(), [])
+        calls = [store.list, store.memory.list, *(partial(call, "s") for call in (store.get, store.load, store.remove))]
+        calls += [partial(store.append, record(), []), partial(store.memory.write, "key", "text")]
+
+        async def fails(call):
+            with pytest.raises(StoreFailed, match=r"did not answer|timeout"):
+                await call()
+
+        with silence(), anyio.fail_after(PATIENCE):
+            async with anyio.create_task_group() as tasks:  # so many that a timeout for each in turn would be too long
+                for call in calls * 10:
+                    tasks.start_soon(fails, call)
+            await fails(store.list)  # now with no connection
+        assert await store.list() == [record()]
+
+
+async def test_a_claim_is_given_up_though_the_server_is_silent(new_conninfo, silence):
+    conninfo = new_conninfo()
+    async with PostgresStore(conninfo, timeout=0.5) as store, PostgresStore(conninfo) as other:
+        with ExitStack() as stack:
+            async with store.claim("s"):
+                stack.enter_context(silence())
+        async with other.claim("s"):
+            await other.append(record(), [])
+        assert await store.list() == [record()]
+
+
+@pytest.mark.parametrize("step", ["open", "turn", "close"])
+async def test_a_session_waits_for_a_silent_server_no_longer_than_it_was_told(new_conninfo, silence, tmp_path, step):
+    """The store's own timeout is far off, so a call that waited for it would fail the test by pytest's."""
+    store = PostgresStore(new_conninfo(), timeout=3600)
+    async with Runtime.with_mock({"hold": [Pause()], "": "Hi."}, store=store) as runtime:
+        session = await runtime.open("claude", cwd=tmp_path, handshake_timeout=1)
+        await session.run("One")
+        if step == "close":
+            await session.prompt("hold")
+            await read_until(session.events, TurnStarted)
+        with silence():
+            with pytest.raises(StoreFailed, match="did not answer within 1 s"):
+                if step == "open":
+                    await runtime.open("claude", cwd=tmp_path, handshake_timeout=1)
+                elif step == "turn":
+                    await session.run("Two")
+                else:
+                    await session.aclose()
+                    await read_until(session.events, SessionUpdated)  # raises, since the turn's end was not saved
+            await runtime.aclose()
+            await store.aclose()
+    async with store, Runtime.with_mock("Again.", store=store) as runtime:
+        reopened = await runtime.open("claude", cwd=tmp_path, session_id=session.id)
+        assert [message.text for message in await reopened.history()][:2] == ["One", "Hi."]
+
+
+async def test_a_cancelled_call_costs_no_claim(new_conninfo, silence):
+    async with PostgresStore(new_conninfo()) as store, store.claim("s"):
+        with silence(), anyio.move_on_after(0.1):
+            await store.list()
+        await store.append(record(), [])
+        assert await store.list() == [record()]
+
+
+@pytest.mark.parametrize("timeout", [0, -1, None, "soon"])
+def test_a_bad_timeout_is_refused(timeout):
+    with pytest.raises(InvalidConfiguration, match="timeout"):
+        PostgresStore("", timeout=timeout)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import math
+import os
+import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
+import anyio.to_thread
 
 from teamster.model.errors import InvalidConfiguration, StoreFailed, needs_extra
+from teamster.model.values import as_positive, checked
 from teamster.store.sql import SCHEMA, Database, SqlStore
 
 if TYPE_CHECKING:
@@ -20,14 +26,23 @@ _CREATION_LOCK = int.from_bytes(b"teamster")
 _OUR_SCHEMA = "SELECT schemaname FROM pg_tables WHERE tablename = 'teamster_schema' AND schemaname = current_schema"
 # So that the server frees the locks of a machine that vanished in about a minute, and not in hours.
 _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+_STUCK_SECONDS = 2.0
+"""Once one call has had the connection for this long, nobody waits for the clean-up that is queued behind it."""
+_POLL_SECONDS = 0.1
+_LONGEST_SECONDS = 1_000_000
+
+_Result = TypeVar("_Result")
 
 
 class PostgresStore(SqlStore):
-    """Keeps sessions in the database that `conninfo`, a libpq URL or string, names. It connects on first use."""
+    """Keeps sessions in the database that `conninfo`, a libpq URL or string, names. It connects on first use.
+
+    A call raises `StoreFailed` if the server takes more than `timeout` seconds to connect or to finish a transaction.
+    """
 
     _database: _Server
 
-    def __init__(self, conninfo: str) -> None:
+    def __init__(self, conninfo: str, *, timeout: float = 20) -> None:
         with needs_extra("postgres", "PostgresStore"):
             import psycopg
         try:
@@ -35,7 +50,7 @@ class PostgresStore(SqlStore):
         except psycopg.Error:
             # Its message may quote the password.
             raise InvalidConfiguration("conninfo is not a PostgreSQL URL or connection string") from None
-        self._database = _Server(conninfo)
+        self._database = _Server(conninfo, min(checked("timeout", as_positive, timeout), _LONGEST_SECONDS))
 
     @contextmanager
     def _transaction(self, changing: str | None, *, writes: bool) -> Iterator[Any]:
@@ -47,20 +62,20 @@ class PostgresStore(SqlStore):
     async def _set_claimed(self, id: str, claimed: bool) -> bool:
         server, name = self._database, self._lock_name(id)
         if not claimed:
-            await server.in_thread(server.unlock, name, server.claims[name])
+            await server.clean_up(server.unlock, name, server.claims[name])
             return True
         abandoned = threading.Event()
         try:
             return await server.in_thread(server.lock, name, abandoned)
         except anyio.get_cancelled_exc_class():
-            # asyncio's own cancel does not wait for the thread, which may still take the lock.
+            # A cancel does not wait for the thread, which may still take the lock.
             abandoned.set()
             with anyio.CancelScope(shield=True):
-                await server.in_thread(server.unlock, name, abandoned)
+                await server.clean_up(server.unlock, name, abandoned)
             raise
 
     async def _close(self) -> None:
-        await self._database.in_thread(self._database.close)
+        await self._database.clean_up(self._database.close)
 
 
 class _Server(Database):
@@ -68,14 +83,83 @@ class _Server(Database):
 
     placeholder = "%s"
 
-    def __init__(self, conninfo: str) -> None:
+    def __init__(self, conninfo: str, timeout: float) -> None:
         super().__init__("the PostgreSQL store")
         # The server would grant this connection the same lock twice.
         self.claims: dict[bytes, threading.Event] = {}
         self.lost: set[bytes] = set()
         self._conninfo = conninfo
         self._connection: Connection[Any] | None = None
+        self._socket: socket.socket
+        """A copy of the connection's, since libpq may close its own and the descriptor be used again."""
         self._schema = ""
+        self._timeout = timeout
+        self._busy_since = math.inf
+        self._timed_out_at = -math.inf
+
+    async def in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        """A cancel returns at once. Work that has begun then goes on, and other work is dropped."""
+        asked_at, dropped = time.monotonic(), threading.Event()
+
+        def run() -> _Result:
+            with self._taking_turn():
+                if dropped.is_set() or self._timed_out_at >= asked_at:  # or each waiting call would add a timeout
+                    raise self._no_answer()
+                return work(*arguments)
+
+        try:
+            return await anyio.to_thread.run_sync(run, abandon_on_cancel=True)
+        finally:
+            dropped.set()
+
+    async def clean_up(self, work: Callable[..., None], *arguments: Any) -> None:
+        """Run work that must never be dropped, and wait for it unless the server is stuck."""
+
+        def run() -> None:
+            with self._taking_turn():
+                work(*arguments)
+
+        (thread := threading.Thread(target=run, name="teamster store clean-up", daemon=True)).start()
+        while thread.is_alive() and time.monotonic() < self._busy_since + _STUCK_SECONDS:
+            await anyio.to_thread.run_sync(thread.join, _POLL_SECONDS, limiter=anyio.CapacityLimiter(1))
+
+    @contextmanager
+    def _taking_turn(self) -> Iterator[None]:
+        with self._turn:
+            self._busy_since = time.monotonic()
+            try:
+                yield
+            finally:
+                self._busy_since = math.inf
+
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        """Cut the connection if the block takes too long, since libpq would wait for ever on a silent server."""
+        cut = threading.Event()
+
+        def hang_up() -> None:
+            cut.set()
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        line = self._socket
+        timer = threading.Timer(self._timeout, hang_up)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        except Exception as error:
+            if cut.is_set():
+                raise self._no_answer() from error
+            raise
+        finally:
+            timer.cancel()
+            if cut.is_set():
+                self._timed_out_at = time.monotonic()
+                self.close()
+
+    def _no_answer(self) -> StoreFailed:
+        return StoreFailed(f"{self.name} did not answer within {self._timeout:g} s")
 
     @contextmanager
     def transaction(self) -> Iterator[Connection[Any]]:
@@ -84,19 +168,22 @@ class _Server(Database):
         try:
             connection = self._connection or self._connect()
             try:
-                connection.execute("BEGIN")
+                with self._in_time():
+                    connection.execute("BEGIN")
             except psycopg.OperationalError:  # dropped while idle; nothing has been done yet
                 self.close()
                 connection = self._connect()
-                connection.execute("BEGIN")
-            try:
-                yield connection
-                connection.commit()
-            except BaseException:
-                with suppress(psycopg.OperationalError):
-                    connection.rollback()
-                raise
-        except psycopg.Error as error:
+                with self._in_time():
+                    connection.execute("BEGIN")
+            with self._in_time():
+                try:
+                    yield connection
+                    connection.commit()
+                except BaseException:
+                    with suppress(psycopg.OperationalError):
+                        connection.rollback()
+                    raise
+        except (psycopg.Error, OSError) as error:
             raise StoreFailed(f"cannot use {self.name}: {error}") from error
 
     def lock(self, name: bytes, abandoned: threading.Event) -> bool:
@@ -118,13 +205,15 @@ class _Server(Database):
             self.lost.remove(name)
         elif self._connection:
             try:
-                self._connection.execute("SELECT pg_advisory_unlock(%s)", [self._key(name)])
-            except psycopg.Error:
+                with self._in_time():
+                    self._connection.execute("SELECT pg_advisory_unlock(%s)", [self._key(name)])
+            except (psycopg.Error, StoreFailed):
                 self.close()  # which frees it too
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+            self._socket.close()
             self._connection = None
             # Another worker may take these sessions and add to them, so the locks are not taken again.
             self.lost.update(self.claims)
@@ -136,18 +225,29 @@ class _Server(Database):
     def _connect(self) -> Connection[Any]:
         import psycopg
 
-        connection = psycopg.connect(self._conninfo, autocommit=True, client_encoding="utf8")
+        own_limit = psycopg.conninfo.conninfo_to_dict(self._conninfo).get("connect_timeout")
+        limit = own_limit or os.environ.get("PGCONNECT_TIMEOUT") or math.ceil(self._timeout)
         try:
-            self.name = f"the PostgreSQL store in {connection.info.dbname!r}"
-            connection.execute(_KEEPALIVE)
-            with connection.transaction():
-                connection.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATION_LOCK])
-                if not connection.execute(_OUR_SCHEMA).fetchone():
-                    connection.execute(";".join(SCHEMA))
-                [(self._schema,)] = connection.execute(_OUR_SCHEMA)
-                self.check_version(connection.execute("SELECT version FROM teamster_schema").fetchone())
-        except BaseException:
-            connection.close()
+            connection = psycopg.connect(self._conninfo, autocommit=True, client_encoding="utf8", connect_timeout=limit)
+        except psycopg.errors.ConnectionTimeout:
+            self._timed_out_at = time.monotonic()
             raise
-        self._connection = connection
+        with ExitStack() as undo:
+            undo.callback(connection.close)
+            self._socket = socket.socket(fileno=socket.dup(connection.fileno()))
+            self._connection = connection
+            undo.callback(self.close)
+            self.name = f"the PostgreSQL store in {connection.info.dbname!r}"
+            with self._in_time():
+                self._prepare(connection)
+            undo.pop_all()
         return connection
+
+    def _prepare(self, connection: Connection[Any]) -> None:
+        connection.execute(_KEEPALIVE)
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATION_LOCK])
+            if not connection.execute(_OUR_SCHEMA).fetchone():
+                connection.execute(";".join(SCHEMA))
+            [(self._schema,)] = connection.execute(_OUR_SCHEMA)
+            self.check_version(connection.execute("SELECT version FROM teamster_schema").fetchone())
