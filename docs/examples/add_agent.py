@@ -4,9 +4,9 @@ import asyncio
 import sys
 from collections.abc import Iterable
 
-from teamster import Agent, Answer, Profile, Prompt, Runtime, SessionInfo, StopReason, UnsupportedFeature
+from teamster import Agent, Answer, Profile, Runtime, SessionInfo, StopReason, UnsupportedFeature
 from teamster.wire import signals
-from teamster.wire.adapter import Adapter
+from teamster.wire.adapter import Adapter, Message
 from teamster.wire.framing import Frame
 
 SHOUTER = """
@@ -21,7 +21,9 @@ for line in sys.stdin:
 class ShouterAdapter(Adapter):
     async def open(self, resume: str | None) -> SessionInfo:
         options = self.options
-        for name in ("resume", "model", "instructions", "config_home"):
+        if resume:  # teamster then opens it afresh and replays the conversation, if it knows it
+            raise UnsupportedFeature(self.agent.id, "resume")
+        for name in ("model", "config_home"):
             if getattr(options, name):
                 raise UnsupportedFeature(self.agent.id, name)
         await self.link.launch([*self.profile.args, *options.args], self.environment())
@@ -36,8 +38,8 @@ class ShouterAdapter(Adapter):
             case _:
                 yield signals.unknown("frame", frame)
 
-    def prompt(self, prompt: Prompt) -> None:
-        self.link.send({"id": prompt.id, "text": prompt.text})
+    def prompt(self, message: Message) -> None:
+        self.link.send({"id": message.id, "text": message.text})
 
     def interrupt(self) -> None:
         """Its turns end at once, so there is nothing to stop."""

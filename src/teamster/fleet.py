@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 from teamster.engine import remote_fitting
 from teamster.engine.binding import Binding, Observer
@@ -21,11 +21,11 @@ from teamster.model.values import as_flag, as_list, checked
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment, launcher_environment
 from teamster.process.watchdog import Watchdog
-from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
     from teamster.engine.engine import Engine
+    from teamster.engine.transcripts import Transcripts
     from teamster.pool import Pool
     from teamster.store.base import SessionStore
 
@@ -40,9 +40,10 @@ class Fleet:
         self.store = store if store is None else check_option("store", store)
         self.mock: Callable[[Profile], Profile] | None = None
         self.watchdog = Watchdog()
-        self.transcripts: WeakValueDictionary[str, Transcript] = WeakValueDictionary()
         self._added = checked("profiles", lambda given: as_list(list(given), Profile), profiles)
         self._login_shell = checked("login_shell", as_flag, login_shell)
+        self._login_path: str | None = None
+        self._asking_shell = threading.Lock()
         self._engines: set[Engine] = set()
         self._pools: list[Pool] = []
         self._closed = False
@@ -60,20 +61,34 @@ class Fleet:
 
         return {profile.id: profile for profile in (*PROFILES, *self._added)}
 
-    @property
-    def _search_path(self) -> str:
-        return self._login_path if self._login_shell else os.environ.get("PATH", os.defpath)
-
     @cached_property
-    def _login_path(self) -> str:
+    def transcripts(self) -> Transcripts:
+        from teamster.engine.transcripts import Transcripts
+
+        return Transcripts()
+
+    async def read_login_path(self) -> None:
+        """Await this before anything that looks for an agent, which would otherwise block while the shell starts."""
+        if self._login_shell and self._login_path is None:
+            from teamster.process.pipes import in_thread
+
+            await in_thread(self._search_path)
+
+    def _search_path(self) -> str:
+        current = os.environ.get("PATH", os.defpath)
+        if not self._login_shell:
+            return current
         from teamster.process.login_shell import login_path
 
-        return login_path(os.environ.get("PATH", os.defpath))
+        with self._asking_shell:
+            if self._login_path is None:
+                self._login_path = login_path(current)
+            return self._login_path
 
     def discover(self, path: SearchPath | None) -> Discovery:
         if self.mock:
             return Discovery(tuple(Agent(id, Path("mock")) for id in self.profiles), ())
-        return discover(self.profiles.values(), self._search_path, path)
+        return discover(self.profiles.values(), self._search_path(), path)
 
     def knows(self, id: str) -> bool:
         return bool(self.mock) or id in self._own_profiles or id in self.profiles
@@ -93,7 +108,7 @@ class Fleet:
             raise InvalidConfiguration(f"unknown agent {id!r}{hint}", option="agent")
         if elsewhere and isinstance(agent, str):
             return profile, Agent(id, Path(next(iter(profile.executables), id)))
-        return profile, discover([profile], self._search_path).require(id) if isinstance(agent, str) else agent
+        return profile, discover([profile], self._search_path()).require(id) if isinstance(agent, str) else agent
 
     def bind(self, agent: Agent | str, purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Binding:
         if purpose == Purpose.SESSION:
@@ -103,9 +118,9 @@ class Fleet:
         markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
         if options.launcher:
             remote_fitting.check_options(profile, options)
-            launcher, env = None if self.mock else options.launcher, launcher_environment(self._search_path)
+            launcher, env = None if self.mock else options.launcher, launcher_environment(self._search_path())
             return Binding(profile, agent, options, env, given, launcher, frozenset(markers))
-        return Binding(profile, agent, options, agent_environment(options, self._search_path, markers), given)
+        return Binding(profile, agent, options, agent_environment(options, self._search_path(), markers), given)
 
     def engine(
         self,
@@ -154,6 +169,7 @@ class Fleet:
     ) -> None:
         from teamster.pool import Pool
 
+        await self.read_login_path()
         if self._closed:
             raise SessionClosed("the runtime is closed")
         binding = self.bind(agent, purpose, cwd or os.sep, given)

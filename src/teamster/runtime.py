@@ -117,6 +117,7 @@ class Runtime:
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AuthStatus:
         """Whether the agent has a login: the cheap part of `probe`."""
+        await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         status = await engine.start(engine.check_auth)
         await engine.aclose()
@@ -131,6 +132,7 @@ class Runtime:
         **options: Unpack[ProcessOptions],
     ) -> PlanUsage:
         """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
+        await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         usage = await engine.start(engine.read_plan_usage)
         await engine.aclose()
@@ -141,6 +143,7 @@ class Runtime:
 
     async def plan_usage_all(self) -> dict[str, PlanUsage | TeamsterError]:
         """For each installed agent, its `plan_usage`, or the error that says why there is none."""
+        await self._fleet.read_login_path()
         agents = self.discover().agents
         found: dict[str, PlanUsage | TeamsterError] = {}
 
@@ -208,6 +211,7 @@ class Runtime:
         check_prompt(prompt)
         check_timeout(timeout)
         shape = shape_of(output)
+        await self._fleet.read_login_path()
         failures: list[TeamsterError] = []
         for candidate in self._candidates(agent):
             try:
@@ -252,6 +256,7 @@ class Runtime:
         await self._fleet.aclose()
 
     async def __aenter__(self) -> Self:
+        await self._fleet.read_login_path()  # now, since `discover` cannot await it
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -268,6 +273,7 @@ class Runtime:
     async def _open(
         self, agent: Agent | str, purpose: Purpose, cwd: StrPath | None, given: Mapping[str, Any]
     ) -> Session:
+        await self._fleet.read_login_path()
         engine = self._fleet.take_warm(agent, purpose, cwd, given) or self._fleet.engine(agent, purpose, cwd, given)
         await engine.start(engine.open_agent)
         return engine.session

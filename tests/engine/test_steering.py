@@ -46,6 +46,19 @@ async def test_a_steer_that_was_not_taken_goes_to_the_head_of_the_queue(play, mo
     assert script.prompts == sent
 
 
+async def test_a_steer_is_sent_again_under_an_id_that_the_agent_has_not_seen(play, until, monkeypatch):
+    ids, prompt = [], MockAdapter.prompt
+    monkeypatch.setattr(MockAdapter, "steer", lambda self, message: ids.append(message.id))
+    monkeypatch.setattr(MockAdapter, "prompt", lambda self, message: (ids.append(message.id), prompt(self, message)))
+    session = await play(held())
+    await session.prompt("hold")
+    steered = await session.prompt("steer")
+    await session.cancel()
+    await until(session, TurnEnded)
+    ended = (await until(session, TurnEnded))[-1]
+    assert (len(set(ids)), ended.turn_id, ended.stop) == (3, steered.prompt_id, "completed")
+
+
 async def test_when_busy_is_checked(play):
     with pytest.raises(InvalidRequest, match="'steer' or 'queue'"):
         await (await play("Hi.")).prompt("a", when_busy="wait")

@@ -1,3 +1,6 @@
+import gc
+
+import anyio
 import pytest
 
 import teamster as t
@@ -146,3 +149,57 @@ async def test_a_cancel_stops_an_auto_compaction_and_its_turn(play):
     assert (await until(session.events, t.TurnEnded))[-1].stop == "cancelled"
     await session.run("Three")
     assert await texts(session) == ["One", "Hi.", "In short.", "Three", "Hi."]
+
+
+@pytest.fixture(params=["collected", "not collected"])
+def maybe_collect(request):
+    """The garbage collector runs only where the test calls this, if at all."""
+    gc.disable()
+    yield gc.collect if request.param == "collected" else lambda: None
+    gc.enable()
+
+
+async def closed_after(runtime, project, prompt, **options):
+    async with runtime.open("claude", cwd=project, **options) as session:
+        await session.run(prompt)
+    return session
+
+
+async def test_a_fork_of_a_recent_session_works_though_nobody_holds_it(project, maybe_collect):
+    async with t.Runtime.with_mock(script := Script("Hi."), capabilities=PLAIN) as runtime:
+        token = (await closed_after(runtime, project, "One")).info.resume_token
+        await anyio.wait_all_tasks_blocked()
+        maybe_collect()
+        await closed_after(runtime, project, "Two", fork_from=token)
+    assert replayed(script.prompts[-1]) == ["One", "Hi."]
+
+
+async def test_past_the_size_limit_an_older_session_can_be_forked_only_if_held(project, maybe_collect, monkeypatch):
+    monkeypatch.setattr("teamster.engine.transcripts.RECENT_CHARACTERS", 100_000)
+    async with t.Runtime.with_mock(script := Script("Hi."), capabilities=PLAIN) as runtime:
+        held = await closed_after(runtime, project, "Held")
+        dropped = (await closed_after(runtime, project, "Dropped")).info.resume_token
+        await closed_after(runtime, project, "x" * 100_000)
+        maybe_collect()
+        with pytest.raises(t.ResumeFailed, match="a store"):
+            await runtime.open("claude", cwd=project, fork_from=dropped)
+        await closed_after(runtime, project, "Two", fork_from=held.info.resume_token)
+    assert replayed(script.prompts[-1]) == ["Held", "Hi."]
+
+
+async def test_a_fork_has_what_another_runtime_added_to_the_store(project, store, play):
+    async with t.Runtime.with_mock(script := Script("Hi."), capabilities=PLAIN, store=store) as runtime:
+        first = await closed_after(runtime, project, "One")
+        async with await play("Hi.", capabilities=PLAIN, store=store, session_id=first.id) as elsewhere:
+            await elsewhere.run("Two")
+        await closed_after(runtime, project, "Three", fork_from=first.info.resume_token)
+    assert replayed(script.prompts[-1]) == ["One", "Hi.", "Two", "Hi."]
+
+
+async def test_a_resume_that_fails_late_leaves_the_conversation_to_be_forked(project):
+    async with t.Runtime.with_mock(script := Script("Hi."), capabilities=PLAIN) as runtime:
+        token = (await closed_after(runtime, project, "One")).info.resume_token
+        with pytest.raises(t.InvalidConfiguration):
+            await runtime.open("claude", cwd=project, resume=token, effort="unheard of")
+        await closed_after(runtime, project, "Two", fork_from=token)
+    assert replayed(script.prompts[-1]) == ["One", "Hi."]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,11 +11,11 @@ from teamster.model.agents import Agent
 from teamster.model.events import Event
 from teamster.model.options import Options, Purpose
 from teamster.process.watchdog import Watchdog
-from teamster.store.transcript import Transcript
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
     from teamster.engine.session import Session
+    from teamster.engine.transcripts import Transcripts
     from teamster.model.launcher import Launcher
 
 Observer = Callable[["Session"], AbstractContextManager[Callable[[Event], object]]]
@@ -42,7 +42,6 @@ class Surroundings(Protocol):
     observers: tuple[Observer, ...]
 
     @property
-    def transcripts(self) -> MutableMapping[str, Transcript]:
-        """Of the sessions that the application still holds, by tenant and resume token."""
+    def transcripts(self) -> Transcripts: ...
 
     def bind(self, agent: Agent | str, purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Binding: ...

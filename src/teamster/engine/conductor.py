@@ -67,8 +67,12 @@ class Conductor:
         if self._features or draft.shape:
             run.scope = anyio.CancelScope()
             self._driver.spawn(partial(self._conduct, run, draft))
-        else:
+            return
+        try:
             self._send(run, draft)
+        except TeamsterError as error:
+            _halt(run, error)
+            self._driver.rules.receive(run.done)
 
     def interrupt(self) -> None:
         run, turn = self._run, self._driver.rules.turn
@@ -199,6 +203,8 @@ class Conductor:
     def _send(self, run: _Run, draft: Draft) -> None:
         driver, turn = self._driver, run.turn
         message = self._message(draft)
+        if turn.was_steer:  # an agent may drop, in silence, a message whose id it has seen
+            message = replace(message, id=new_id())
         run.led = not self.is_command(draft.prompt)  # a command is one only at the start of the text
         if run.led:
             conversation = driver.conversation
@@ -211,9 +217,13 @@ class Conductor:
                 parts.append(draft.shape.request)
             message = replace(message, text="\n\n".join(filter(None, parts)))
         run.message_id, run.output_before = message.id, _output(turn)
-        turn.with_agent, turn.local = True, False
+        was_local, turn.with_agent, turn.local = turn.local, True, False
         driver.last_heard = anyio.current_time()
-        driver.adapter.prompt(message)
+        try:
+            driver.adapter.prompt(message)
+        except TeamsterError:  # the adapter refused the message, so the agent has not seen it
+            run.message_id, turn.with_agent, turn.local = None, False, was_local
+            raise
 
     def _message(self, draft: Draft) -> Message:
         takes_images = self._driver.info.details.capabilities.supports(Capability.IMAGES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 
@@ -13,6 +14,7 @@ from teamster.model.errors import ProcessExited, ProtocolFailed, TeamsterError
 from teamster.process.child import Child
 from teamster.wire.framing import LineSplitter, LineTooLong
 
+_log = logging.getLogger("teamster")
 STDERR_TAIL_BYTES = 16 << 10
 FAREWELL_SECONDS = 1.0
 EXIT_SECONDS = 2.0
@@ -96,8 +98,11 @@ class Connection:
             with self._hub.waiting():
                 if self._child.running:
                     await self._child.note_descendants()
-                    with anyio.move_on_after(FAREWELL_SECONDS):
-                        await farewell()
+                    try:
+                        with anyio.move_on_after(FAREWELL_SECONDS):
+                            await farewell()
+                    except Exception:  # the process must end all the same
+                        _log.exception("%s could not be asked to stop", self._agent)
                     self._stdin_wanted = False
                     self._more_to_send.notify()
                     with anyio.move_on_after(EXIT_SECONDS):

@@ -54,7 +54,10 @@ class Engine(Supervisor):
         """The session's own keywords. Those of a handoff, such as a key in `env`, are for that agent alone."""
         self.stored_token: str | None = None
         """From the store, if this agent may still hold that conversation."""
-        self._launched = False
+        self._launched = self._opened = False
+        self._listed_as: str | None = None
+        """The conversation's key among the runtime's transcripts."""
+        self.after_close.append(self._keep_transcript)
         self.operations = Operations(self)
         self.session = Session(self)
         self.features = features_for(self)
@@ -68,6 +71,8 @@ class Engine(Supervisor):
             await self.launch()
         for feature in self.features:
             await feature.opened()
+        self._opened = True
+        self._list_transcript(self.info.resume_token)
 
     async def launch(self) -> None:
         """The slow part of opening, which a warm engine has done before anyone asks."""
@@ -144,13 +149,25 @@ class Engine(Supervisor):
             info = replace(info, resume_token=self.conversation.stand_in)
         for feature in self.features:
             info = feature.dress(info)
-        if info.resume_token != self.info.resume_token and self.options.purpose == Purpose.SESSION:
-            known, transcript = self.surroundings.transcripts, self.conversation.transcript
-            if known.get(old := self._key(self.info.resume_token)) is transcript:
-                del known[old]
-            if info.resume_token:
-                known[self._key(info.resume_token)] = transcript
+        if info.resume_token != self.info.resume_token:
+            self._list_transcript(info.resume_token)
         self.set_info(info)
+
+    def _list_transcript(self, token: str | None) -> None:
+        """Only once open: a resume that fails half way must not put its empty transcript in the real one's place."""
+        if not self._opened or self.options.purpose != Purpose.SESSION or self.rules.closed:
+            return
+        known, transcript = self.surroundings.transcripts, self.conversation.transcript
+        if self._listed_as:
+            known.remove(self._listed_as, transcript)
+        self._listed_as = token and self._key(token)
+        if self._listed_as:
+            known.open[self._listed_as] = transcript
+
+    def _keep_transcript(self) -> None:
+        if self._listed_as:
+            stored = self.options.store is not None
+            self.surroundings.transcripts.close(self._listed_as, self.conversation.transcript, stored)
 
     def _key(self, token: str | None) -> str:
         """A key by which no other tenant finds the conversation."""
@@ -162,16 +179,20 @@ class Engine(Supervisor):
         messages, partial = await self._known(token, at)
         try:
             if token.startswith(STAND_IN):
-                raise ResumeFailed(agent, token, "only its Session, or a store, has that conversation")
+                raise ResumeFailed(
+                    agent, token, "only the runtime that made it, or a store, can have that conversation"
+                )
             if at and "fork_at" not in self.adapter.honours:
                 raise UnsupportedFeature(agent, "fork_at")
-            await self._handshake(self.adapter.fork(token, at) if fork else self.adapter.open(token))
+            await self._handshake(self.adapter.fork(token, at) if fork else self._resume(token))
         except (UnsupportedFeature, ResumeFailed) as error:
             if isinstance(error, UnsupportedFeature) and error.feature not in ("fork", "fork_at", "resume"):
                 raise
             if partial or (isinstance(error, ResumeFailed) and not token.startswith(STAND_IN)):
                 if isinstance(error, UnsupportedFeature) and fork:
-                    reason = "it has no fork for that, and teamster's needs that Session to be held, or a store"
+                    reason = (
+                        f"{error}, and teamster's own fork needs a recent or held Session of this runtime, or a store"
+                    )
                     raise ResumeFailed(agent, token, reason) from error
                 raise
             await self.begin_anew(replay=bool(messages))
@@ -183,14 +204,24 @@ class Engine(Supervisor):
         else:  # nobody could hear it
             self.conversation.transcript.observe([loaded])
 
+    async def _resume(self, token: str) -> SessionInfo:
+        """An adapter has resumed if it declares that it can, whatever token it gives, or gives the same token back."""
+        info = await self.adapter.open(token)
+        resumed = info.details.capabilities.supports(Capability.RESUME) or info.resume_token == token
+        if not resumed and info.details.auth.logged_in is not False:
+            raise UnsupportedFeature(info.agent.id, Capability.RESUME)
+        return info
+
     async def _known(self, token: str, at: str | None) -> tuple[Sequence[HistoryMessage], bool]:
         """That conversation's messages, and whether some are missing."""
-        transcript, store = self.surroundings.transcripts.get(self._key(token)), self.options.store
-        if transcript is None and store:
+        known, key, store = self.surroundings.transcripts, self._key(token), self.options.store
+        transcript = known.open.get(key)
+        if transcript is None and store:  # before a closed session's, since another process may have added to it
             with using_store(self.options.handshake_timeout):
                 if stored := await store.find(token):
                     transcript = Transcript()
                     transcript.observe((await store.load(stored.id)).events)
+        transcript = transcript or known.closed(key)
         messages = transcript.until(at) if transcript else None
         return messages or (), transcript is None or messages is None or transcript.partial
 
@@ -199,7 +230,7 @@ class Engine(Supervisor):
         replay = bool(transcript.messages(running=False))
         try:
             if token and not token.startswith(STAND_IN):
-                await self._handshake(self.adapter.open(token))
+                await self._handshake(self._resume(token))
                 return
         except (ResumeFailed, UnsupportedFeature) as error:
             if isinstance(error, UnsupportedFeature) and error.feature != Capability.RESUME:
@@ -255,8 +286,8 @@ class Engine(Supervisor):
                 with self.holding():
                     await self._stop_agent()
                     await (self.begin_anew(replay) if anew else self._resume_or_replay(self._agent_token))
-            except TeamsterError as error:
-                self.fail(error)
+            except Exception as error:
+                self.fail(self.as_teamster_error(error))
                 raise
 
         await self.perform(restart)
@@ -310,8 +341,8 @@ class Engine(Supervisor):
                         self.conversation.owe_replay(bool(self.conversation.transcript.messages()))
                         await self._handshake(self.adapter.open(None))
                     self.check_fit()
-                except TeamsterError as error:
-                    failures.append(error)
+                except Exception as error:
+                    failures.append(self.as_teamster_error(error))
                     if binding is not candidates[-1]:
                         self.notify(Diagnostic("fallback_failed", str(error)))
                     continue
@@ -323,8 +354,8 @@ class Engine(Supervisor):
                 await self.attach(before)
                 self.settings, self.conversation.stand_in = settings, stand_in
                 await self._resume_or_replay(token)
-            except TeamsterError as error:
-                self.fail(error)
+            except Exception as error:
+                self.fail(self.as_teamster_error(error))
         raise failures[-1]
 
 

@@ -206,4 +206,5 @@ class TurnRules:
         self.out.effects.append(Finish(turn))
         self.turn = self.work.turn = None
         if turn.keeps_steers:
-            self.queue.extendleft(Turn(prompt.id, prompt, True) for prompt in reversed(turn.steers.values()))
+            unconfirmed = reversed(turn.steers.values())
+            self.queue.extendleft(Turn(prompt.id, prompt, True, was_steer=True) for prompt in unconfirmed)

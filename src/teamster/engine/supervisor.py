@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -12,6 +14,7 @@ import anyio.abc
 
 from teamster.engine.consulting import inside
 from teamster.engine.driver import Driver
+from teamster.engine.outbox import Effect
 from teamster.engine.waiting import Outcome, start_detached
 from teamster.model.agents import Agent
 from teamster.model.errors import ProtocolFailed, SessionClosed, TeamsterError
@@ -75,13 +78,25 @@ class Supervisor(Driver):
         inside.set(self)
         try:
             await work()
-        except TeamsterError as error:
-            self.fail(error)
         except Exception as error:
-            _log.exception("a task of the session failed")
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            self.fail(ProtocolFailed(self.info.agent.id, f"the session failed: {type(error).__name__}: {error}"))
+            self.fail(self.as_teamster_error(error))
+
+    def _carry_out(self, effect: Effect) -> None:
+        """An adapter that raises has left its agent in an unknown state, so the session fails."""
+        try:
+            super()._carry_out(effect)
+        except Exception as error:
+            # In a task, since the other effects and events of this batch have yet to go out.
+            self.spawn(partial(_raise, error))
+
+    def as_teamster_error(self, error: Exception) -> TeamsterError:
+        """Any other exception is a bug, in an adapter or in teamster, and its traceback goes to the log."""
+        if isinstance(error, TeamsterError):
+            return error
+        _log.error("a task of the session failed", exc_info=error)
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        return ProtocolFailed(self.info.agent.id, f"the session failed: {type(error).__name__}: {error}")
 
     def fail(self, error: TeamsterError) -> None:
         """End the session now: every waiting call raises `error`."""
@@ -123,18 +138,16 @@ class Supervisor(Driver):
             await self.changed.wait()
         self.close_rules()
         for feature in reversed(self.features):
-            try:
-                with anyio.fail_after(max(self.options.hook_timeout, self.options.handshake_timeout)):
-                    await feature.close()
-            except Exception:
-                _log.exception("a step of the session's shutdown failed")
+            with _shutdown_step(), anyio.fail_after(max(self.options.hook_timeout, self.options.handshake_timeout)):
+                await feature.close()
 
     async def _supervise(self) -> None:
         try:
             async with anyio.create_task_group() as self._tasks:
                 self._started.set()
                 await self._closing.wait()
-                await self.link.stop()
+                with _shutdown_step():
+                    await self.link.stop()
                 self._agent_ended.set()
                 if self.features:
                     await self._close_features()
@@ -149,9 +162,22 @@ class Supervisor(Driver):
         self._agent_ended.set()
         try:
             self._begin_closing(self.ending or SessionClosed("the session's event loop has ended"))
-            self.link.release()
-            self.close_rules()
-            for step in (*(feature.release for feature in self.features), *self.after_close):
-                step()
+            releases = (feature.release for feature in self.features)
+            for step in (self.link.release, self.close_rules, *releases, *self.after_close):
+                with _shutdown_step():
+                    step()
         finally:
             self._closed.set()
+
+
+@contextlib.contextmanager
+def _shutdown_step() -> Iterator[None]:
+    """A step that fails must not cost the steps after it."""
+    try:
+        yield
+    except Exception:
+        _log.exception("a step of the session's shutdown failed")
+
+
+async def _raise(error: Exception) -> None:
+    raise error

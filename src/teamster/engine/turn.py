@@ -44,6 +44,8 @@ class Turn:
     raised: TeamsterError | None = None
     """What `run` raises, where the failure is not the agent's."""
     result: TurnResult | None = None
+    was_steer: bool = False
+    """Its prompt was first given as a steer, which the agent did not confirm."""
 
     @property
     def last_message(self) -> str:

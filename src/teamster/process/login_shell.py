@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,9 +21,12 @@ def login_path(current: str) -> str:
     null = subprocess.DEVNULL
     with tempfile.TemporaryFile() as output:
         try:
-            subprocess.run(
-                command, stdin=null, stdout=output, stderr=null, timeout=_TIMEOUT_SECONDS, start_new_session=True
-            )
+            with subprocess.Popen(command, stdin=null, stdout=output, stderr=null, start_new_session=True) as shell:
+                try:
+                    shell.wait(_TIMEOUT_SECONDS)
+                finally:
+                    if shell.returncode is None:  # the whole group, for the start-up command that it is stuck in
+                        os.killpg(shell.pid, signal.SIGKILL)
         except (OSError, subprocess.TimeoutExpired) as error:
             logging.getLogger("teamster").warning("could not read PATH from the login shell: %s", error)
         output.seek(0)
