@@ -1,6 +1,7 @@
 """Nothing that the agent started outlives it, and nothing else is touched."""
 
 import asyncio
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,9 @@ import anyio
 import psutil
 import pytest
 
-from teamster import ProcessExited
+from teamster import ProcessExited, SqliteStore
 from teamster.process import family
-from tests.faults.support import living_in, until
+from tests.faults.support import PATIENCE, living_in, until
 
 START_ALL = "start child setsid orphan large-environment no-environment deaf-to-term stopped heir"
 PROCESSES = 10  # the agent, one for each kind, and the heir's own child
@@ -116,3 +117,34 @@ def test_a_reused_pid_is_never_signalled(bystander, seconds_apart):
     assert process.poll() is None
     family.end([family.Family("TEAMSTER_MARK_test", process.pid, born)])
     assert process.wait() < 0
+
+
+@contextlib.contextmanager
+def no_more_files():
+    """Closing a file does not help either, as in a server whose next connection takes the freed descriptor."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize("last_prompt", ["hello", "fault stubborn"])
+async def test_closing_at_the_limit_of_open_files_leaves_nothing(
+    start, folder, short_shutdown, bystander, tmp_path_factory, last_prompt
+):
+    async with SqliteStore(tmp_path_factory.mktemp("store") / "sessions") as store:
+        session = await start(store=store)
+        younger = bystander()
+        await session.run(START_ALL)
+        await session.run(last_prompt)
+        await until(lambda: len(living_in(folder)) == PROCESSES)
+        events = session.events
+        with no_more_files():
+            await session.aclose()
+        assert (living_in(folder), younger.poll()) == ([], None)
+        with anyio.fail_after(PATIENCE):
+            assert [event async for event in events] == []
+        assert await store.remove(session.id)

@@ -83,15 +83,28 @@ class Child:
 
     async def note_descendants(self) -> None:
         """Call before asking it to exit: afterwards, a child without the mark could not be traced to it."""
-        await in_thread(self._family.survey)
+        await in_thread(self._survey)
 
     async def end(self) -> None:
         """Terminate, then kill, the process and all that descends from it."""
-        await in_thread(lambda: family.end([self._family]))
+        await in_thread(lambda: self._end(family.TERMINATE_SECONDS))
         self._ended = True
 
     def release(self) -> None:
         """Free its resources, once no task uses them. If `end` did not finish, kill without grace."""
         with self._release:
             if not self._ended:
-                family.end([self._family], grace=0)
+                self._end(grace=0)
+
+    def _survey(self) -> None:
+        try:
+            self._family.survey()
+        except OSError:
+            self._watchdog.survey(self._family)
+
+    def _end(self, grace: float) -> None:
+        try:
+            family.end([self._family], grace)
+        except (OSError, ImportError):  # at the limit of open files, psutil cannot be imported either
+            if not self._watchdog.end(self._family, grace):
+                raise

@@ -6,6 +6,7 @@ The watchdog runs this file without the package, so it imports nothing of teamst
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sys
 import time
@@ -54,7 +55,8 @@ if sys.platform == "linux":
         try:
             fields = _read(pid, "stat").rpartition(b")")[2].split(maxsplit=20)  # the name may hold anything
             state, parent, flags, threads, ticks = fields[0], fields[1], fields[6], fields[17], fields[19]
-        except (OSError, IndexError):
+        except (OSError, IndexError) as error:
+            _raise_if_out_of_files(error)
             return None
         # A process shows as a zombie once its first thread has ended, though others may run on.
         living = (state not in b"ZX" or int(threads) > 1) and not int(flags) & _KERNEL_THREAD
@@ -65,7 +67,8 @@ if sys.platform == "linux":
             if not (environment := _read(pid, "environ")):  # it is empty for a moment during an exec
                 time.sleep(_POLL_SECONDS)
                 environment = _read(pid, "environ")
-        except OSError:
+        except OSError as error:
+            _raise_if_out_of_files(error)
             return False
         return f"\0{name}=".encode() in b"\0" + environment
 
@@ -80,14 +83,22 @@ else:
             process = psutil.Process(pid)
             born = process.create_time() - psutil.boot_time()
             return Process(pid, process.ppid(), born, process.status() != psutil.STATUS_ZOMBIE)
-        except (psutil.Error, OSError):
+        except (psutil.Error, OSError) as error:
+            _raise_if_out_of_files(error)
             return None
 
     def _has_variable(pid: int, name: str) -> bool:
         try:
             return name in psutil.Process(pid).environ()
-        except (psutil.Error, OSError):
+        except (psutil.Error, OSError) as error:
+            _raise_if_out_of_files(error)
             return False
+
+
+def _raise_if_out_of_files(error: Exception) -> None:
+    """That error says nothing about the process, which must not be taken for one that has gone."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        raise error
 
 
 def new_mark() -> str:
@@ -111,7 +122,8 @@ class Family:
         self.mark = mark
         self.pid = pid
         self.born = born
-        self._births = {} if pid is None else {pid: born}
+        self.births = {} if pid is None else {pid: born}
+        """Of each process that has been found to be a member."""
 
     def survey(self) -> list[Process]:
         """The living members. They are remembered, in case they lose their parent and have no mark."""
@@ -125,14 +137,23 @@ class Family:
             for process in filter(None, map(_look_up, new)):
                 if not process.living or process.born < self.born - _HALF_A_CLOCK_TICK:
                     continue
-                if process.began_at(self._births.get(process.pid)) or _has_variable(process.pid, self.mark):
+                if process.began_at(self.births.get(process.pid)) or _has_variable(process.pid, self.mark):
                     members.append(process)
                 else:
                     children.setdefault(process.parent, []).append(process)
         for member in members:  # grows as it goes
             members.extend(child for child in children.pop(member.pid, ()) if child.born >= member.born)
-        self._births.update((member.pid, member.born) for member in members)
+        self.births.update((member.pid, member.born) for member in members)
         return members
+
+
+def format_births(births: dict[int, float]) -> str:
+    """As the host and its watchdog write them to each other."""
+    return " ".join(f"{pid}:{born}" for pid, born in births.items())
+
+
+def parse_births(words: Iterable[str]) -> dict[int, float]:
+    return {int(pid): float(born) for pid, born in (word.split(":") for word in words)}
 
 
 def end(families: Iterable[Family], grace: float | None = None) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import select
 import subprocess
 import sys
+import threading
 import weakref
 from importlib.util import find_spec
 
@@ -14,15 +16,21 @@ from teamster.process import family
 from teamster.process.family import Family
 
 _log = logging.getLogger("teamster")
+_REPLY_MILLISECONDS = 10_000
 _running: weakref.WeakSet[Watchdog] = weakref.WeakSet()
 
 
 class Watchdog:
-    """Ends the watched families if the host dies. Its process starts with the first agent."""
+    """Ends the watched families if the host dies. Its process starts with the first agent.
+
+    It also does the host's own surveying and ending when the host is at its limit of open files, and so cannot read
+    the system's list of processes.
+    """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lines: dict[str, str] = {}
+        self._asking = threading.Lock()
 
     def expect(self, mark: str) -> None:
         """Watch for a mark before its process exists, so that the host can die at any moment."""
@@ -38,6 +46,27 @@ class Watchdog:
         self._lines.pop(mark, None)
         self._write(f"{mark}\n")
 
+    def survey(self, surveyed: Family) -> None:
+        """Blocks, as `Family.survey` does."""
+        self._ask("survey", surveyed, 0)
+
+    def end(self, ended: Family, grace: float) -> bool:
+        """Blocks, as `family.end` does. False if there is no watchdog, or it did not answer."""
+        return self._ask("end", ended, grace)
+
+    def _ask(self, action: str, about: Family, grace: float) -> bool:
+        with self._asking:
+            if not (replies := self._process and self._process.stdout):
+                return False
+            self._write(f"{action} {about.mark} {about.born} {grace} {family.format_births(about.births)}\n")
+            readable = select.poll()  # needs no descriptor of its own
+            readable.register(replies)
+            while readable.poll(_REPLY_MILLISECONDS) and (reply := replies.readline().decode().split()):
+                if reply[:2] == [action, about.mark]:  # any other is the late reply to an earlier request
+                    about.births.update(family.parse_births(reply[2:]))
+                    return True
+            return False
+
     def close(self) -> None:
         """Call once every family has ended; the process then has nothing to finish."""
         if process := self._process:
@@ -47,8 +76,9 @@ class Watchdog:
 
     def _let_go(self) -> None:
         process, self._process = self._process, None
-        if process and process.stdin:
+        if process and process.stdin and process.stdout:
             process.stdin.close()
+            process.stdout.close()
 
     def _ensure_running(self) -> bool:
         if sys.platform == "win32":  # the Job Object does this work
@@ -69,7 +99,7 @@ class Watchdog:
             [sys.executable, "-I", "-S", script, family.__file__, os.path.dirname(os.path.dirname(psutil.origin))],
             bufsize=0,
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd="/",
             start_new_session=True,  # out of reach of a signal to the host's group
@@ -88,6 +118,7 @@ def _after_fork() -> None:
     # A forked worker that kept the pipe open would hide the host's death.
     for watchdog in _running:
         watchdog._lines.clear()
+        watchdog._asking = threading.Lock()
         watchdog._let_go()
 
 
