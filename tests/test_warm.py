@@ -9,7 +9,8 @@ import pytest
 
 import teamster as t
 from teamster import sync
-from teamster.testing import CallMcp, SayJson, Script, Use
+from teamster.testing import CallMcp, Fail, SayJson, Script, Use
+from teamster.testing.mock.adapter import MockAdapter
 from tests.test_sync import SYNTHETIC_AGENT
 
 
@@ -307,3 +308,24 @@ async def test_two_warm_calls_do_not_see_each_other(anyio_backend, agent, runtim
     assert await runtime.generate("ocelot", agent, output=dict[str, int], **options) == {"legs": 4}
     last = [request for request in model.requests if not request.side][-1]
     assert [word for word in ("walrus", "narwhal", "ocelot") if word in last.text] == ["ocelot"]
+
+
+@pytest.mark.parametrize("logged_in", [True, False])
+async def test_a_warm_session_falls_back_as_a_cold_one_does(anyio_backend, tmp_path, monkeypatch, logged_in):
+    async def open(self, resume, as_usual=MockAdapter.open):
+        if self.agent.id == "claude" and not logged_in:
+            raise t.AuthRequired("claude", ())
+        return await as_usual(self, resume)
+
+    monkeypatch.setattr(MockAdapter, "open", open)
+    script = Script([*[Fail(429)] * (1 + logged_in), "Hi.", Fail(429)])
+    options = {"cwd": tmp_path, "fallback": ["codex", ("pi", {"model": "small"})], "store": t.InMemoryStore()}
+    async with t.Runtime.with_mock(script) as runtime:
+        await runtime.warm("claude", **options)
+        monkeypatch.setattr(runtime._fleet, "engine", lambda *_: pytest.fail("it started cold"))
+        session = await runtime.open("claude", **options)
+        assert session.info.agent.id == ("claude" if logged_in else "codex")
+        assert ((await session.run("Go")).text, session.info.agent.id) == ("Hi.", "pi")
+        with pytest.raises(t.RateLimited):  # each entry is tried once
+            await session.run("Again")
+        assert (len(script.prompts), (await options["store"].get(session.id)).agent) == (3 + logged_in, "pi")

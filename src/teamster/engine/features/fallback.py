@@ -34,10 +34,18 @@ class Fallback(Feature):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._left: list[tuple[Agent | str, Mapping[str, Any]]] = []
+        self._searched = False
         self._retries = 0
         self._files: dict[str, Image | None] = {}
 
     async def start(self) -> None:
+        self._find_agents()
+
+    def _find_agents(self) -> None:
+        """Once. A warm engine is launched before `start`, and may need the next agent as early as that."""
+        if self._searched:
+            return
+        self._searched = True
         for agent, options in self.engine.options.fallback:
             try:
                 found = self.engine.bind(agent, options).agent
@@ -70,6 +78,7 @@ class Fallback(Feature):
 
     async def hand_on(self, cause: TurnError) -> bool:
         """False if no agent that is left opens."""
+        self._find_agents()
         engine, left, self._left, self._retries = self.engine, self._left, [], 0
         if not left:
             return False
