@@ -59,6 +59,17 @@ def test_a_turn_is_held_until_its_steer_has_run_or_is_cancelled():
         assert [each.prompt_id for each in feed(decoder, signals.TurnDone | signals.AgentTurnBegan, *rest)] == ["p"]
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_the_empty_turn_for_a_lost_background_command_is_not_the_first_prompts(place):
+    decoder = Decoder(Options(Path()), Transcript(), resumed=True)
+    decoder.turns.current = Prompted("p")
+    frames = [system("init"), result(origin={"kind": "task-notification"})]
+    frames.insert(place, lifecycle("p", "queued"))
+    assert not any(done.prompt_id for done in feed(decoder, signals.TurnDone, *frames))
+    ours = lifecycle("p", "started"), system("init"), result("p")
+    assert [done.prompt_id for done in feed(decoder, signals.TurnDone, *ours)] == ["p"]
+
+
 def test_a_prompt_that_joins_the_agents_own_turn_takes_it_over():
     decoder = Decoder(Options(Path()), Transcript())
     assert len(feed(decoder, signals.AgentTurnBegan, system("init"))) == 1

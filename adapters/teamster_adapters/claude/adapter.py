@@ -193,6 +193,9 @@ class ClaudeAdapter(Adapter):
         reply = await self._control(
             "rewind_conversation", target_message_uuid=prompts[0], last_seen_user_message_uuid=transcript.messages[-1]
         )
+        if text(reply, "error") == "target not found":
+            # 2.1.358 forgets the messages before an automatic compaction, so the engine has to replay the kept turns.
+            raise UnsupportedFeature(self.agent.id, "rollback", "it has compacted those turns")
         if not reply.get("rewound"):
             raise TurnFailed(f"{self.agent.id} could not roll back: {text(reply, 'error') or text(reply, 'reason')}")
         transcript.cut(transcript.messages.index(prompts[0]), last_kept.fork_point if last_kept else None)

@@ -157,9 +157,14 @@ class Decoder:
     def _result(self, frame: Frame) -> Iterator[Signal]:
         stop, error = results.ending(frame, self._error_label, self._resets_at)
         self._error_label, self._unconfirmed, self._compacting = "", False, False
-        if self.turns.current is None and not self.turns.own and not texts(frame, "user_message_uuids"):
-            self.startup_error = error.message if error else None
-            return
+        if not self.turns.own and not texts(frame, "user_message_uuids"):
+            if self.turns.current is None:
+                self.startup_error = error.message if error else None
+                return
+            # On a resume, 2.1.358 gives each background command that was lost a turn with an empty result. If its
+            # `init` crossed our first prompt, only `origin` tells that the turn was not ours.
+            if text(frame, "origin", "kind") == "task-notification" and not self.turns.current.started:
+                return
         if self._cleared:
             yield from self._session_named(frame)
         if frame.get("local_command"):  # it may have been /model or /effort

@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from teamster.model.agents import Capability, SessionInfo
-from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster.model.errors import InvalidConfiguration, ResumeFailed, UnsupportedFeature
 from teamster.model.events import Diagnostic
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer, Deny
@@ -149,7 +149,23 @@ class OpencodeAdapter(AcpAdapter):
     def capabilities(self) -> set[Capability]:
         return _OVER_ACP | (_OVER_HTTP if self._live else set())
 
+    async def _other_folder(self, token: str) -> str | None:
+        """The session's folder, if that is not ours.
+
+        1.19.5 runs a session, and any fork of it, in the folder where it began, whatever `cwd` says. Its requests
+        then go to that folder's listeners, so the first command would wait for ever.
+        """
+        folder = await history.folder_of(self._api, token)
+        return folder if folder and await self.link.real_folder(folder) != self.options.cwd else None
+
+    async def resume_session(self, token: str) -> Frame:
+        if folder := await self._other_folder(token):
+            raise ResumeFailed(self.agent.id, token, f"it belongs to {folder}; open it there, or use fork_from")
+        return await super().resume_session(token)
+
     async def fork_session(self, token: str) -> Frame:
+        if folder := await self._other_folder(token):  # the engine then replays the conversation, if it knows it
+            raise UnsupportedFeature(self.agent.id, "fork", f"the session belongs to {folder}")
         if self._fork_point is None:
             return await super().fork_session(token)
         return await self.resume_session(await history.fork(self._api, token, self._fork_point))

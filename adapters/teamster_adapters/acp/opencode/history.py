@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from teamster.model.errors import ResumeFailed, UnsupportedFeature
-from teamster.wire.fields import mapping, mappings, text
+from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.opencode.api import Api, ApiError
 from teamster_adapters.acp.opencode.figures import usage_of
@@ -13,6 +13,16 @@ from teamster_adapters.acp.opencode.figures import usage_of
 
 async def _messages(api: Api, session: str) -> list[Frame]:
     return [mapping(message, "info") for message in mappings(await api.call("GET", "session", session, "message"))]
+
+
+async def folder_of(api: Api, session: str) -> str | None:
+    """Where the session began. None if there is no such session, or no HTTP side to ask."""
+    try:
+        return maybe_text(await api.call("GET", "session", session), "directory")
+    except ApiError as error:
+        if error.status in (None, 404):
+            return None
+        raise ResumeFailed("opencode", session, str(error)) from error
 
 
 async def fork(api: Api, session: str, last_message: str | None) -> str:
