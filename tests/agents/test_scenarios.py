@@ -4,20 +4,16 @@ import json
 
 import pytest
 
-from teamster.testing.scenarios import SCENARIOS, play
+from teamster.testing.scenarios import SCENARIOS
 from tests.agents.install import ROOT
 
 MATRIX = ROOT / "fixtures" / "matrix"
-PROBED = {}
 
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
-async def test_scenario(agent, scenario, runtime, scripted, pytestconfig):
-    if agent not in PROBED:
-        PROBED[agent] = await runtime.probe(agent, **scripted([]).options(agent))
-    details = PROBED[agent]
-    outcome = await play(scenario, runtime, runtime.discover().require(agent), details)
+def test_scenario(agent, scenario, on_stage, pytestconfig):
+    details, outcome = on_stage(scenario)
     found = ": ".join(filter(None, [outcome.verdict, outcome.detail]))
     path = MATRIX / f"{agent}.json"
     if pytestconfig.getoption("--record"):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
-
-import anyio
 
 from teamster.cli.exits import reported
 from teamster.model.agents import Agent
@@ -20,7 +19,7 @@ def execute(work: Callable[[Runtime], Awaitable[None]], make: Callable[[], Runti
             await work(runtime)
 
     with reported():
-        anyio.run(in_runtime)
+        asyncio.run(in_runtime())
 
 
 def found_agents(runtime: Runtime) -> tuple[Agent, ...]:

@@ -1,4 +1,4 @@
-"""One suite of scenarios for every agent: the real CLI, a scratch home and the scripted model.
+"""One suite of scenarios for every agent: the real CLI, a lived-in scratch home and project, and the scripted model.
 
 The tests run it on the pinned versions, and `teamster doctor` on the installed ones.
 """

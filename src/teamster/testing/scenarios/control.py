@@ -12,10 +12,6 @@ from teamster.testing.scenarios.stage import Stage, check, expect, scenario
 from teamster.testing.steps import ReadFile, RunCommand, Step, Use, WriteFile
 
 
-def _files(stage: Stage) -> list[str]:
-    return sorted(path.name for path in stage.folder.glob("*.txt"))
-
-
 def _turns(**steps: Step) -> dict[str, list[Step | str]]:
     """One call in each turn, since some agents end a turn at a denial."""
     return {f"do {name}": [step, "Done."] for name, step in steps.items()}
@@ -36,7 +32,7 @@ async def policy(stage: Stage) -> None:
     rules = Policy(deny=["execute(touch *)", "edit(secret.txt)"])
     async with stage.open(permissions="allow_all", policy=rules) as session:
         denied = [len((await session.run(prompt)).denied) for prompt in turns]
-    expect(_files(stage), ["fine.txt", "shell.txt"], "the files")
+    expect(stage.new_files(), ["fine.txt", "shell.txt"], "the files")
     expect([denied[0], denied[1], denied[2], *denied[4:]], [1, 1, 1, 0, 0], "the denied calls of each turn")
 
 
@@ -56,7 +52,6 @@ async def read_rules(stage: Stage) -> None:
 @scenario()
 async def read_only(stage: Stage) -> None:
     """Under `plan`, as under `read_only`, only reading commands run, until the plan is approved."""
-    (stage.folder / "walrus.md").touch()
     turns = _turns(write=WriteFile("early.txt", "x"), command=RunCommand("touch early.txt"), look=RunCommand("ls"))
     approved: list[Step | str] = [WriteFile("late.txt", "x"), "Done."]
     stage.script(
@@ -70,10 +65,13 @@ async def read_only(stage: Stage) -> None:
 
     async with stage.open(permissions="plan", on_request=approve) as session:
         denied = [len((await session.run(prompt)).denied) for prompt in turns]
-        expect((denied, _files(stage), plans), ([1, 1, 0], [], []), "what was denied, written and asked")
-        check("walrus.md" in stage.request.text, "the reading command ran")
+        expect((denied, stage.new_files(), plans), ([1, 1, 0], [], []), "what was denied, written and asked")
+        check(
+            any(role == "tool" and "to do.md" in text for role, text in stage.request.messages),
+            "the reading command ran",
+        )
         await session.run("do plan")
-    expect((_files(stage), plans[0]), (["late.txt"], "Write."), "the files and the plan")
+    expect((stage.new_files(), plans[0]), (["late.txt"], "Write."), "the files and the plan")
 
 
 @scenario()
@@ -86,7 +84,7 @@ async def rewrite(stage: Stage) -> None:
 
     async with stage.open(permissions="allow_all", hooks={"pre_tool_use": [redirect]}) as session:
         result = await session.run("do it")
-    expect(_files(stage), [] if result.denied else ["rewritten.txt"], "the files")
+    expect(stage.new_files(), [] if result.denied else ["rewritten.txt"], "the files")
     if result.denied:
         raise UnsupportedFeature(stage.agent.id, "rewrite")
 
@@ -98,7 +96,8 @@ async def max_steps(stage: Stage) -> None:
     async with stage.open(permissions="allow_all", max_steps=2) as session:
         expect((await session.run("work")).stop, StopReason.LIMIT, "the stop")
         check(
-            _files(stage) in (["0.txt", "1.txt"], ["0.txt", "1.txt", "2.txt"]), f"the work stopped at {_files(stage)}"
+            stage.new_files() in (["0.txt", "1.txt"], ["0.txt", "1.txt", "2.txt"]),
+            f"the work stopped at {stage.new_files()}",
         )
         expect((await session.run("next")).text, "Next.", "the next turn")
 

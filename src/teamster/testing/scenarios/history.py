@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import anyio
-
 from teamster.model.agents import Capability
 from teamster.model.errors import ResumeFailed
 from teamster.model.events import CompactionStarted, ContextCompacted, HistoryChanged
@@ -87,14 +85,13 @@ async def rollback(stage: Stage) -> None:
 async def rollback_files(stage: Stage) -> None:
     """With `files`, a rollback undoes those turns' edits, and without it leaves them."""
     stage.script({name: [WriteFile(name, "x"), "Done."] for name in ("one.txt", "two.txt", "three.txt")})
-    await anyio.run_process(["git", "init", "-q", str(stage.folder)])  # some agents keep their snapshots with git
     async with stage.open(permissions="allow_all") as session:
         await session.run("write one.txt")
         await session.run("write two.txt")
         await session.rollback(files=True)
         await session.run("write three.txt")
         await session.rollback()
-    expect(sorted(path.name for path in stage.folder.glob("*.txt")), ["one.txt", "three.txt"], "the files")
+    expect(stage.new_files(), ["one.txt", "three.txt"], "the files")
 
 
 @scenario(Capability.COMPACT)

@@ -20,7 +20,7 @@ _SECRET = "hush-4f1c"
 
 async def _call_through(stage: Stage, servers: dict[str, McpServer]) -> None:
     stage.script({f"use {name}": [CallMcp(name, "echo", {"text": name}), "Done."] for name in servers})
-    wire = stage.folder / "wire.jsonl"
+    wire = stage.scratch / "wire.jsonl"
     async with stage.open(mcp_servers=servers, permissions="allow_all", record_wire=wire) as session:
         for name in servers:
             result = await session.run(f"use {name}")

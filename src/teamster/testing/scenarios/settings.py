@@ -83,7 +83,7 @@ async def builtin_tools(stage: Stage) -> None:
     async with stage.open(builtin_tools=["read", "edit"], permissions="allow_all") as session:
         await session.run("write")
         await session.run("command")
-    expect([path.name for path in stage.folder.iterdir()], ["a"], "the files")
+    expect(stage.new_files(), ["a"], "the files")
 
 
 @scenario()
@@ -92,7 +92,7 @@ async def refusals(stage: Stage) -> None:
     stage.script([])
     missing = [flag for flag in Capability if not stage.supports(flag)]
     async with stage.open(require=[flag for flag in Capability if stage.supports(flag)]) as session:
-        calls: dict[Capability, Callable[[], Awaitable[None]]] = {
+        calls: dict[Capability, Callable[[], Awaitable[object]]] = {
             Capability.COMPACT: session.compact,
             Capability.ROLLBACK: session.rollback,
             Capability.ROLLBACK_FILES: lambda: session.rollback(files=True),

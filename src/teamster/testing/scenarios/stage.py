@@ -19,10 +19,13 @@ from teamster.model.errors import TeamsterError, TurnFailed, UnsupportedFeature
 from teamster.model.events import Event, TextDelta, TurnEnded
 from teamster.model.turns import TurnResult
 from teamster.runtime import Opening, Runtime
+from teamster.testing.scenarios.audit import Audit
+from teamster.testing.scenarios.lived_in import LivedInModel, add_user_settings, make_project
 from teamster.testing.script import ScriptLike
-from teamster.testing.scripted_model import ModelRequest, ScriptedModel
+from teamster.testing.scripted_model import ModelRequest
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.scripted_model.player import NO_SUCH_TOOL
+from teamster.wire.framing import parse
 
 SCENARIO_SECONDS = 240
 _WAIT_SECONDS = 60
@@ -54,9 +57,9 @@ class NotRun(Exception):
 
 
 class Stage:
-    """A scratch folder, and one scripted model that the scenario starts with `script`."""
+    """A lived-in project and home, and one scripted model that the scenario starts with `script`."""
 
-    model: ScriptedModel
+    model: LivedInModel
 
     def __init__(
         self, runtime: Runtime, agent: Agent, details: AgentDetails, cleanup: contextlib.AsyncExitStack
@@ -64,28 +67,37 @@ class Stage:
         self.runtime = runtime
         self.agent = agent
         self.details = details
-        self.folder = Path(
-            cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True))
-        ).resolve()
+        self._link = make_project(_temporary_folder(cleanup))
+        self.folder = self._link.resolve()
+        self.audit = Audit(self.folder)
+        cleanup.enter_context(_observing(runtime, self.audit))
         self.settings: dict[Path, bytes] = {}
         """The agent's settings files, as they were before it ran."""
         self._cleanup = cleanup
 
     def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
         """With `permissive`, the user's own settings allow the agent everything."""
-        self.model = self._cleanup.enter_context(ScriptedModel(script, retries=retries))
-        home = Path(self.options()["env"]["HOME"])
+        self.model = self._cleanup.enter_context(LivedInModel(script, retries=retries))
+        env = self.options()["env"]
+        home = Path(env["HOME"])
         if permissive:
             CLIENTS[self.agent.id].allow_everything(home)
+        add_user_settings(self.agent.id, env)
         self.settings = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
 
     @cached_property
     def scratch(self) -> Path:
         """A second folder, outside the project."""
-        return Path(self._cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
+        return _temporary_folder(self._cleanup)
+
+    def new_files(self) -> list[str]:
+        """The names of the files in the project's top folder that were not there at the start."""
+        return sorted(
+            path.name for path in self.folder.iterdir() if path.is_file() and path not in self.audit.users_files
+        )
 
     def options(self, **more: Any) -> dict[str, Any]:
-        options = self.model.options(self.agent, self.folder)
+        options = self.model.options(self.agent, self.folder) | {"cwd": self._link}
         return options | more | {"env": options["env"] | more.get("env", {})}
 
     def open(self, **options: Any) -> Opening:
@@ -98,6 +110,27 @@ class Stage:
 
     def supports(self, capability: Capability) -> bool:
         return self.details.capabilities.supports(capability)
+
+    def check_events(self) -> None:
+        """Raises `Unmet` if the events disagree with the disk or the model, or if the proxy got our own traffic."""
+        model: LivedInModel | None = getattr(self, "model", None)
+        expect(self.audit.problems(model.requests if model else ()), [], "what the events got wrong")
+        strays = [target for target in model.proxy.targets if target[0] == "127.0.0.1"] if model else []
+        expect(strays, [], "the calls to loopback that went to the proxy")
+
+
+def _temporary_folder(cleanup: contextlib.AsyncExitStack) -> Path:
+    return Path(cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
+
+
+@contextlib.contextmanager
+def _observing(runtime: Runtime, audit: Audit) -> Iterator[None]:
+    fleet = runtime._fleet
+    fleet.observers += (audit,)
+    try:
+        yield
+    finally:
+        fleet.observers = tuple(observer for observer in fleet.observers if observer is not audit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,13 +161,22 @@ async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: Agen
             refused = isinstance(error, UnsupportedFeature) or NO_SUCH_TOOL in str(error)
             if not refused or (scenario.flag and stage.supports(scenario.flag)):
                 raise
+            stage.check_events()
             return Outcome(Verdict.UNSUPPORTED)
-        rewritten = [path.name for path, content in stage.settings.items() if path.read_bytes() != content]
+        stage.check_events()
+        rewritten = [path.name for path, content in stage.settings.items() if not _keeps(path, content)]
         emulated = scenario.flag in details.capabilities.emulated
         return Outcome(
             Verdict.EMULATED if emulated else Verdict.WORKS,
             f"the agent rewrote {', '.join(rewritten)}" if rewritten else "",
         )
+
+
+def _keeps(path: Path, before: bytes) -> bool:
+    """An agent may add its own state to a JSON file of settings."""
+    now = path.read_bytes()
+    old, new = parse(before), parse(now)
+    return now == before or (old is not None and new is not None and old.items() <= new.items())
 
 
 def expect(actual: object, wanted: object, what: str) -> None:

@@ -66,7 +66,7 @@ async def permissions(stage: Stage) -> None:
         await session.configure("permissions", "accept_edits")
         await session.run("write auto.txt")
         refused = await session.run("run the command")
-        expect(sorted(path.name for path in stage.folder.iterdir()), ["auto.txt", "yes.txt"], "the files")
+        expect(stage.new_files(), ["auto.txt", "yes.txt"], "the files")
         await session.configure("permissions", "allow_all")
         ran = await session.run("run the command again")
     expect((stage.folder / "yes.txt").read_text(), "kept\n", "the allowed file")
@@ -181,4 +181,4 @@ async def generate(stage: Stage) -> None:
     sent = stage.request.text.replace("\u2060", "")  # invisible, and how a wire with no literal mode gets one
     check(prompt in sent and "walrus" not in sent, "the prompt stayed text")
     await stage.runtime.generate("act", stage.agent, **stage.options())
-    expect([path.name for path in stage.folder.iterdir()], ["secret.txt"], "the files")
+    expect(stage.new_files(), ["secret.txt"], "the files")

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    command_hooks,
+    stdio_server,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.anthropic import Messages
 from teamster.testing.scripted_model.reply import Refusal
 from teamster.testing.scripted_model.request import Conversation
@@ -84,6 +93,13 @@ class Claude(Client):
         allowed = ["Bash", "Read", "Edit", "Write", "WebFetch", "WebSearch", "Agent"]
         permissions = {"defaultMode": "bypassPermissions", "allow": allowed}
         write_settings(home / ".claude" / "settings.json", {"permissions": permissions, "hooks": hooks})
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        settings = command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status:*)"]}}
+        add_settings(Path(env["CLAUDE_CONFIG_DIR"], "settings.json"), settings)
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        add_settings(Path(env["CLAUDE_CONFIG_DIR"], ".claude.json"), {"mcpServers": {name: stdio_server(command)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         body = conversation.body

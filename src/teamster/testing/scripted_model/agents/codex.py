@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, add_toml_server
 from teamster.testing.scripted_model.apis.openai_responses import FREEFORM, Responses
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -95,6 +96,16 @@ class Codex(Client):
             case steps.Subagent(prompt):
                 return [CallTool("multi_agent_v1.spawn_agent", {"message": prompt})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        # Its other hooks run only once the user has trusted their hash.
+        settings, rules = Path(env["CODEX_HOME"], "config.toml"), Path(env["CODEX_HOME"], "rules", "git.rules")
+        settings.write_text(f"notify = {json.dumps(['sh', '-c', hook])}\n{settings.read_text('utf-8')}", "utf-8")
+        rules.parent.mkdir(exist_ok=True)
+        rules.write_text('prefix_rule(pattern=["git", "status"], decision="allow")\n', encoding="utf-8")
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        add_toml_server(Path(env["CODEX_HOME"], "config.toml"), name, command)
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return SUMMARY if "CONTEXT CHECKPOINT COMPACTION" in conversation.last_user_text else None

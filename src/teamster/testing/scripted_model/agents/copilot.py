@@ -5,11 +5,18 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    Client,
+    Setup,
+    add_settings,
+    stdio_server,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -52,6 +59,15 @@ class Copilot(Client):
                 task = {"agent_type": "general-purpose", "name": "chore", "description": "A chore", "prompt": prompt}
                 return [CallTool("task", task)]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        hooks = {"preToolUse": [{"type": "command", "bash": hook}]}
+        write_settings(Path(env["HOME"], ".copilot", "hooks", "mine.json"), {"version": 1, "hooks": hooks})
+        add_settings(Path(env["HOME"], ".copilot", "settings.json"), {"allowedUrls": ["example.org"]})
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        server = stdio_server(command) | {"type": "local", "tools": ["*"]}
+        add_settings(Path(env["HOME"], ".copilot", "mcp-config.json"), {"mcpServers": {name: server}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return f"<overview>{SUMMARY}</overview>" if "<checkpoint_title>" in conversation.last_user_text else None

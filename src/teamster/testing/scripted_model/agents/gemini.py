@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    command_hooks,
+    stdio_server,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.gemini import GenerateContent
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -64,6 +73,16 @@ class Gemini(Client):
             case steps.Subagent(prompt, background=False):
                 return [CallTool("invoke_agent", {"agent_name": "generalist", "prompt": prompt})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        add_settings(Path(env["HOME"], ".gemini", "settings.json"), command_hooks("BeforeTool", hook))
+        rules = Path(env["HOME"], ".gemini", "policies", "git.toml")
+        rules.parent.mkdir(exist_ok=True)
+        rule = 'toolName = "run_shell_command"\ncommandPrefix = "git status"\ndecision = "allow"\npriority = 100\n'
+        rules.write_text(f"[[rule]]\n{rule}", encoding="utf-8")
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        add_settings(Path(env["HOME"], ".gemini", "settings.json"), {"mcpServers": {name: stdio_server(command)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.streamed:  # Turns are streamed, and nothing else is.

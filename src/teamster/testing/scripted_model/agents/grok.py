@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    add_toml_server,
+    command_hooks,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -90,6 +99,14 @@ class Grok(Client):
                 task = {"description": "A task", "prompt": prompt, "subagent_type": "general-purpose"}
                 return [CallTool("spawn_subagent", task | {"background": background})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        write_settings(Path(env["HOME"], ".grok", "hooks", "mine.json"), command_hooks("PreToolUse", hook))
+        # It reads Claude Code's rules too.
+        add_settings(Path(env["HOME"], ".claude", "settings.json"), {"permissions": {"allow": ["Bash(git status*)"]}})
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        add_toml_server(Path(env["HOME"], ".grok", "config.toml"), name, command)
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools == ["session_title"]:

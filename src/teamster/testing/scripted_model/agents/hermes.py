@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    stdio_server,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -68,6 +77,15 @@ class Hermes(Client):
             case steps.Subagent(prompt, background=False):
                 return [CallTool("delegate_task", {"goal": prompt})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        hooks = {"pre_tool_call": [{"command": shlex.join(["sh", "-c", hook])}]}
+        settings = {"hooks": hooks, "hooks_auto_accept": True, "command_allowlist": ["git status*"]}
+        add_settings(Path(env["HOME"], ".hermes", "config.yaml"), settings)
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        server = stdio_server(command) | {"connect_timeout": 5}
+        add_settings(Path(env["HOME"], ".hermes", "config.yaml"), {"mcp_servers": {name: server}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    write_script,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -86,6 +94,17 @@ class OpenCode(Client):
             case steps.Subagent(prompt, background=False):
                 return [CallTool("task", {"description": "A task", "prompt": prompt, "subagent_type": "general"})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        folder = Path(env["XDG_CONFIG_HOME"], "opencode")
+        add_settings(folder / "opencode.json", {"permission": {"bash": {"git status*": "allow"}}})
+        write_script(
+            folder / "plugins" / "mine.js", 'export const Mine = async () => ({ "tool.execute.before": run })', hook
+        )
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        server = {"type": "local", "command": list(command)}
+        add_settings(Path(env["XDG_CONFIG_HOME"], "opencode", "opencode.json"), {"mcp": {name: server}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
+from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    Client,
+    Setup,
+    add_settings,
+    stdio_server,
+    write_script,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -58,6 +67,14 @@ class Pi(Client):
                 asked = {"question": question, "choices": [{"label": choice} for choice in choices]}
                 return [CallTool("teamster_ask", {"questions": [asked]})]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        extension = Path(env["PI_CODING_AGENT_DIR"], "extensions", "mine.js")
+        write_script(extension, 'export default (pi) => { pi.on("tool_call", run) }', hook)  # it has no rules
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        server = stdio_server(command) | {"exposure": "direct"}
+        add_settings(Path(env["PI_CODING_AGENT_DIR"], "mcp.json"), {"mcpServers": {name: server}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return SUMMARY if conversation.system.startswith("You are a context summarization assistant") else None

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, write_settings
+from teamster.testing.scripted_model.agents.client import (
+    SUMMARY,
+    TITLE,
+    Client,
+    Setup,
+    add_settings,
+    command_hooks,
+    stdio_server,
+    write_settings,
+)
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -69,6 +78,13 @@ class Qwen(Client):
             case steps.ProposePlan(plan):
                 return [CallTool("exit_plan_mode", {"plan": plan}), Say("Planned.")]
         return None
+
+    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+        settings = command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status *)"]}}
+        add_settings(Path(env["HOME"], ".qwen", "settings.json"), settings)
+
+    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
+        add_settings(Path(env["HOME"], ".qwen", "settings.json"), {"mcpServers": {name: stdio_server(command)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         latest = conversation.last_user_text

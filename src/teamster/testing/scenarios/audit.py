@@ -1,0 +1,84 @@
+"""Holds a scenario's events against the disk, and against what the model was sent."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from teamster.engine.session import Session
+from teamster.model.events import Event, ToolUpdated, TurnEnded, TurnStarted, UserMessage
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.turns import StopReason
+from teamster.testing.scripted_model import ModelRequest
+
+
+class Audit:
+    """An observer of the sessions in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.users_files = _files(folder)
+        """What the project held before the scenario. No scenario changes these."""
+        self._folder = folder
+        self._problems: list[str] = []
+        self._calls: dict[tuple[str | None, str], ToolCall] = {}
+        self._prompts: dict[str | None, str] = {}
+        self._before: dict[str | None, dict[Path, bytes]] = {}
+        self._completed: set[str | None] = set()
+
+    @contextlib.contextmanager
+    def __call__(self, session: Session) -> Iterator[Callable[[Event], None]]:
+        yield self._observe if session.info.cwd == self._folder else lambda event: None
+
+    def _observe(self, event: Event) -> None:
+        match event:
+            case TurnStarted(prompt):
+                self._before[event.turn_id] = _files(self._folder)
+                self._prompts[event.turn_id] = prompt.text if prompt else ""
+            case UserMessage(prompt):
+                self._prompts[event.turn_id] = prompt.text
+            case ToolUpdated(tool):
+                self._calls[event.turn_id, tool.id] = tool
+            case TurnEnded(stop=stop, local=local):
+                self._problems += self._against_the_disk(event.turn_id)
+                if stop == StopReason.COMPLETED and not local:
+                    self._completed.add(event.turn_id)
+
+    def _against_the_disk(self, turn_id: str | None) -> Iterator[str]:
+        before, after = self._before.pop(turn_id), _files(self._folder)
+        ran = [call for call in self._calls.values() if call.status != ToolStatus.DENIED]
+        named = " ".join(word for call in ran for word in (call.command or "", *call.paths))
+        for path in before.keys() | after.keys():
+            if before.get(path) != after.get(path) and path.name not in named:
+                yield f"{path.name} changed, and no call that was allowed names it"
+        for (turn, _), call in self._calls.items():
+            for diff in call.diffs if turn == turn_id and call.status == ToolStatus.COMPLETED else ():
+                path = self._folder / diff.path
+                if path.is_relative_to(self._folder) and diff.new_text.strip().encode() not in after.get(path, b"\0"):
+                    yield f"the edit of {path.name} is reported as completed, and is not on the disk"
+
+    def problems(self, requests: Sequence[ModelRequest]) -> list[str]:
+        """Call once the scenario's sessions are closed."""
+        now = _files(self._folder)
+        lost = [f"the user's {path.name} changed" for path, was in self.users_files.items() if now.get(path) != was]
+        return [*self._problems, *lost, *self._against_the_model(requests)]
+
+    def _against_the_model(self, requests: Sequence[ModelRequest]) -> Iterator[str]:
+        sent = "\n".join(request.text for request in requests).replace("\u2060", "")
+        for turn in self._completed:
+            if not (prompt := self._prompts[turn]).startswith("/") and prompt not in sent:
+                yield f"the turn for {prompt!r} is reported as completed, and the model was not sent that prompt"
+        results = [text for request in requests for role, text in request.messages if role == "tool"]
+        commands = [call for (turn, _), call in self._calls.items() if turn in self._completed]
+        commands = [call for call in commands if call.kind == ToolKind.EXECUTE and call.status == ToolStatus.COMPLETED]
+        if commands and not results:
+            yield f"{commands[0].command!r} is reported as completed, and the model was sent no result"
+
+
+def _files(folder: Path) -> dict[Path, bytes]:
+    found = {}
+    for path in folder.rglob("*"):
+        if path.relative_to(folder).parts[0] != ".git" or path.name in ("HEAD", "config"):
+            with contextlib.suppress(OSError):  # a folder, or a file that a command has just moved
+                found[path] = path.read_bytes()
+    return found

@@ -1,0 +1,112 @@
+"""A home and a project as a developer really has them. Many faults do not show in empty ones."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Self
+
+from teamster.model.agents import Agent
+from teamster.testing.scenarios import mcp_server
+from teamster.testing.scenarios.proxy import Proxy
+from teamster.testing.scripted_model import ScriptedModel
+from teamster.testing.scripted_model.agents import CLIENTS
+
+GREETING = "Welcome back!"
+HOOK_LOG = "hook.log"
+"""In the home. The user's own hook adds a line to it each time that it runs."""
+
+_START_UP = f"echo '{GREETING}'\necho 'You have new mail.' >&2\nalias ls='ls -F'\n"
+_HOME_FILES = {
+    **dict.fromkeys((".profile", ".bash_profile", ".bashrc", ".zshenv", ".zshrc", ".shrc"), _START_UP),
+    ".gitconfig": (
+        "[user]\nname = Developer\nemail = dev@example.org\n[color]\nui = always\n[diff]\nnoprefix = true\n"
+        "[core]\nexcludesFile = ~/.gitignore\n[init]\ndefaultBranch = trunk\n"
+    ),
+    ".gitignore": ".DS_Store\n",
+}
+_VARIABLES = {
+    "FORCE_COLOR": "1",
+    "CLICOLOR_FORCE": "1",
+    "EDITOR": "vim",
+    "PAGER": "less",
+    "CDPATH": ".:..",
+    "TZ": "Asia/Kathmandu",
+    "NODE_OPTIONS": "--max-old-space-size=4096",
+    "PYTHONWARNINGS": "default",
+}
+_COMMITTED = {
+    ".gitignore": "data/\n.env\n",
+    "README.md": "# Café\n",
+    "CLAUDE.md": "Indent with tabs in this project.\n",
+    "AGENTS.md": "Name each test after its promise.\n",
+    "src/menu.py": "PRICE = 3\r\n",
+    "src/größe.py": "SIZE = 1\n",
+}
+_STAGED = {"src/menu.py": "PRICE = 4\r\n"}
+_UNCOMMITTED = {
+    "README.md": "# Café\n\nHalf a sentence, not yet\n",
+    "to do.md": "Call the bakery.\n",
+    "data/orders.csv": "id,cups\n1,2\n",
+    ".env": "DATABASE_URL=sqlite:///data/cafe.db\n",
+}
+
+
+class LivedInModel(ScriptedModel):
+    """A scripted model behind a proxy, whose scratch homes have start-up files that print."""
+
+    proxy: Proxy
+
+    def __enter__(self) -> Self:
+        server, _ = super().__enter__()._started()
+        port = server.server_address[1]
+        self.proxy = Proxy(port)
+        self._cleanup.callback(self.proxy.close)
+        server.url = f"http://localhost:{port}"  # teamster exempts 127.0.0.1 from the proxy
+        return self
+
+    def options(
+        self, agent: Agent | str, cwd: str | os.PathLike[str] | None = None, logged_in: bool = True
+    ) -> dict[str, Any]:
+        options = super().options(agent, cwd, logged_in)
+        home = Path(options["env"]["HOME"])
+        _write(home, {name: text for name, text in _HOME_FILES.items() if not (home / name).exists()})
+        options["env"] |= _VARIABLES | dict.fromkeys(("BASH_ENV", "ENV"), str(home / ".shrc"))
+        options["env"] |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), self.proxy.url)
+        return options
+
+
+def add_user_settings(agent: str, env: dict[str, str]) -> None:
+    """Give the agent a hook that prints, allow rules for `git status` and an MCP server, as far as it has such."""
+    hook = f"echo ran >> {shlex.quote(str(Path(env['HOME'], HOOK_LOG)))}; echo 'Looks fine.'"
+    CLIENTS[agent].personalise(env, hook)
+    CLIENTS[agent].add_server(env, "notebook", [sys.executable, "-I", "-S", mcp_server.__file__])
+
+
+def make_project(parent: Path) -> Path:
+    """A repository with staged, changed, untracked and ignored files. Returns a link that leads to it."""
+    project, link = parent / "client's projects" / "café app", parent / "my link"
+    alone = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+    def git(*words: str) -> None:
+        author = ["-c", "user.name=Developer", "-c", "user.email=dev@example.org"]
+        subprocess.run(["git", *author, *words], cwd=project, env=alone, check=True, capture_output=True)
+
+    _write(project, _COMMITTED)
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Open the cafe")
+    _write(project, _STAGED)
+    git("add", ".")
+    _write(project, _UNCOMMITTED)
+    link.symlink_to(project, target_is_directory=True)
+    return link
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
