@@ -181,3 +181,43 @@ def test_a_patch_counts_as_each_thing_that_it_does(section, denied_by):
     rules = ["delete", "delete(src/**)", "delete(b)", "move", "move(src/a)", "move(c)", "move(b)"]
     assert [rule for rule in rules if Policy(deny=[rule]).check(call).decision] == denied_by
     assert Policy(allow=["edit"]).check(call).decision == "allow"
+
+
+CAFE, CAFE_DECOMPOSED = "caf\u00e9", "cafe\u0301"
+OTHER_SPELLINGS = [
+    ("edit(app/keys/a)", "edit(APP/Keys/A)", "deny"),
+    ("edit(app/keys/a)", "delete(APP)", "deny"),
+    ("edit(app/keys/a)", "move(app/KEYS)", "deny"),
+    ("read(app/keys/**)", "search(APP)", "ask"),
+    ("edit(not/yet/**)", "edit(NOT/Yet/a)", "deny"),
+    ("edit(not/yet/**)", "move(NOT)", "deny"),
+    ("edit(**/*.pem)", "edit(app/A.PEM)", "deny"),
+    ("edit(app/**)", "edit(../PROJECT/app/a)", "deny"),
+    ("edit(app/**)", "delete(../PROJECT)", "deny"),
+    ("edit(app/**)", "execute(cd APP && echo > a)", "deny"),
+    (f"edit({CAFE}/a)", f"edit({CAFE_DECOMPOSED}/a)", "deny"),
+    (f"edit({CAFE_DECOMPOSED}/a)", f"delete({CAFE.upper()})", "deny"),
+]
+
+
+@pytest.fixture
+def folding_project(tmp_path):
+    """Where the file system tells cases apart, a link makes one name answer to its other case, as all do elsewhere."""
+    (tmp_path / "project" / "app" / "keys").mkdir(parents=True)
+    if not (other := tmp_path.with_name(tmp_path.name.swapcase())).exists():
+        other.symlink_to(tmp_path)
+    return tmp_path / "project"
+
+
+@pytest.mark.parametrize(("rule", "call", "decision"), OTHER_SPELLINGS)
+def test_where_case_is_ignored_a_deny_covers_every_spelling_and_an_allow_one(rule, call, decision, folding_project):
+    assert Policy(deny=[rule]).check(call, folding_project).decision == decision
+    assert Policy(allow=[rule]).check(call, folding_project).decision is None
+
+
+@pytest.mark.parametrize(("rule", "call"), [each[:2] for each in OTHER_SPELLINGS])
+def test_where_case_counts_another_spelling_is_another_file(rule, call, tmp_path):
+    (tmp_path / "project" / "app" / "keys").mkdir(parents=True)
+    if (tmp_path / "PROJECT").exists():
+        pytest.skip("this file system ignores case")
+    assert Policy(deny=[rule]).check(call, tmp_path / "project").decision is None

@@ -1,31 +1,77 @@
+"""What a read-only session lets through. The lists are model-labelled, and real Bash checks the labels."""
+
+import shutil
+
 import pytest
 
-from teamster.control.read_only import is_read_only
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        *("ls -la *.py", "cat a | grep b | sort -u | uniq -c", "cd src && git status", "git -C a log --oneline -5"),
-        *("sed -n '1,20p' a", "sed 's/a/b/g' a", "find . -name '*.py'", "rg -n a src/*.py 2>/dev/null", "wc -l < a"),
-        *("bash -lc 'git diff'", "git branch -a", "for f in a b; do cat $f; done", "/bin/ls", "[ -f a ] && cat a"),
-    ],
+from tests.control.shell_lines import (
+    changes,
+    contents,
+    denied_when_read_only,
+    is_installed,
+    make_project,
+    make_repository,
+    read_lines,
+    restore,
+    run_in_bash,
 )
-def test_lines_that_only_look(line):
-    assert is_read_only(line)
+
+LOOKING = read_lines("looking")
+CHANGING = read_lines("changing")
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        *("", "touch a", "ls; touch a", "ls > a", "ls >> a", "cat $(touch a)", "./ls", "PATH=. ls", "sudo ls", "$a"),
-        *("find . -delete", "find . -exec ls {} +", "find . -fprint a", "find . $a", "find *", "ls | tee a", "ls '"),
-        *("sed -i s/a/b/ c", "sed s/a/b/ c -i", "sed 'w a' b", "sed s/a/b/e c", "sed -e p -e 'w a'", "sed -f a"),
-        *("sort -o a b", "sort -uoa b", "sort --out=a b", "uniq a b", "tree -o a", "date -s now", "printf -v PATH a"),
-        *("git -c a=b status", "git diff --output=a", "git grep -Oa b", "git branch a", "git branch -D a", "git tag a"),
-        *("git config a b", "git stash", "rg --pre a b", "cat a | sh", "env -S 'touch a'", "time -o a ls", "nohup ls"),
-        *("export PATH=.; ls", "awk 1 a", "python -c 1", "cat <<E >a\nb\nE", "echo $((a))"),
-    ],
-)
-def test_lines_that_may_change_something(line):
-    assert not is_read_only(line)
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def project(tmp_path):
+    return make_project(tmp_path)
+
+
+async def test_lines_that_only_look_run(project):
+    assert await denied_when_read_only(LOOKING, project) == []
+
+
+async def test_lines_that_change_something_are_denied(project):
+    lines = [line.removeprefix("? ") for line in CHANGING]
+    assert await denied_when_read_only(lines, project) == lines
+
+
+async def test_lines_whose_effect_cannot_be_known_are_denied(project):
+    lines = ["$a", "ls '", "sudo ls", "nohup ls", "find . $a", "find *", "sed -f a", "echo $((a))", "git -c a=b status"]
+    lines += ["cd $a; sort *.csv", "python -c 1", "tree -R", "ls() { ls; }; ls", "cat < $a", "git log --help"]
+    lines += ["git config a.b$(wc -l < a)", "uniq $(seq 1 2)"]  # on macOS, wc puts a blank before its count
+    assert await denied_when_read_only(lines, project) == lines
+
+
+async def test_a_wildcard_is_denied_once_a_file_would_make_it_an_option(project):
+    lines = ["sort *.csv", "for f in src/*.py; do sort $f; done"]
+    assert await denied_when_read_only(lines, project) == []
+    for name in ("-o.csv", "src/a -o.py"):
+        (project / name).touch()
+    assert await denied_when_read_only(lines, project) == lines
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_looking_lines_leave_the_disk_alone(tmp_path):
+    before = contents(make_repository(tmp_path))
+    lines = [line for line in LOOKING if is_installed(line)]
+    assert len(lines) > 100
+    for line in lines:
+        run_in_bash(line, tmp_path)
+        assert not changes(tmp_path, before), line
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_changing_lines_change_the_disk(tmp_path):
+    lines = [line for line in CHANGING if not line.startswith("? ") and is_installed(line)]
+    assert len(lines) > 100
+    before = contents(make_repository(tmp_path))
+    unchanged = []
+    for line in lines:
+        run_in_bash(line, tmp_path)
+        unchanged += [] if changes(tmp_path, before) else [line]
+        restore(tmp_path, before)
+    assert unchanged == []

@@ -55,7 +55,7 @@ def test_an_unclear_line_is_asked(line):
     "line",
     [
         *("echo rm x", "rmdir x", "echo '$(rm x)'", "ls # rm x", "cat <<'E'\n$(rm x)\nE", "command -v rm", "ls *.py"),
-        *('git commit -m "$a"', "for f in *; do wc $f; done", "ls \\\n  -l", "echo $((i + 1))", "git log $a", "r$'a'"),
+        *('git commit -m "$a"', "for f in *; do wc $f; done", "ls \\\n  -l", "echo $((2 + 1))", "git log $a", "r$'a'"),
         "git commit -m \"$(cat <<'E'\nDon't rm `x`\nE\n)\"",
     ],
 )

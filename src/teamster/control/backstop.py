@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from teamster.control.paths import is_within, resolve
+from teamster.control.paths import is_within, may_be_within, resolve
 from teamster.control.shell import Command, Folders, Line
 from teamster.control.words import UNKNOWN, Word, git_arguments, program
 from teamster.control.wrappers import unwrap
@@ -36,7 +36,7 @@ def _danger(command: Command, root: str) -> str | None:
     home = os.path.realpath(os.path.expanduser("~"))
     if name == "rm" and _has_flag(texts, "rR", "--recursive"):
         for place in _places(arguments, command.folders, follow=False):
-            if is_within(root, place) or is_within(home, place) or not is_within(place, root):
+            if may_be_within(root, place) or may_be_within(home, place) or not is_within(place, root):
                 return "removes the project, the home folder or something outside the project"
     if name == "find" and (
         "-delete" in texts or "rm" in (program(run[0]) for run in unwrap(command.words).commands if run)
@@ -46,7 +46,9 @@ def _danger(command: Command, root: str) -> str | None:
         if not all(is_within(place, root) for place in _places(starts, command.folders, follow=False)):
             return "removes something outside the project"
     recursive_change = name in ("chmod", "chown", "chgrp") and _has_flag(texts, "R", "--recursive")
-    if recursive_change and any(is_within(home, place) for place in _places(arguments, command.folders, follow=True)):
+    if recursive_change and any(
+        may_be_within(home, place) for place in _places(arguments, command.folders, follow=True)
+    ):
         return "changes the permissions of the whole system or home folder"
     if name.partition(".")[0] in ("mkfs", "mke2fs", "wipefs"):
         return "formats a disk"

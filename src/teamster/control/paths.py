@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import unicodedata
 from collections.abc import Callable, Sequence
-from pathlib import PurePath
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path, PurePath
 
 _IGNORES_CASE = sys.platform in ("darwin", "win32")
 
@@ -58,6 +61,33 @@ def is_within(path: str, folder: str) -> bool:
     return PurePath(path).is_relative_to(folder)
 
 
+def fold(text: str) -> str:
+    """One spelling for all the names that a file system which ignores case and Unicode form takes for the same."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
+def ignores_case(path: str) -> bool:
+    """Whether some folder on the way to the path, which need not exist, finds a name by its other case."""
+    if _IGNORES_CASE:
+        return True
+    # Linux has such folders too: FAT and SMB mounts, a container's view of its host, and ext4 with `casefold`.
+    existing = [place for place in (Path(path), *Path(path).parents) if os.path.exists(place)]
+    with suppress(OSError, IndexError), os.scandir(existing[0]) as entries:
+        existing += [Path(entry) for entry in islice(entries, 20)]
+    for place in existing:
+        other = place.parent / place.name.swapcase()
+        with suppress(OSError):
+            # Some drivers give each spelling an inode of its own, so the listing is asked as well.
+            if other != place and (other.samefile(place) or other.name not in os.listdir(place.parent)):
+                return True
+    return False
+
+
+def may_be_within(path: str, folder: str) -> bool:
+    """As `is_within`, and by another spelling where the file system allows that."""
+    return is_within(path, folder) or (is_within(fold(path), fold(folder)) and ignores_case(path))
+
+
 class PathPattern:
     def __init__(self, pattern: str, cwd: str) -> None:
         # Only the pattern's own stars are wildcards, whatever the project's folder is called.
@@ -73,18 +103,18 @@ class PathPattern:
         base = os.path.normpath(os.path.join(root, self._base))
         if not is_within(base, root):
             base = os.path.realpath(base)
-        return all(len(self._rest) in self._progress(base, place, False) for place in destinations(path, self._cwd))
+        return all(len(self._rest) in _matched(base, self._rest, place) for place in destinations(path, self._cwd))
 
     def touches(self, path: str) -> bool:
         """For a deny: by the written form or the resolved one."""
-        return any(len(self._rest) in self._progress(base, form, _IGNORES_CASE) for base, form in self._pairs(path))
+        return any(len(self._rest) in self._progress(base, form) for base, form in self._pairs(path))
 
     def lies_under(self, path: str) -> bool:
-        return any(is_within(base, form) for base, form in self._pairs(path))
+        return any(may_be_within(base, form) for base, form in self._pairs(path))
 
     def may_lie_under(self, path: str) -> bool:
         return self.lies_under(path) or any(
-            self._progress(base, form, _IGNORES_CASE) and os.path.isdir(form) for base, form in self._pairs(path)
+            self._progress(base, form) and os.path.isdir(form) for base, form in self._pairs(path)
         )
 
     def _pairs(self, path: str) -> list[tuple[str, str]]:
@@ -95,8 +125,11 @@ class PathPattern:
         in_real_folder = os.path.join(os.path.realpath(os.path.dirname(written)), os.path.basename(written))
         return {written, in_real_folder, *destinations(path, self._cwd)}
 
-    def _progress(self, base: str, path: str, ignore_case: bool) -> set[int]:
-        rest = self._rest
-        if ignore_case:
-            base, path, rest = base.casefold(), path.casefold(), tuple(part.casefold() for part in rest)
-        return progress(rest, PurePath(path).relative_to(base).parts) if is_within(path, base) else set()
+    def _progress(self, base: str, path: str) -> set[int]:
+        exact = _matched(base, self._rest, path)
+        folded = _matched(fold(base), [fold(part) for part in self._rest], fold(path))
+        return exact | folded if folded - exact and ignores_case(path) else exact
+
+
+def _matched(base: str, parts: Sequence[str], path: str) -> set[int]:
+    return progress(parts, PurePath(path).relative_to(base).parts) if is_within(path, base) else set()

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teamster.model.options import Options, Permissions, Purpose
@@ -30,6 +29,15 @@ class Gate:
         self._options = options
         self._cwd = options.cwd
         self._always: set[Hashable] = set()
+        self._project_policy: PolicyLike | None = None
+
+    def enforce(self, project_denials: Sequence[str]) -> None:
+        """Apply those deny rules of the project that the present agent cannot be given."""
+        self._project_policy = None
+        if project_denials:
+            from teamster.control.policy import Policy
+
+            self._project_policy = Policy(deny=project_denials, backstop=False)
 
     def decide(self, request: Request, routine: bool = False) -> Answer | None:
         """The answer, or None if someone must be asked."""
@@ -41,9 +49,14 @@ class Gate:
             verdict = self._verdict(request.tool)
             if verdict and verdict.decision == "deny":
                 return Deny(f"Denied by the application's policy: {verdict.reason}.")
+            projects = self._project_policy.check(request.tool, self._cwd) if self._project_policy else None
+            if projects and projects.decision == "deny":
+                return Deny(f"Denied by the project's rules: {projects.reason}.")
             if not isinstance(request, PermissionRequest) or request.plan is not None:
                 return None
             answer = self._decide(request.tool, verdict, routine)
+            if projects and projects.decision == "ask" and isinstance(answer, Allow):  # a line that is not understood
+                return answer if _sameness(request.tool) in self._always else None
         except Exception as error:
             return Deny(f"Denied, since the application's policy failed on this call: {error}")
         return None if isinstance(answer, Allow) and AnswerKind.ALLOW not in request.options else answer
@@ -63,7 +76,7 @@ class Gate:
             return Allow()
         if self.mode.forbids_changes:
             return None if tool.kind == ToolKind.FETCH else Allow()
-        if self.mode == Permissions.ACCEPT_EDITS and tool.kind in _EDITS and self._stays_in_project(tool):
+        if self.mode == Permissions.ACCEPT_EDITS and tool.kind in _EDITS and self._is_ordinary_edit(tool):
             return Allow()
         return None
 
@@ -83,7 +96,7 @@ class Gate:
         if tool.kind == ToolKind.EXECUTE:
             from teamster.control.read_only import is_read_only
 
-            return is_read_only(tool.command or "")
+            return is_read_only(tool.command or "", None if self._options.launcher else str(self._cwd))
         if tool.kind == ToolKind.MCP:
             own = self.host_tools.get(tool.name or "")
             return own is not None and own.read_only
@@ -100,16 +113,12 @@ class Gate:
         elif always and request.tool:
             self._always.add(_sameness(request.tool))
 
-    def _stays_in_project(self, tool: ToolCall) -> bool:
-        paths = (*tool.paths, *(diff.path for diff in tool.diffs))
-        if any(path.startswith("~") for path in paths):  # the agent may read it as a home folder
-            return False
-        try:
-            places = [Path(os.path.realpath(self._cwd / path)).relative_to(self._cwd) for path in paths]
-        except ValueError:
-            return False
-        # Git runs what its folder holds, so an edit there is as good as a command.
-        return bool(places) and not any(part.lower() == ".git" for place in places for part in place.parts)
+    def _is_ordinary_edit(self, tool: ToolCall) -> bool:
+        from teamster.control.protected_files import may_edit_unasked
+
+        paths = {*tool.paths, *(diff.path for diff in tool.diffs)}
+        env = {**os.environ, **self._options.env}
+        return bool(paths) and all(may_edit_unasked(path, self._cwd, self._options.config_home, env) for path in paths)
 
 
 def _sameness(tool: ToolCall) -> Hashable:

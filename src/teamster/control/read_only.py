@@ -2,110 +2,205 @@
 
 from __future__ import annotations
 
-import os
+import glob
 import re
+import sys
+from collections.abc import Sequence
+from itertools import islice, pairwise
 
-from teamster.control.shell import Command, parse
-from teamster.control.words import is_system_program, program
+from teamster.control import read_only_programs as programs
+from teamster.control.shell import Command, Folders, parse
+from teamster.control.text_scripts import awk_only_prints, sed_only_prints
+from teamster.control.words import UNKNOWN, Word, git_arguments, is_system_program, program
+from teamster.control.wrappers import unwrap
 
-# No argument makes these write or run anything.
-_ALWAYS = frozenset(
-    """: basename cat cd cksum cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold grep head
-    id jq ls md5sum nl nproc od paste ps pwd readlink realpath rev seq sha1sum sha256sum sha512sum sleep stat tac tail
-    tr true type uname wc which whoami""".split()  # noqa: SIM905
-)
-# The short options and the long ones that write or run something.
-_UNLESS = {
-    "base64": ("o", "output"),
-    "file": ("CzZ", "compile uncompress"),
-    "rg": ("z", "pre hostname-bin search-zip"),
-    "sort": ("oT", "output compress-program temporary-directory"),
-    "tree": ("oR", ""),
-}
-_FIND_ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls")
-_GIT_LOOKING = frozenset(
-    """blame cat-file describe diff diff-tree for-each-ref grep log ls-files ls-tree merge-base rev-list rev-parse
-    shortlog show show-ref status""".split()  # noqa: SIM905
-)
-_GIT_LISTING = {
-    "branch": r"(-[arv]+|--(all|remotes|verbose|show-current|no-color) ?| )*(--list( [^- ]\S*)*)?",
-    "config": r"(--(global|local) )?(-l|--list|--get(-all|-regexp)? [^- ]\S*)",
-    "reflog": r"(show)?",
-    "remote": r"(-v|--verbose|get-url [^- ]\S*)?",
-    "stash": r"list",
-    "tag": r"((-l|--list)( [^- ]\S*)*)?",
-    "worktree": r"list",
-}
-_SED_ADDRESS = r"(\d+|\$|/[^/\\\[\n]*/)"
-_SED_STEP = rf"({_SED_ADDRESS}(,({_SED_ADDRESS}|\+\d+))?)?([pdq=]|s/[^/\\\[\n]*/[^/\\\n]*/[gpI]*)"
-_SED_SCRIPT = re.compile(rf"{_SED_STEP}(; ?{_SED_STEP})*;?")
+_MAX_MATCHES = 5000
+_HARMLESS_SETTING = re.compile(r"(GIT_)?PAGER=(cat)?|GIT_OPTIONAL_LOCKS=0")
+_ODD_START = re.compile(r"[-+;{@%\0]")
+"""How an option starts, or a word that means something to find or xargs."""
+_PLAIN_WILDCARD = re.compile(r"(\*+[./_]|[\w./])[\w./*-]*")
+_FIND_ACTIONS = ("-delete", "-ok", "-fprint", "-fls", "-files0-from")
+_XARGS_OPTIONS = re.compile(r"( -[0rt]+| --null| --no-run-if-empty| -[0r]*([adnLP] ?[^- ]\S*|I ?(\{\}|[%@])))*")
+# Options that often stand before `--`. After any other, `--` may be the option's value.
+_WITHOUT_VALUE = re.compile(r"-\d+|--\w[\w-]*=.*|--(cached|follow|name-only|name-status|oneline|staged|stat)")
 
 
-def is_read_only(command: str) -> bool:
-    """True only if every command of the line is known to be harmless, and nothing is redirected into a file."""
-    line = parse(command, os.sep)
+def is_read_only(command: str, cwd: str | None = None) -> bool:
+    """True only if every command of the line is known to be harmless, and nothing is redirected into a file.
+
+    With `cwd`, the disk is asked whether a wildcard such as `*.py` can give an option.
+    """
+    line = parse(command, cwd)
     if line.unclear or line.indirect or not line.commands:
         return False
     for redirection in line.redirections:
-        # Bash opens a connection for /dev/tcp and /dev/udp.
-        if redirection.writes or not redirection.target.known or redirection.target.text.startswith("/dev/"):
+        if redirection.writes or any(map(_may_be_device, line.variables.possible(redirection.target))):
             return False
-    return all(_only_looks(each) for each in line.commands)
+    # A loop's wildcard may have been expanded in another folder than the one in which its variable is used.
+    folders = frozenset(folder for each in line.commands for folder in each.folders)
+    return all(
+        _only_looks(each, arguments, folders)
+        for each in line.commands
+        for arguments in line.variables.readings(each.words[1:])
+    )
 
 
-def _only_looks(command: Command) -> bool:
-    if command.settings or not is_system_program(command.words[0]):
+def _may_be_device(target: Word) -> bool:
+    """Bash opens a connection for /dev/tcp and /dev/udp."""
+    start, unknown, _ = target.shape.partition(UNKNOWN)
+    if target.expands and target.text.startswith("*") and not target.splits:
         return False
-    name, arguments = program(command.words[0]), command.words[1:]
-    if command.neutral or name in _ALWAYS:
+    return start.startswith("/dev/") or (bool(unknown) and "/dev/".startswith(start))
+
+
+def _only_looks(command: Command, arguments: Sequence[Word], folders: Folders) -> bool:
+    name = re.sub(r"^python[23](\.\d+)?$", "python", program(command.words[0]))
+    settings = [each for each in command.settings if not (name == "read" and each.startswith("IFS="))]
+    if not is_system_program(command.words[0]) or not all(map(_HARMLESS_SETTING.fullmatch, settings)):
+        return False
+    if command.neutral or name in programs.ALWAYS:
         return name != "nohup"  # it may create nohup.out
-    # An expansion could turn out to be an option. A wildcard after a fixed start cannot.
-    if not all(word.known or ("\0" not in word.text and re.match(r"[\w./]", word.text)) for word in arguments):
+    if any(name in names and _fits(form, arguments) for form, names in programs.ABOUT_ITSELF.items()):
+        return True
+    # These three stop at their first operand, so what follows may be anything.
+    match name:
+        case "awk" | "gawk" | "mawk" | "nawk":
+            return _awk_only_looks(arguments)
+        case "printf":  # `-v` and `%n` assign to a variable
+            form = next((word for word in arguments if word.text != "--"), Word(UNKNOWN))
+            return form.known and not re.search(r"^-v|%[^a-zA-Z%\\]*[hjlLtz]*n", form.text)
+        case "xargs":  # the command that it runs is checked by itself
+            inner = unwrap(command.words).commands
+            options = command.words[1 : 1 - len(inner[0])] if inner else command.words[1:]
+            return all(word.known for word in options) and bool(_XARGS_OPTIONS.fullmatch(_joined(options)))
+    if any(_may_be_option(word, folders) for word in _before_end_of_options(name, arguments)):
         return False
     texts = [word.text for word in arguments]
-    if name in _UNLESS:
-        return not _has_option(texts, *_UNLESS[name])
+    if name in programs.UNLESS:
+        return not _has_option(texts, *programs.UNLESS[name], programs.TAKES_VALUE.get(name, ""))
+    if name in programs.ONE_OPERAND:
+        return _has_one_operand(arguments, *programs.ONE_OPERAND[name])
     match name:
         case "find":
-            return not any(text.startswith(_FIND_ACTIONS) for text in texts)
+            # The commands of `-exec` were found before the variables were filled in, and must not have moved.
+            written, filled = (unwrap((command.words[0], *words)).commands for words in (command.words[1:], arguments))
+            same = list(map(len, written)) == list(map(len, filled))
+            return same and not any(text.startswith(_FIND_ACTIONS) for text in texts)
         case "git":
-            return _git_only_looks(texts)
+            return _git_only_looks(tuple(arguments))
+        case "python":
+            return _python_only_looks(arguments, folders)
         case "sed":
-            rest = [text for text in texts if not re.fullmatch(r"-[nEr]+|--quiet", text)]
-            rest = rest[1:] if rest[:1] == ["-e"] else rest
-            return bool(rest and _SED_SCRIPT.fullmatch(rest[0])) and not any(text.startswith("-") for text in rest)
-        case "uniq":  # a second operand is its output
-            operands = sum(text == "-" or not text.startswith("-") for text in texts)
-            return operands < 2 and "--" not in texts and all(word.known for word in arguments)
-        case "printf":
-            return bool(texts) and not texts[0].startswith("-") and not re.search(r"%[^a-zA-Z%]*n", texts[0])
-        case "test":
-            return "-v" not in texts
-        case "date":
-            return all(text.startswith("+") or text in ("-u", "-I", "-R") for text in texts)
-        case "command":
-            return texts[:1] in (["-v"], ["-V"])
+            return _sed_only_looks(arguments)
+    return name in programs.FORMS and _fits(programs.FORMS[name], arguments)
+
+
+def _joined(words: Sequence[Word]) -> str:
+    """The words as the forms take them: a blank before each, none inside, and UNKNOWN after one that is not known."""
+    return "".join(" " + re.sub(r"\s|^$", "?", word.text) + ("" if word.known else UNKNOWN) for word in words)
+
+
+def _fits(form: str, words: Sequence[Word]) -> bool:
+    """After an option, a word that may become several could be the option's value and an operand too."""
+    spills = any(
+        option.text.startswith(("--sort", "--format", "--file", "-C", "-d", "-f", "-r")) and not word.is_single
+        for option, word in pairwise(words)
+    )
+    return not spills and re.fullmatch(form, _joined(words)) is not None
+
+
+def _before_end_of_options(name: str, arguments: Sequence[Word]) -> Sequence[Word]:
+    action = "".join(word.text for word in git_arguments(tuple(arguments))[:1])
+    if not (name in programs.UNLESS or name == "sed" or (name == "git" and action in programs.GIT_TAKES_PATHS)):
+        return arguments
+    previous = ""
+    for at, word in enumerate(arguments):
+        if word.text == "--" and (not previous.startswith("-") or _WITHOUT_VALUE.fullmatch(previous)):
+            return arguments[:at]
+        previous = word.text
+    return arguments
+
+
+def _may_be_option(word: Word, folders: Folders) -> bool:
+    """Whether the shell can turn the word into an option that we do not see, or into the end of `find -exec`."""
+    if word.known:
+        return False
+    fixed_start = re.match(r"[\w./]", word.text) if word.expands else not _ODD_START.match(word.text)
+    if not word.splits and (fixed_start or re.match(r"--\w[\w-]*=", word.text)):
+        return False
+    if None in folders or not _PLAIN_WILDCARD.fullmatch(word.text) or (word.splits and "**" in word.text):
+        return True
+    # A file's name may start with a dash. Held by a variable with no quotes, the name is also split and expanded again.
+    pattern = word.text if word.splits else word.text.partition("/")[0]
+    for folder in folders:
+        names = list(islice(glob.iglob(pattern, root_dir=folder, include_hidden=True), _MAX_MATCHES))
+        splits = word.splits and any(re.search(r"[\s*?\[(]", name) for name in names)
+        if splits or len(names) == _MAX_MATCHES or any(map(_ODD_START.match, names)):
+            return True
     return False
 
 
-def _git_only_looks(texts: list[str]) -> bool:
-    while texts[:1] in (["--no-pager"], ["--no-optional-locks"], ["-C"]):
-        texts = texts[2 if texts[0] == "-C" else 1 :]
-    if not texts:
-        return False
-    action, *rest = texts
-    if action in _GIT_LISTING:
-        return re.fullmatch(_GIT_LISTING[action], " ".join(rest)) is not None
-    acting = "output ext-diff textconv filters open-files-in-pager show-signature help"
-    return action in _GIT_LOOKING and not _has_option(rest, "O", acting)
-
-
-def _has_option(texts: list[str], letters: str, names: str) -> bool:
+def _has_option(texts: Sequence[str], letters: str, names: str, valued: str = "") -> bool:
     for text in texts:
         if text.startswith("--"):
             given = text[2:].partition("=")[0]
             if given and any(name.startswith(given) for name in names.split()):  # long options may be shortened
                 return True
-        elif text.startswith("-") and set(letters) & set(text):
+        elif text.startswith("-") and set(letters) & set(re.split(f"[{valued}]", text)[0] if valued else text):
             return True
+    return False
+
+
+def _has_one_operand(arguments: Sequence[Word], plain: str, numbered: str) -> bool:
+    rest = re.sub(rf" (?:{plain}|-[{numbered}] \d+)(?= |$)", "", _joined(arguments))
+    return all(word.is_single for word in arguments) and re.fullmatch(r"( -| [^- ]\S*)?", rest) is not None
+
+
+def _git_only_looks(arguments: tuple[Word, ...]) -> bool:
+    call = git_arguments(arguments)
+    if not call or not call[0].known or not _fits(programs.GIT_OPTIONS, arguments[: -len(call)]):
+        return False
+    action, rest = call[0].text, call[1:]
+    texts = [word.text for word in rest if not re.fullmatch(r"--text|--filter=.*", word.text)]  # no abbreviations
+    if _has_option(texts, "O" if action == "grep" else "", programs.GIT_UNLESS):
+        return False
+    return action in programs.GIT_LOOKING or (action in programs.GIT_FORMS and _fits(programs.GIT_FORMS[action], rest))
+
+
+def _python_only_looks(arguments: Sequence[Word], folders: Folders) -> bool:
+    module = arguments[1].text if len(arguments) > 1 and arguments[0].text == "-m" else ""
+    if module not in programs.PYTHON_MODULES or not _fits(programs.PYTHON_MODULES[module], arguments[2:]):
+        return False
+    # `-m` imports from the current folder first, so a `json.py` there would run.
+    taken = {"pip", *sys.stdlib_module_names}
+    names = (name for folder in folders for name in glob.iglob("*", root_dir=folder))
+    return None not in folders and taken.isdisjoint(name.partition(".")[0].lower() for name in names)
+
+
+def _sed_only_looks(arguments: Sequence[Word]) -> bool:
+    scripts: list[Word] = []
+    words = iter(arguments)
+    for word in words:
+        if re.fullmatch(r"-[nErsuz]*e|--expression", word.text):
+            scripts.append(next(words, Word(UNKNOWN)))
+        elif word.text == "--" and scripts:
+            break
+        elif re.match(r"(?s)-.", word.text):
+            if not re.fullmatch(r"-[nErsuz]+|--(quiet|silent|regexp-extended)", word.text):
+                return False
+        elif not scripts:
+            scripts.append(word)
+    return bool(scripts) and all(script.known and sed_only_prints(script.text) for script in scripts)
+
+
+def _awk_only_looks(arguments: Sequence[Word]) -> bool:
+    words = iter(arguments)
+    for word in words:
+        if word.text in ("-F", "-v"):
+            word = next(words, Word(UNKNOWN, splits=True))
+        elif not word.text.startswith(("-F", "-v")):
+            connects = any(operand.text.startswith("/inet") for operand in words)  # gawk's name for the network
+            return word.known and not word.text.startswith("-") and not connects and awk_only_prints(word.text)
+        if not word.is_single:
+            return False
     return False

@@ -10,6 +10,8 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from teamster.control.evaluation import Evaluations
+from teamster.control.variables import Variables
 from teamster.control.words import UNKNOWN, Word, is_system_program, program, read_word, source_of, unescape
 from teamster.control.wrappers import unwrap
 
@@ -24,12 +26,15 @@ _MAX_CHARS, _MAX_OPERATORS, _MAX_STEPS, _MAX_DEPTH, _MAX_FOLDERS = 200_000, 2000
 _LOST: Folders = frozenset({None})
 _STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|fd/[012])")
 _HARMLESS_SETTING = re.compile(r"(LANG|LC_[A-Z]+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS)=")
-_LOCAL_VARIABLE = re.compile(r"(?!(c?d?path|fpath|\w+_proxy|npm_\w+)$)[a-z_][a-z0-9_]*")
+# Names that a line uses for itself. Assigning to any other may change the environment of the commands that follow.
+_LOCAL_VARIABLE = re.compile(
+    r"(?!(c?d?path|fpath|\w+_proxy|npm_\w+)$)[a-z_][a-z0-9_]*"
+    r"|[A-Z]|(BASE|BRANCH|COUNT|DIR|END|FILE|LOG|PATTERN|REPO|ROOT|SRC|START|TOTAL)S?"
+)
 _KEYWORDS = frozenset({"{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac"})
 _SIMPLE = ("command", "declaration_command", "unset_command")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
-_ARITHMETIC = ("arithmetic_expansion", "c_style_for_statement", "subscript", "((")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +71,8 @@ class Line:
     """Why the lists may be incomplete."""
     too_big: bool = False
     indirect: bool = False
-    """It sets the environment or evaluates variables, so its commands may not be what they seem."""
+    """It sets the environment or defines a function, so its commands may not be what they seem."""
+    variables: Variables = field(default_factory=Variables)
 
 
 class _TooBig(Exception):
@@ -85,10 +91,11 @@ def without_harmless(variables: Sequence[str]) -> tuple[str, ...]:
     return tuple(variable for variable in variables if not _HARMLESS_SETTING.match(variable))
 
 
-def parse(text: str, cwd: str) -> Line:
+def parse(text: str, cwd: str | None) -> Line:
     reader = _Reader()
     try:
         reader.script(text, frozenset({cwd}), 0)
+        reader.finish()
     except (_TooBig, RecursionError):
         reader.line.unclear, reader.line.too_big = "it is too long or too deeply nested", True
     return reader.line
@@ -99,6 +106,15 @@ class _Reader:
         self.line = Line()
         self._steps = self._chars = 0
         self._changes_folder = False
+        self._evaluations = Evaluations(self.line.variables)
+
+    def finish(self) -> None:
+        """Judges what depends on the whole line: in a loop, a later assignment comes before an earlier use."""
+        self._doubt(self._evaluations.hidden_code())
+        self.line.indirect |= self._sets_environment()
+
+    def _sets_environment(self) -> bool:
+        return not all(map(_LOCAL_VARIABLE.fullmatch, self.line.variables.assigned))
 
     def _doubt(self, reason: str) -> None:
         self.line.unclear = self.line.unclear or reason
@@ -160,7 +176,7 @@ class _Reader:
             return folders, folders
         self._inspect(node, folders, depth)
         if kind == "function_definition":
-            self.line.indirect = True
+            self.line.indirect = self.line.variables.has_functions = True
             folders |= _LOST if self._changes_folder else frozenset()
         ended = seen = folders
         in_order = kind in ("program", "compound_statement", "do_group", *_SUBSHELLS)
@@ -177,24 +193,13 @@ class _Reader:
     def _inspect(self, node: Node, folders: Folders, depth: int) -> None:
         """Notes what a node does apart from running its children."""
         kind, text = node.type, source_of(node)
-        if kind in ("word", "regex", "extglob_pattern"):
+        self._evaluations.note_syntax(node)
+        # Inside double quotes, an expansion's single quotes quote nothing.
+        if kind in ("word", "regex", "extglob_pattern") or (kind == "expansion" and "'" in text):
             self._unparsed(text, folders, depth)
-        elif kind in ("variable_assignment", "for_statement"):
-            name = node.child_by_field_name("name") or node.child_by_field_name("variable")
-            self.line.indirect |= not (name and _LOCAL_VARIABLE.fullmatch(source_of(name)))
-        elif kind == "expansion":
-            self.line.indirect |= not re.fullmatch(r"(?s)\$\{#?(\w+|[@*?])((:?[-+?]|[#%/]).*)?\}", text.strip())
-            if "'" in text:  # inside double quotes, these quote nothing
-                self._unparsed(text, folders, depth)
-        elif kind == "test_command":
-            self.line.indirect |= bool(
-                re.search(r"-(v|eq|ne|lt|le|gt|ge)\b", text) if text.startswith("[[") else "-v" in text
-            )
-            if not text.startswith("[[") and re.search(r"[<>|;&\n]", text):
-                self._doubt("a test holds a shell operator")
-                self.script("test " + text[1:], folders, depth)
-        elif kind in _ARITHMETIC or (kind == "compound_statement" and text.startswith("((")):
-            self.line.indirect |= bool(re.search(r"[A-Za-z_]|\$\d", text))
+        elif kind == "test_command" and not text.startswith("[[") and _has_shell_operator(node):
+            self._doubt("a test holds a shell operator")
+            self.script("test " + text[1:], folders, depth)
 
     def _backquotes(self, text: str, folders: Folders, depth: int) -> None:
         for found in re.finditer(r"(?s)\\.|`((?:\\.|[^`\\])*+)`", text):
@@ -204,6 +209,7 @@ class _Reader:
     def _unparsed(self, text: str, folders: Folders, depth: int) -> None:
         """Finds the substitutions that the parser took for plain text."""
         bare = re.sub(r"(?s)\\.", "__", text)
+        self._evaluations.note_unparsed(text)
         if start := re.search(r"`|[$<>]\(", bare):
             self._doubt("a substitution is not understood")
             self._backquotes(text, folders, depth)
@@ -227,6 +233,8 @@ class _Reader:
                 self._visit(first, folders, depth)
                 target = read_word(first)
                 copies = operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text)
+                if operator == ">&" and not copies and (not target.known or re.search(r"[$`(]", target.text)):
+                    self._doubt("the target of `>&` is expanded twice")
                 if operator == "<<<":
                     fed = None if node.child_by_field_name("descriptor") else target.text
                 elif not (copies or first.type == "process_substitution" or _STREAMS.fullmatch(target.text)):
@@ -250,6 +258,7 @@ class _Reader:
                     self._visit(child, folders, depth)
                     bare = re.sub(r"(?s)\\.", "", text)
                     self._backquotes(text, folders, depth)
+                    self._evaluations.note_unparsed(text)
                     parsed = sum(
                         source_of(part).count("$(") for part in child.named_children if part.type != "heredoc_content"
                     )
@@ -285,11 +294,11 @@ class _Reader:
             word = read_word(child.children[-1] if child.type == "command_name" and child.children else child)
             if child.start_byte == word_end:  # the parser splits `'a'\b` in two
                 first = words.pop()
-                word = Word(first.text + word.text, first.expands or word.expands)
+                word = Word(first.text + word.text, first.expands or word.expands, splits=first.splits or word.splits)
             if not (word.text == "0" and any(other.start_byte == child.end_byte for other in (*own, *redirects))):
                 words.append(word)
                 word_end = child.end_byte
-        return self._run(tuple(words), tuple(settings), fed, folders, depth)
+        return self._run(tuple(words), tuple(settings), fed, folders, depth, node)
 
     def _run(
         self,
@@ -298,14 +307,16 @@ class _Reader:
         fed: str | None,
         folders: Folders,
         depth: int,
+        node: Node,
         wrapper: Command | None = None,
     ) -> _Outcome:
         self._step(depth, 1 + len(words) // 10)
+        self._evaluations.note_command(words, variables, node)
         if not words:
             return folders, folders
         if words[0].text in _KEYWORDS:  # as after `time`, where the parser expects a plain command
             self._doubt("its syntax is not understood")
-            return self._run(words[1:], variables, fed, folders, depth + 1)
+            return self._run(words[1:], variables, fed, folders, depth + 1, node)
         if not words[0].known:
             self._doubt("a command's name is not known yet")
         name, inner = program(words[0]), unwrap(words)
@@ -316,13 +327,23 @@ class _Reader:
         wrapper = wrapper if wrapper and wrapper.words[-len(words) :] == words else None
         self.line.commands.append(own := Command(words, folders, variables, neutral, runs_input, wrapper))
         if name in ("cd", "pushd", "popd"):
-            return _change_folder(words, folders, self.line.indirect or bool(settings))
+            return _change_folder(words, folders, self.line.indirect or self._sets_environment() or bool(settings))
         start = _LOST if inner.moves else folders
-        outcomes = [self._run(command, inner.settings, fed, start, depth + 1, own) for command in inner.commands]
+        outcomes = [self._run(command, inner.settings, fed, start, depth + 1, node, own) for command in inner.commands]
         outcomes += [self.script(script, start, depth + 1) for script in scripts]
         if outcomes and name in ("eval", "command", "builtin", "time", "source", "."):
             return outcomes[-1]
         return folders, folders
+
+
+def _has_shell_operator(test: Node) -> bool:
+    """Between `[` and `]`, the parser takes `>` or `&&` for part of the test. The shell does not."""
+    if test.type in ("string", "raw_string", "command_substitution"):
+        return False
+    if not test.children:
+        return bool(re.search(r"[<>|;&\n]", source_of(test)))
+    lines = any(before.end_point[0] != after.start_point[0] for before, after in pairwise(test.children))
+    return lines or any(map(_has_shell_operator, test.children))
 
 
 def _is_compound(member: Node) -> bool:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from teamster.control.words import UNKNOWN, Word, program
+from teamster.control.words import UNKNOWN, Expansion, Word, program
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish"})
 # Short options with a value, long ones with a value, and the number of operands before the command.
@@ -21,6 +21,7 @@ _WRAPPERS: dict[str, tuple[str, str, int]] = {
     "exec": ("a", "", 0),
     "flock": ("wE", "timeout wait conflict-exit-code", 1),
     "ionice": ("cn", "class classdata", 0),
+    "jobs": ("", "", 0),
     "nice": ("n", "adjustment", 0),
     "nohup": ("", "", 0),
     "setsid": ("", "", 0),
@@ -33,6 +34,8 @@ _WRAPPERS: dict[str, tuple[str, str, int]] = {
     "watch": ("nq", "interval equexit", 0),
     "xargs": ("adEIJLnPs", "arg-file delimiter max-args max-procs max-chars process-slot-var", 0),
 }
+FOUND_PATH = "{}"
+"""The source of the expansion that `find -exec` fills in with a path."""
 _NEUTRAL = frozenset({"builtin", "command", "env", "exec", "nice", "nohup", "stdbuf", "time", "timeout"})
 
 
@@ -59,11 +62,13 @@ def unwrap(words: tuple[Word, ...]) -> Inner:
     if name == "eval":
         return Inner(scripts=[" ".join(texts[1:] if texts[:1] == ["--"] else texts)], neutral=True)
     if name == "trap":
-        return Inner(scripts=[text for text in texts if not text.startswith("-")][:1], moves=True)
+        return Inner(scripts=[text for text in texts if not re.fullmatch(r"-[-lpP]*", text)][:1], moves=True)
     if name == "alias":
-        return Inner(scripts=[f"{text.partition('=')[2]} {UNKNOWN}" for text in texts if "=" in text], moves=True)
+        definitions = [text for text in texts if "=" in text or UNKNOWN in text]
+        return Inner(scripts=[f"{text.partition('=')[2]} {UNKNOWN}" for text in definitions], moves=True)
     if name in ("source", "."):
-        return _script_file(texts[0]) if texts else Inner()
+        paths = [text for text in texts if text != "--"]
+        return _script_file(paths[0]) if paths else Inner()
     if name in ("su", "runuser", "script"):
         scripts = [text for flag, text in pairwise(texts) if re.fullmatch(r"-\w*c|--command", flag)]
         scripts += [text.partition("=")[2] for text in texts if text.startswith("--command=")]
@@ -120,7 +125,7 @@ def _wrapped(name: str, arguments: tuple[Word, ...]) -> Inner:
     rest = arguments[at:]
     inner = Inner(settings=tuple(word.text for word in arguments[start:at]))
     inner.moves = name == "chroot" or bool({"C", "D", "chdir", "login"} & options.keys())
-    if name == "command" and {"v", "V"} & options.keys():
+    if (name == "command" and {"v", "V"} & options.keys()) or (name == "jobs" and "x" not in options):
         return inner
     if name == "env" and (line := options.get("S") or options.get("split-string")):
         inner.scripts = [" ".join(["env", line, *(word.shape for word in rest)])]
@@ -128,7 +133,7 @@ def _wrapped(name: str, arguments: tuple[Word, ...]) -> Inner:
         inner.scripts = [" ".join(word.shape for word in rest[name == "flock" :])]
     elif name == "xargs" and rest:
         mark = options.get("I") or options.get("J") or options.get("replace") or "{}"
-        inner.commands = [(*_filled(rest, mark), Word(UNKNOWN))]
+        inner.commands = [(*_filled(rest, mark), Word(UNKNOWN, splits=True))]
     elif rest:
         inner.commands = [rest]
         certain = all(word.known for word in arguments[:start])
@@ -146,12 +151,18 @@ def _find(arguments: tuple[Word, ...]) -> Inner:
             start = at + 1
             inner.moves |= word.text.endswith("dir")
         elif start is not None and (word.text == ";" or (word.text == "+" and arguments[at - 1].text == "{}")):
-            inner.commands.append(_filled(arguments[start:at], "{}"))
+            path = Word(UNKNOWN, expansions=(Expansion(FOUND_PATH, quoted=True),))
+            pairs = zip(arguments[start:at], _filled(arguments[start:at], "{}"), strict=True)
+            inner.commands.append(tuple(path if written.text == "{}" else word for written, word in pairs))
             start = None
     return inner
 
 
 def _filled(words: tuple[Word, ...], mark: str) -> tuple[Word, ...]:
+    """A variable's value may hold the mark too, so what is known of the expansions is dropped."""
     return tuple(
-        replace(word, text=word.text.replace(mark, UNKNOWN), guess="") if mark in word.text else word for word in words
+        replace(
+            word, text=word.text.replace(mark, UNKNOWN), guess="" if mark in word.text else word.guess, expansions=()
+        )
+        for word in words
     )
