@@ -203,3 +203,18 @@ async def test_a_resume_that_fails_late_leaves_the_conversation_to_be_forked(pro
             await runtime.open("claude", cwd=project, resume=token, effort="unheard of")
         await closed_after(runtime, project, "Two", fork_from=token)
     assert replayed(script.prompts[-1]) == ["One", "Hi."]
+
+
+async def test_turns_that_the_agent_cannot_roll_back_are_dropped_by_a_replay(play, monkeypatch):
+    async def out_of_reach(self, dropped, last_kept, files):
+        raise t.UnsupportedFeature("claude", "rollback", "it has compacted those turns")
+
+    monkeypatch.setattr("teamster.testing.mock.adapter.MockAdapter.rollback", out_of_reach)
+    session = await play(script := Script("Hi."))
+    await session.run("One")
+    await session.run("Two")
+    with pytest.raises(t.UnsupportedFeature, match="checkpoints=True"):
+        await session.rollback(files=True)
+    await session.rollback()
+    await session.run("Three")
+    assert (replayed(script.prompts[-1]), await texts(session)) == (["One", "Hi."], ["One", "Hi.", "Three", "Hi."])

@@ -110,7 +110,7 @@ def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Each session's id, or its start.")],
     store: StoreOption = None,
 ) -> None:
-    """Delete sessions from the store. The agents' own records of them stay."""
+    """Delete sessions from the store, with their checkpoints. The agents' own records of them stay."""
 
     async def work(sessions: SessionStore) -> None:
         for session in [await stored.find(sessions, id) for id in ids]:  # a bad id removes none

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
 from teamster.engine import fitting, remote_fitting
 from teamster.engine.conductor import conducting
 from teamster.engine.consulting import inside
-from teamster.engine.features import load
+from teamster.engine.features import add_feature
+from teamster.engine.features.agent_rollback import GuardedRollback
+from teamster.engine.file_work import backups_of, finish_in_thread
 from teamster.model import checks
 from teamster.model.agents import Agent, Capability
 from teamster.model.checks import as_history, check_argument
@@ -26,12 +29,14 @@ from teamster.model.errors import (
 )
 from teamster.model.events import HistoryChange, HistoryChanged
 from teamster.model.history import HistoryMessage
-from teamster.model.options import Permissions, Purpose
-from teamster.model.values import as_flag
+from teamster.model.options import Permissions, Purpose, StrPath
+from teamster.model.values import as_flag, as_path
 
 if TYPE_CHECKING:
     from teamster.engine.engine import Engine
+    from teamster.store.backups import Backups
 
+_Value = TypeVar("_Value")
 COMPACT_SECONDS = 600.0
 
 
@@ -90,8 +95,7 @@ class Operations:
             engine.gate.mode = before
             raise
         engine.given["permissions"] = mode  # so that every later agent is launched guarded too
-        before_watchers = len(engine.features) - bool(engine.options.hooks)  # a plan is put before `stop` fires
-        engine.features.insert(before_watchers, load(engine, "planning.Planning"))
+        add_feature(engine, "planning.Planning")
 
     async def compact(self, automatic: bool = False) -> None:
         engine = self._engine
@@ -116,28 +120,49 @@ class Operations:
         if self._compacting:
             self._compacting.cancel()
 
-    async def rollback(self, turns: int, to: str | None, files: bool) -> None:
+    async def rollback(self, turns: int, to: str | None, files: bool, force: bool) -> Path | None:
         engine = self._engine
         engine.check_open()
         check_argument("files", as_flag, files)
+        if check_argument("force", as_flag, force) and not files:
+            raise InvalidRequest("force overwrites files, so it needs files=True")
         if files and not engine.info.details.capabilities.supports(Capability.ROLLBACK_FILES):
             raise UnsupportedFeature(engine.info.agent.id, Capability.ROLLBACK_FILES, "open it with checkpoints=True")
 
-        async def rollback() -> None:
+        async def rollback() -> Path | None:
             known = engine.conversation.transcript.turn_ids()
             if not (dropped := known[_turns_kept(known, turns, to) :]):
-                return
-            if files and engine.options.checkpoints:
+                return None
+            forget = self._way_to_forget(dropped, with_files=files and not engine.options.checkpoints)
+            backup = None
+            if not files:
+                await forget(False)
+            elif engine.options.checkpoints:
                 from teamster.engine.features.checkpoints import Checkpointing
 
-                checkpoints = engine.feature(Checkpointing)
-                plan = await checkpoints.plan(dropped)
-                await self._forget(dropped, files=False)
-                await checkpoints.restore(plan)
+                backup = await engine.feature(Checkpointing).roll_back(dropped, force, partial(forget, False))
             else:
-                await self._forget(dropped, files)
+                backup = await engine.feature(GuardedRollback).roll_back(dropped, force, forget)
+            engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped))])
+            return backup
 
-        await self._when_idle(rollback)
+        return await self._when_idle(rollback)
+
+    async def backups(self) -> list[Path]:
+        return await finish_in_thread(self._backups().newest_first)
+
+    async def restore_backup(self, backup: StrPath | None) -> Path | None:
+        chosen = None if backup is None else check_argument("backup", as_path, backup)
+        return await self._when_idle(partial(finish_in_thread, self._backups().restore, chosen))
+
+    def _backups(self) -> Backups:
+        engine = self._engine
+        engine.check_open()
+        if engine.options.launcher:
+            raise UnsupportedFeature(
+                engine.info.agent.id, "backups", "with a launcher, the files are not on this machine"
+            )
+        return backups_of(engine.options)
 
     async def diff(self) -> str:
         from teamster.engine.features.checkpoints import Checkpointing
@@ -149,21 +174,35 @@ class Operations:
         await self._let_turn_stop()
         return await engine.feature(Checkpointing).diff(engine.conversation.transcript.turn_ids())
 
-    async def _forget(self, dropped: Sequence[str], files: bool) -> None:
+    def _way_to_forget(self, dropped: Sequence[str], with_files: bool) -> Callable[[bool], Awaitable[None]]:
+        """A function that has the agent drop the turns, and if given True their files. Raises if there is none."""
+        engine = self._engine
+        seen = engine.conversation.as_the_agent_saw(dropped)
+        if not seen or Capability.ROLLBACK not in engine.info.details.capabilities.native:
+            return self._way_to_replay(dropped, with_files)
+
+        async def forget(files: bool) -> None:
+            try:
+                await self._bounded("rolling back", partial(engine.adapter.rollback, *seen, files))
+            except UnsupportedFeature as error:  # the agent cannot reach those turns, as after a compaction
+                if error.feature != Capability.ROLLBACK:
+                    raise
+                await self._way_to_replay(dropped, files)(files)
+
+        return forget
+
+    def _way_to_replay(self, dropped: Sequence[str], with_files: bool) -> Callable[[bool], Awaitable[None]]:
+        """The same, by telling the kept turns to a fresh process."""
         engine = self._engine
         agent, conversation = engine.info.agent.id, engine.conversation
-        seen = conversation.as_the_agent_saw(dropped)
-        if seen and Capability.ROLLBACK in engine.info.details.capabilities.native:
-            await self._bounded("rolling back", partial(engine.adapter.rollback, *seen, files))
-        elif files:
+        if with_files:
             raise UnsupportedFeature(agent, Capability.ROLLBACK_FILES, "those turns need checkpoints=True")
-        elif conversation.transcript.partial:
+        if conversation.transcript.partial:
             raise UnsupportedFeature(
                 agent, Capability.ROLLBACK, "what came before the resume would be lost; use a store"
             )
-        else:
-            await engine.restart(anew=True, replay=conversation.transcript.messages(False)[0].turn_id not in dropped)
-        engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped))])
+        replay = conversation.transcript.messages(False)[0].turn_id not in dropped
+        return lambda _: engine.restart(anew=True, replay=replay)
 
     async def clear(self, history: Sequence[HistoryMessage]) -> None:
         engine = self._engine
@@ -181,20 +220,21 @@ class Operations:
         engine.check_open()
         await self._when_idle(partial(engine.hand_off, [engine.bind(agent, options)]))
 
-    async def _when_idle(self, operation: Callable[[], Awaitable[object]]) -> None:
+    async def _when_idle(self, operation: Callable[[], Awaitable[_Value]]) -> _Value:
         """A slash command of ours is a turn, and may do these while the agent has been sent nothing."""
         engine, in_command = self._engine, self.in_command
 
-        async def held() -> None:
+        async def held() -> _Value:
             rules = engine.rules
             if rules.held or (not in_command and (rules.turn or rules.queue)):
                 raise SessionBusy("the session is busy: wait for it, or cancel its turn")
             with engine.holding():
-                await operation()
+                return await operation()
 
         await self._let_turn_stop()
-        await engine.perform(held)
+        result = await engine.perform(held)
         await engine.outlet.drained()
+        return result
 
     async def _let_turn_stop(self) -> None:
         """A cancelled `run` leaves at once, a little before its turn has ended."""

@@ -14,6 +14,7 @@ from typing import Self
 from urllib.parse import quote
 
 import anyio
+import anyio.to_thread
 
 from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import Event, MessageEnded, TextDelta, TurnEnded, TurnStarted, UserMessage
@@ -187,8 +188,15 @@ class SessionStore(ABC):
         return fork
 
     async def remove(self, id: str) -> bool:
-        """Delete the session. False if there was none. Raises `SessionBusy` while it is open."""
+        """Delete the session, and its checkpoints on this machine. False if there was none.
+
+        Raises `SessionBusy` while it is open.
+        """
+        from teamster.store.locations import remove_checkpoints
+
         async with self.claim(id):
+            if session := await self.get(id):  # first, since only the record says where they are
+                await anyio.to_thread.run_sync(remove_checkpoints, self.scope, session)
             return await self._erase(id)
 
     async def search(self, text: str, *, limit: int = 50) -> builtins.list[StoredSession]:

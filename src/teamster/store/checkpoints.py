@@ -1,190 +1,242 @@
-"""What each turn did to the project's files, kept outside the project so that it can be shown and undone."""
+"""What each turn did to the project's files, kept outside the project so that it can be shown and undone.
+
+The shadow folder is a git repository of file contents, with these files beside them:
+
+    files.json       the project as it was last seen
+    running.json     the turn that has begun and not ended, and what else was seen before it
+    turn-ID.json     what a turn changed
+    turn-ID.alive    its modification time is the last moment at which that turn is known to have been running
+    turn-ID.undoing  a rollback of that turn has begun
+"""
 
 from __future__ import annotations
 
 import hashlib
-import io
-import json
 import os
 import stat
+import subprocess
 import threading
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from teamster.model.errors import InvalidRequest, RollbackConflict, TeamsterError
-from teamster.store.git import BlobReader, Git
-from teamster.store.snapshots import Entry, Folder, Version, parents, within
+from teamster.model.errors import InvalidRequest
+from teamster.store import locations
+from teamster.store.backups import Backups
+from teamster.store.changes import Change, Changes
+from teamster.store.file_times import wait_past
+from teamster.store.files import Damaged, failing_as, parents, read_json, status_of, within, write_json
+from teamster.store.git import Git
+from teamster.store.origins import Origins, Sighting, survey
+from teamster.store.restoring import Restore
+from teamster.store.snapshots import Entry, Folder, Version, never
 
 DIFF_LIMIT = 1 << 20
 """The bytes of a turn's diff that are kept."""
 
 
-class Change(NamedTuple):
-    """None stands for no file."""
-
-    before: Version | None
-    after: Version | None
-
-
-@dataclass(frozen=True)
-class Restore:
-    """What `Checkpoints.restore` will undo."""
-
-    changes: Mapping[str, Change]
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return tuple(sorted(self.changes))
-
-
 class Checkpoints:
-    """The checkpoints of one conversation: a shadow directory serves one turn at a time. Every method blocks."""
+    """The checkpoints of one conversation: a shadow directory serves one turn at a time. Every method blocks.
 
-    def __init__(self, project: Path, shadow: Path) -> None:
+    A method that takes `stop` calls it while it stores files, and raises `Stopped` once it returns true.
+    """
+
+    def __init__(
+        self, project: Path, shadow: Path, backups: Backups | None = None, excluded: Iterable[Path] = ()
+    ) -> None:
         self._project = project.resolve()
         self._shadow = shadow.resolve()
         self._git = Git(self._shadow)
-        self._folder = Folder(self._project, self._git)
+        # Our own files are inside the project when that is the home folder, for one.
+        self._folder = Folder(self._project, self._git, (self._shadow, locations.state_folder(), *excluded))
+        self._backups = backups or Backups(project)
         self._lock = threading.Lock()
         self._running = self._shadow / "running.json"
         self._manifest = self._shadow / "files.json"
         self._files: dict[str, Entry] = {}
         self._files_stamp: tuple[int, int] | None = None
+        self._watcher: subprocess.Popen[bytes] | None = None
+        self.too_large: dict[str, Version] = {}
+        """The files that were over the size limit when the project was last seen."""
 
-    def recover(self) -> None:
+    def recover(self, stop: Callable[[], bool] = never) -> None:
         """Ends a turn whose process died, so that no edit from now on counts as its own."""
-        if self._running.exists():
-            with self._working():
-                self._end_running()
+        if not self._shadow.exists():
+            return
+        with self._working():
+            try:
+                self._end_running(stop)
+                self._load_files()
+            except Damaged:  # as by a power cut. That turn has no checkpoint, and the next begins afresh
+                self._running.unlink(missing_ok=True)
+                self._manifest.unlink(missing_ok=True)
 
-    def begin(self, turn_id: str) -> None:
+    def watch(self, turn_id: str) -> None:
+        """Call before `begin`. If the turn's end is then missed, later edits can be told apart from the turn's."""
+        with self._working():
+            self.stop_watching()
+            self._watcher = self._git.watch_host(self._turn_file(turn_id, "alive"))
+
+    def mark_alive(self, turn_id: str) -> None:
+        """The turn is still running. This never waits, and covers a death that takes the watcher along."""
+        with suppress(OSError):
+            os.utime(self._turn_file(turn_id, "alive"))
+
+    def stop_watching(self) -> None:
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.kill()
+            watcher.communicate()
+
+    def begin(self, turn_id: str, stop: Callable[[], bool] = never) -> None:
         """Notes the state of the files before a turn. A turn that never ended ends here."""
         with self._working():
-            self._end_running()
-            visible, ignored = self._names()
-            files, denied = self._folder.read(visible, self._load_files())
+            started = time.time_ns()
+            self._end_running(stop)
+            visible, ignored = self._folder.names()
+            folders = self._folder.folders(ignored)
+            files, denied = self._folder.read(visible, self._load_files(), folders, stop)
             self._save_files(files)
-            _write(self._running, {"turn": turn_id, "unseen": sorted(ignored | denied)})
+            running = {"turn": turn_id, "unseen": sorted(ignored | denied), "folders": folders}
+            surveyed = survey(self._folder.root, ignored | self.too_large.keys())
+            write_json(self._running, running | {"surveyed": surveyed, "began": wait_past(started)})
 
-    def end(self, turn_id: str) -> str:
+    def end(self, turn_id: str, stop: Callable[[], bool] = never) -> str:
         """Notes what the turn changed, and returns its unified diff. For a turn that has ended, it only returns it."""
+        self.mark_alive(turn_id)
+        started = time.time_ns()
+        try:
+            with self._working():
+                if self._running.exists() and read_json(self._running)["turn"] == turn_id:
+                    self.stop_watching()
+                    self._end_running(stop, on_time=True)
+                return self._diff(self._changes(turn_id).files)
+        except BaseException:
+            self.stop_watching()
+            wait_past(started)  # so that the user's next edit has a later time than the mark
+            raise
+
+    def has(self, turn_id: str) -> bool:
+        """Whether the turn has a checkpoint. One that never ended ends here."""
         with self._working():
-            if self._running.exists() and _read(self._running)["turn"] == turn_id:
-                self._end_running()
-            return self._diff(self._changes(turn_id))
+            self._end_running(never)
+            return self._turn_file(turn_id).exists()
 
     def diff(self, turn_ids: Sequence[str]) -> str:
         """One unified diff for those of the turns, given oldest first, that have a checkpoint."""
         with self._working():
-            total: dict[str, Change] = {}
-            for turn_id in turn_ids:
-                for path, change in self._changes(turn_id).items() if self._record(turn_id).exists() else ():
-                    total[path] = Change(total.get(path, change).before, change.after)
-            return self._diff(total)
+            return self._diff(self._total(turn_ids, known_only=True).files)
 
-    def plan(self, turn_ids: Sequence[str], *, known_only: bool = False) -> Restore:
+    def plan(self, turn_ids: Sequence[str], *, known_only: bool = False, force: bool = False) -> Restore:
         """Works out how to undo the latest turns, given oldest first. It changes nothing in the project.
 
         A turn with no checkpoint is an InvalidRequest, or with `known_only` is taken to have changed nothing.
         """
         with self._working():
-            self._end_running()
-            total: dict[str, Change] = {}
-            conflicts = set()
-            for turn_id in turn_ids:
-                if known_only and not self._record(turn_id).exists():
-                    continue
-                for path, change in self._changes(turn_id).items():
-                    earlier = total.get(path)
-                    if earlier and earlier.after != change.before:
-                        conflicts.add(path)
-                    total[path] = Change((earlier or change).before, change.after)
-            net = {path: change for path, change in total.items() if change.before != change.after}
-            if conflicts := conflicts | self._changed_since(total) | self._obstacles(net):
-                raise RollbackConflict(sorted(conflicts))
-            return Restore(net)
+            self._end_running(never)
+            markers = [self._turn_file(turn_id, "undoing") for turn_id in turn_ids]
+            plan = Restore(self._folder, self._git, self._total(turn_ids, known_only), markers, force=force)
+            plan.check()
+            return plan
 
-    def restore(self, plan: Restore) -> None:
-        """Puts the files back. If one has changed since the plan was made, it refuses and changes nothing."""
+    def restore(self, plan: Restore) -> Path | None:
+        """Puts the files back, and returns the backup of what they replaced. It can be tried again if it fails.
+
+        If a file has changed since the plan was made, it refuses and changes nothing.
+        """
         with self._working():
-            if conflicts := self._changed_since(plan.changes) | self._obstacles(plan.changes):
-                raise RollbackConflict(sorted(conflicts))
-            wanted = {path: change.before for path, change in plan.changes.items() if change.before}
-            self._git.require(version.blob for version in wanted.values())
-            created = plan.changes.keys() - wanted.keys()
-            for path in created:
-                (self._project / path).unlink()
-            emptied = {parent for path in created for parent in parents(path)}
-            for folder in sorted(emptied - {parent for path in wanted for parent in parents(path)}, reverse=True):
-                with suppress(OSError):  # it holds something else
-                    (self._project / folder).rmdir()
-            with self._git.reader() as blobs:
-                for path, version in wanted.items():
-                    _put_back(self._project / path, version, blobs)
+            plan.check()
+            return plan.apply(self._backups)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                self._git.create()
-                yield
-            except OSError as error:
-                raise TeamsterError(f"the checkpoints of {self._project} failed: {error}") from error
+        with self._lock, failing_as(f"a checkpoint of {self._project}"):
+            locations.label(self._shadow, self._project)
+            self._git.create()
+            yield
 
-    def _names(self) -> tuple[list[str], set[str]]:
-        visible, ignored = self._folder.names()
-        if self._shadow.is_relative_to(self._project):  # as when the project is the home folder
-            inside = self._shadow.relative_to(self._project).as_posix() + "/"
-            visible = [path for path in visible if not path.startswith(inside)]
-        return visible, ignored
-
-    def _end_running(self) -> None:
+    def _end_running(self, stop: Callable[[], bool], on_time: bool = False) -> None:
         if not self._running.exists():
             return
-        running, before = _read(self._running), self._load_files()
+        running, before = read_json(self._running), self._load_files()
         # The turn may have changed what is ignored. What was ignored when it began is what counts.
-        unseen, visible = set(running["unseen"]), set(self._names()[0])
+        unseen, (listed, ignored) = set(running["unseen"]), self._folder.names()
+        visible, folders = set(listed), self._folder.folders(ignored)
         new = {path.casefold(): path for path in visible - before.keys()}
         paths = [path for path in visible - before.keys() if not within(path, unseen)]
         # Where names ignore case, a file renamed from a to A still answers to its old name.
         paths += [path for path in before if path in visible or not self._same_file(path, new.get(path.casefold()))]
-        after, denied = self._folder.read(paths, before)
-        changes = {}
+        after, denied = self._folder.read(paths, before, folders, stop)
+        files = {}
         if after != before:
             for path in (before.keys() | after.keys()) - denied:
                 if (old := _version(before, path)) != (now := _version(after, path)):
-                    changes[path] = Change(old, now)
-        _write(self._record(running["turn"]), changes)
+                    files[path] = Change(old, now)
+        if "began" in running:
+            changes = Changes(files, self._folder_changes(running["folders"], folders, unseen))
+            self._trace_origins(changes, running, before, ignored - unseen)
+        else:  # format version 1
+            changes = Changes.of_files(files)
+        alive = self._turn_file(running["turn"], "alive")
+        if not on_time and (mark := status_of(alive)):
+            changes.disputed |= {path for path in changes.files if self._last_change(path) > mark.st_mtime_ns}
+            changes.folders = {
+                path: modes for path, modes in changes.folders.items() if self._last_change(path) <= mark.st_mtime_ns
+            }
+        write_json(self._turn_file(running["turn"]), changes.to_json())
         self._running.unlink()
+        alive.unlink(missing_ok=True)
         self._save_files(after)
+
+    def _folder_changes(
+        self, before: Mapping[str, int], after: Mapping[str, int], unseen: set[str]
+    ) -> dict[str, tuple[int | None, int | None]]:
+        differing = {path for path, _ in before.items() ^ after.items() if not within(path, unseen)}
+        return {path: (before.get(path), after.get(path)) for path in differing}
+
+    def _trace_origins(
+        self, changes: Changes, running: Mapping[str, Any], before: Mapping[str, Entry], newly_ignored: set[str]
+    ) -> None:
+        """Adds the other half of each move out of an ignored place, and disputes the files that cannot be traced."""
+        arrived = {path: new for path, (_, new) in changes.files.items() if new}
+        made = [path for path, (old, _) in changes.folders.items() if old is None]
+        if not (arrived or made or newly_ignored):
+            return
+        surveyed = {path: Sighting(*each) for path, each in running["surveyed"].items()}
+        origins = Origins(self._folder.root, surveyed, running["began"])
+        sources, explained = set(filter(None, map(origins.moved_from, made))), set()
+        for path in [*arrived, *newly_ignored - changes.files.keys()]:
+            if origin := origins.moved_from(path):
+                version = arrived.pop(path, None) or Version.not_stored(os.lstat(self._project / path))
+                changes.files.setdefault(path, Change(None, version))
+                changes.files.setdefault(origin, Change(version, None))
+                explained.add(origin)
+                sources.update(parents(origin))
+        for folder in sources & surveyed.keys():
+            if not os.path.lexists(self._project / folder):
+                changes.folders[folder] = stat.S_IMODE(surveyed[folder].mode), None
+        restored = {old.blob for old, _ in changes.files.values() if old}
+        changes.disputed = origins.unexplained(
+            (path for path, version in arrived.items() if version.stored and version.blob not in restored),
+            created=arrived.keys() - before.keys(),
+            covered={entry.stamp[2] for entry in before.values() if entry.version.stored},
+            explained=explained,
+        )
+
+    def _last_change(self, path: str) -> int:
+        """When the path last changed. For one that is gone, when its folder did."""
+        status = next(filter(None, (status_of(self._project / each) for each in (path, *parents(path), ""))))
+        return max(status.st_mtime_ns, status.st_ctime_ns)
 
     def _same_file(self, path: str, other: str | None) -> bool:
         with suppress(OSError):
             return other is not None and os.path.samestat(*(os.lstat(self._project / each) for each in (path, other)))
         return False
 
-    def _changed_since(self, changes: Mapping[str, Change]) -> set[str]:
-        now, denied = self._folder.read(changes, self._load_files())
-        return denied | {path for path, change in changes.items() if _version(now, path) != change.after}
-
-    def _obstacles(self, changes: Mapping[str, Change]) -> set[str]:
-        """What the turns did not make, and stands where a file or its folder must go."""
-        found = set()
-        for path in (path for path, change in changes.items() if change.before and not change.after):
-            for parent in reversed(list(parents(path))):
-                if not _is_folder(self._project / parent):
-                    if os.path.lexists(self._project / parent):
-                        found.add(parent)
-                    break
-            else:
-                found.update(each.relative_to(self._project).as_posix() for each in _leaves(self._project / path))
-        return found - {path for path, change in changes.items() if change.after}
-
     def _diff(self, changes: Mapping[str, Change]) -> str:
+        changes = {path: change for path, change in changes.items() if change.stored}
         if not changes:
             return ""
         before = {path: _as_git(change.before) for path, change in changes.items() if change.before}
@@ -195,35 +247,36 @@ class Checkpoints:
             patch += f"[The diff is cut at {DIFF_LIMIT >> 20} MiB. Files changed in all: {len(changes)}.]\n".encode()
         return patch.decode(errors="replace")
 
-    def _record(self, turn_id: str) -> Path:
-        return self._shadow / f"turn-{hashlib.sha256(turn_id.encode(errors='surrogatepass')).hexdigest()}.json"
+    def _turn_file(self, turn_id: str, kind: str = "json") -> Path:
+        return self._shadow / f"turn-{hashlib.sha256(turn_id.encode(errors='surrogatepass')).hexdigest()}.{kind}"
 
-    def _changes(self, turn_id: str) -> dict[str, Change]:
-        if not self._record(turn_id).exists():
+    def _changes(self, turn_id: str) -> Changes:
+        if not self._turn_file(turn_id).exists():
             raise InvalidRequest(f"turn {turn_id!r} has no checkpoint")
-        return {
-            path: Change(old and Version(*old), new and Version(*new))
-            for path, (old, new) in _read(self._record(turn_id)).items()
-        }
+        return Changes.from_json(read_json(self._turn_file(turn_id)))
+
+    def _total(self, turn_ids: Sequence[str], known_only: bool) -> Changes:
+        return Changes.total(self._changes(id) for id in turn_ids if not known_only or self._turn_file(id).exists())
 
     def _load_files(self) -> dict[str, Entry]:
         # Another process may have had the conversation in the meantime.
         if (stamp := self._manifest_stamp()) != self._files_stamp:
-            saved = _read(self._manifest) if stamp else {}
-            self._files = {path: Entry(Version(*version), tuple(times)) for path, (version, times) in saved.items()}
-            self._files_stamp = stamp
+            saved = read_json(self._manifest) if stamp else {}
+            self._keep({path: Entry(Version(*version), tuple(times)) for path, (version, times) in saved.items()})
         return self._files
 
     def _save_files(self, files: dict[str, Entry]) -> None:
         if files != self._files:
-            _write(self._manifest, files)
-            self._files, self._files_stamp = files, self._manifest_stamp()
+            write_json(self._manifest, files)
+            self._keep(files)
+
+    def _keep(self, files: dict[str, Entry]) -> None:
+        self._files, self._files_stamp = files, self._manifest_stamp()
+        self.too_large = {path: entry.version for path, entry in files.items() if not entry.version.stored}
 
     def _manifest_stamp(self) -> tuple[int, int] | None:
-        with suppress(FileNotFoundError):
-            status = self._manifest.stat()
-            return status.st_ino, status.st_mtime_ns
-        return None
+        status = status_of(self._manifest)
+        return status and (status.st_ino, status.st_mtime_ns)
 
 
 def _version(files: Mapping[str, Entry], path: str) -> Version | None:
@@ -233,51 +286,3 @@ def _version(files: Mapping[str, Entry], path: str) -> Version | None:
 def _as_git(version: Version) -> tuple[str, str]:
     mode = "120000" if stat.S_ISLNK(version.mode) else "100755" if version.mode & stat.S_IXUSR else "100644"
     return mode, version.blob
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def _leaves(path: Path) -> Iterator[Path]:
-    if _is_folder(path):
-        for child in path.iterdir():
-            yield from _leaves(child)
-    elif os.path.lexists(path):
-        yield path
-
-
-def _put_back(path: Path, version: Version, blobs: BlobReader) -> None:
-    if _is_folder(path):
-        for folder, _, _ in os.walk(path, topdown=False):
-            os.rmdir(folder)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Replacing, unlike writing in place, never goes through a link or leaves half a file.
-    draft = path.with_name(f".teamster-{uuid.uuid4().hex}")
-    try:
-        if stat.S_ISLNK(version.mode):
-            target = io.BytesIO()
-            blobs.copy(version.blob, target)
-            draft.symlink_to(os.fsdecode(target.getvalue()))
-        else:
-            draft.touch(0o600, exist_ok=False)
-            with draft.open("wb") as stream:
-                blobs.copy(version.blob, stream)
-            draft.chmod(stat.S_IMODE(version.mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-# The standard json, because file names that are not UTF-8 hold surrogates.
-def _write(path: Path, value: object) -> None:
-    draft = path.with_suffix(".new")
-    draft.write_bytes(json.dumps(value).encode())
-    draft.replace(path)
-
-
-def _read(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise TeamsterError(f"the checkpoint file {path} is damaged: {error}") from error

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -18,6 +18,12 @@ _CHUNK = 1 << 20
 _USER_CONFIG = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # A monitor is the one program that listing could start. Without it, a repository of another owner is safe to list.
 _LISTING = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
+# What a git that was killed leaves behind. With a `.keep` file there, saving the same files again would fail.
+_LEFTOVERS = ("objects/pack/*.keep", "objects/pack/tmp_*", "fast_import_crash_*")
+
+
+class Stopped(TeamsterError):
+    """The caller gave up on a checkpoint that was being taken."""
 
 
 class Git:
@@ -27,16 +33,33 @@ class Git:
             raise UnsupportedFeature("this machine", "checkpoints", "they need git, which is not on PATH")
         self._program = os.path.abspath(program)
         self._shadow = shadow
-        host = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        host |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
-        self._user_env = host | {name: os.environ[name] for name in _USER_CONFIG if name in os.environ}
-        self._env = host | {"GIT_DIR": str(shadow), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        self._user_env = _environment()
+        self._env = self._user_env | {
+            "GIT_DIR": str(shadow),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
 
     def create(self) -> None:
-        if not (self._shadow / "objects").exists():
-            self._shadow.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._shadow.chmod(0o700)
-            self._run("init", "--quiet", "--bare", "--template=")
+        """Makes or completes the repository. A `git init` that is killed would leave locks that stop the next one."""
+        for name in ("objects", "refs"):
+            (self._shadow / name).mkdir(exist_ok=True)
+        head = self._shadow / "HEAD"
+        if not (head.exists() and head.stat().st_size):
+            head.write_bytes(b"ref: refs/heads/main\n")
+
+    def watch_host(self, marker: Path) -> subprocess.Popen[bytes]:
+        """Starts a process that writes to `marker` and ends when its input closes, as it does when the host dies."""
+        with marker.open("wb") as output:
+            return subprocess.Popen(
+                [self._program, "hash-object", "--stdin"],
+                cwd=self._shadow,
+                env=self._env,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # a signal to the host's whole group must not reach it
+            )
 
     def names(self, folder: str) -> tuple[list[str], list[str]]:
         """What is not ignored in a folder, and what is. A nested repository or an ignored folder is one name."""
@@ -64,14 +87,19 @@ class Git:
     def _ask(self, folder: str, *args: str) -> _Command:
         return _Command([self._program, *_LISTING, *args], folder, self._user_env)
 
-    def save(self, contents: Iterable[tuple[int, IO[bytes]]]) -> list[str]:
-        """Stores each (size, stream) byte for byte, and returns their ids."""
+    def save(self, contents: Iterable[tuple[int, IO[bytes]]], stop: Callable[[], bool]) -> list[str]:
+        """Stores each (size, stream) byte for byte, and returns their ids. Raises `Stopped` once `stop` says so."""
+        for pattern in _LEFTOVERS:
+            for leftover in self._shadow.glob(pattern):
+                leftover.unlink(missing_ok=True)
         with self._start("-c", "core.compression=1", "fast-import", "--quiet") as git:
             ids = []
             with suppress(BrokenPipeError):  # output() gives git's own reason
                 for size, stream in contents:
                     git.stdin.write(b"blob\nmark :1\ndata %d\n" % size)
                     while size:
+                        if stop():
+                            raise Stopped("the checkpoint was cancelled")
                         # A file that shrinks meanwhile is padded. Its times differ, so it is read again next time.
                         chunk = stream.read(min(size, _CHUNK)) or bytes(min(size, _CHUNK))
                         git.stdin.write(chunk)
@@ -82,9 +110,10 @@ class Git:
             git.output()
             return ids
 
-    def require(self, blobs: Iterable[str]) -> None:
-        if b"missing" in self._run("cat-file", "--batch-check", feed="".join(f"{blob}\n" for blob in blobs).encode()):
-            raise TeamsterError(f"the checkpoints in {self._shadow} are damaged: a file's content is missing")
+    def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
+        """The size of each of the blobs that is stored."""
+        answer = self._run("cat-file", "--batch-check", feed="".join(f"{blob}\n" for blob in blobs).encode())
+        return {words[0]: int(words[2]) for words in map(str.split, answer.decode().splitlines()) if len(words) == 3}
 
     @contextmanager
     def reader(self) -> Iterator[BlobReader]:
@@ -112,6 +141,22 @@ class Git:
 
     def _start(self, *args: str, **env: str) -> _Command:
         return _Command([self._program, *args], str(self._shadow), self._env | env)
+
+
+def repository_files(folder: str) -> tuple[list[str], list[str]]:
+    """The tracked files, and the untracked ones that are not ignored. There are none without git or a repository."""
+    listing = [os.path.abspath(shutil.which("git") or os.devnull), *_LISTING, "ls-files", "-z", "--exclude-standard"]
+    with suppress(TeamsterError):
+        tracked, untracked = (
+            _Command([*listing, kind], folder, _environment()).output() for kind in ("--cached", "--others")
+        )
+        return _split(tracked), _split(untracked)
+    return [], []
+
+
+def _environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name in _USER_CONFIG or not name.startswith("GIT_")}
+    return kept | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
 
 
 class BlobReader:

@@ -6,46 +6,68 @@ import io
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from teamster.store.file_times import COARSEST_TICK_NS
+from teamster.store.files import parents, status_of
 from teamster.store.git import Git
 
-# The coarsest clock of a file system. A file changed this recently could change again and keep its times.
-SETTLED_NS = 2_000_000_000
+SETTLED_NS = COARSEST_TICK_NS
+"""How long ago a file must have changed for its times to stand for its content."""
+SIZE_LIMIT = 100 << 20
+"""The content of a larger file is not stored."""
+_NOT_STORED = "inode "
 
 
 class Version(NamedTuple):
     mode: int
     """Its type and all of its permission bits, where git would keep only one."""
     blob: str
+    """Git's id for its content. For content that is not stored, what identifies the file wherever it is moved."""
+
+    @property
+    def stored(self) -> bool:
+        return not self.blob.startswith(_NOT_STORED)
+
+    @classmethod
+    def not_stored(cls, status: os.stat_result) -> Version:
+        content = "" if stat.S_ISDIR(status.st_mode) else f" {status.st_size} {status.st_mtime_ns}"
+        return cls(status.st_mode, f"{_NOT_STORED}{status.st_ino}{content}")
 
 
 class Entry(NamedTuple):
     version: Version
     stamp: tuple[int, ...]
-    """While the file has this stamp, it has that version."""
+    """Mode, size, inode and times. While the file has this stamp, it has that version."""
 
 
-def parents(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-def within(path: str, names: Collection[str]) -> bool:
-    return path in names or any(parent in names for parent in parents(path))
+def never() -> bool:
+    return False
 
 
 class Folder:
     """Paths are relative to the project, with forward slashes."""
 
-    def __init__(self, project: Path, git: Git) -> None:
+    def __init__(self, project: Path, git: Git, excluded: Iterable[Path]) -> None:
         self.root = os.path.join(project, "")
         self._git = git
+        inside = (path for path in map(Path.resolve, excluded) if project in path.parents)
+        self._excluded = {path.relative_to(project).as_posix() for path in inside}
+        self._subfolders: dict[str, tuple[int, list[str]]] = {}
+        """What each folder held when it had that change time."""
 
-    def names(self, prefix: str = "") -> tuple[list[str], set[str]]:
+    def names(self) -> tuple[list[str], set[str]]:
         """The paths that are not ignored, and the files and folders that are, through all nested repositories."""
+        visible, ignored = self._names("")
+        if self._excluded:
+            prefixes = tuple(f"{path}/" for path in self._excluded)
+            visible = [path for path in visible if not f"{path}/".startswith(prefixes)]
+        return visible, ignored - self._excluded
+
+    def _names(self, prefix: str) -> tuple[list[str], set[str]]:
         listed, hidden = self._git.names(self.root + prefix)
         ignored = {prefix + name.rstrip("/") for name in hidden if name != "./"}
         # Git also lists a folder that merely holds nothing but ignored files.
@@ -54,9 +76,9 @@ class Folder:
         for nested in [path for path in visible if path[-1] == "/"]:
             visible.remove(nested)
             if nested != prefix + "./" and self._is_folder(nested[:-1]):
-                more, more_ignored = self.names(nested)
+                more, more_ignored = self._names(nested)
                 visible += more
-                ignored |= more_ignored
+                ignored |= {f"{nested}.git", *more_ignored}
             else:
                 visible.append(nested[:-1])
         return visible, ignored
@@ -66,14 +88,46 @@ class Folder:
             os.path.islink(self.root + p) for p in (path, *parents(path))
         )
 
-    def read(self, paths: Collection[str], known: Mapping[str, Entry]) -> tuple[dict[str, Entry], set[str]]:
-        """The files and links among `paths`, and the paths that may not be read."""
+    def folders(self, ignored: Collection[str]) -> dict[str, int]:
+        """The mode of each folder that is not ignored. Git knows nothing of those, or of empty folders."""
+        settled = time.time_ns() - SETTLED_NS
+        modes: dict[str, int] = {}
+        waiting = [""]
+        while waiting:
+            folder = waiting.pop()
+            if not (status := status_of(self.root + folder)) or not stat.S_ISDIR(status.st_mode):
+                continue
+            modes[folder] = stat.S_IMODE(status.st_mode)
+            changed, children = self._subfolders.get(folder, (0, []))
+            if changed != (now := max(status.st_mtime_ns, status.st_ctime_ns)):
+                children = self._list_subfolders(folder)
+                self._subfolders[folder] = now if now < settled else -1, children
+            if children:
+                waiting += (path for path in children if path not in ignored and path not in self._excluded)
+        modes.pop("", None)
+        return modes
+
+    def _list_subfolders(self, folder: str) -> list[str]:
+        with suppress(OSError), os.scandir(self.root + folder) as entries:
+            names = (each.name for each in entries if each.is_dir(follow_symlinks=False) and each.name != ".git")
+            return [f"{folder}/{name}" if folder else name for name in names]
+        return []
+
+    def read(
+        self,
+        paths: Collection[str],
+        known: Mapping[str, Entry],
+        folders: Collection[str] = (),
+        stop: Callable[[], bool] = never,
+        size_limit: int = SIZE_LIMIT,
+    ) -> tuple[dict[str, Entry], set[str]]:
+        """The files and links among `paths`, and the paths that may not be read. `folders` are known to be no links."""
         settled = time.time_ns() - SETTLED_NS
         root, lstat = self.root, os.lstat
         found: dict[str, Entry] = {}
         fresh: dict[str, tuple[int, ...]] = {}
         denied: set[str] = set()
-        for path in self._not_behind_links(paths):
+        for path in self._not_behind_links(paths, folders):
             try:
                 status = lstat(root + path)
             except (FileNotFoundError, NotADirectoryError):
@@ -85,19 +139,22 @@ class Folder:
             entry = known.get(path)
             if entry is not None and entry.stamp == stamp:
                 found[path] = entry
+            elif stat.S_ISREG(status.st_mode) and status.st_size > size_limit:
+                found[path] = Entry(Version.not_stored(status), stamp)
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 fresh[path] = stamp
         if fresh:
             opened: list[str] = []
-            blobs = self._git.save(self._contents(fresh, opened, denied))
+            blobs = self._git.save(self._contents(fresh, opened, denied), stop)
             for path, blob in zip(opened, blobs, strict=True):
                 seen = fresh[path]
-                found[path] = Entry(Version(seen[0], blob), seen if max(seen[-2:]) < settled else ())
+                # A stamp without times matches none, so the file is read again.
+                found[path] = Entry(Version(seen[0], blob), seen if max(seen[-2:]) < settled else seen[:-2])
         return found, denied
 
-    def _not_behind_links(self, paths: Collection[str]) -> Iterable[str]:
+    def _not_behind_links(self, paths: Collection[str], real_folders: Collection[str]) -> Iterable[str]:
         """A folder that became a link no longer holds its files, whatever the link leads to."""
-        folders = {path.rpartition("/")[0] for path in paths} - {""}
+        folders = {path.rpartition("/")[0] for path in paths}.difference(real_folders, [""])
         folders |= {parent for folder in folders for parent in parents(folder)}
         links = {folder for folder in folders if os.path.islink(self.root + folder)}
         return [path for path in paths if links.isdisjoint(parents(path))] if links else paths

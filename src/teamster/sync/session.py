@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from teamster.engine import session
@@ -180,9 +181,22 @@ class Session:
         """Have the conversation summarised, to free its context. `cancel()` stops it."""
         return self._bridge.wait(self._async.compact)
 
-    def rollback(self, turns: int = 1, *, to: str | None = None, files: bool = False) -> None:
-        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits."""
-        return self._bridge.wait(self._async.rollback, turns, to=to, files=files)
+    def rollback(
+        self, turns: int = 1, *, to: str | None = None, files: bool = False, force: bool = False
+    ) -> Path | None:
+        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits.
+
+        Returns the backup of the files that it removed or overwrote, if any. `force` overrides a `RollbackConflict`.
+        """
+        return self._bridge.wait(self._async.rollback, turns, to=to, files=files, force=force)
+
+    def backups(self) -> list[Path]:
+        """The backups that any session has made of this folder, newest first. Each is a folder of plain files."""
+        return self._bridge.wait(self._async.backups)
+
+    def restore_backup(self, backup: StrPath | None = None) -> Path | None:
+        """Copy back the files of one of `backups()`, by default the newest. Returns a backup of those it replaced."""
+        return self._bridge.wait(self._async.restore_backup, backup)
 
     def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
         """Begin a new conversation, with the same options. It starts from `history`, if that is given."""

@@ -2,86 +2,155 @@
 
 from __future__ import annotations
 
-import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-import anyio.to_thread
+import anyio
 
 from teamster.engine.feature import Draft, Feature
+from teamster.engine.file_work import backups_of, finish_in_thread
 from teamster.engine.turn import Turn
 from teamster.model.errors import InvalidConfiguration
-from teamster.model.events import Event
-from teamster.store.checkpoints import Checkpoints, Restore
+from teamster.model.events import Diagnostic, Event
+from teamster.model.history import Role
+from teamster.store.checkpoints import Checkpoints
+from teamster.store.files import digest, failing_as
+from teamster.store.git import Stopped
+from teamster.store.locations import checkpoint_folder
+from teamster.store.snapshots import SIZE_LIMIT, Version
 
-_Value = TypeVar("_Value")
+END_GRACE_SECONDS = 2.0
+"""How long a cancel or a close waits for the files at a turn's end. Past that, the next checkpoint stores them."""
+_NAMES_SHOWN = 20
 
 
 class Checkpointing(Feature):
     conducts = True
     _checkpoints: Checkpoints
+    _started = False
     _scratch: Path | None = None
     _begun: str | None = None
+    _told_too_large: dict[str, Version] | None = None
 
     async def start(self) -> None:
         options = self.engine.options
         if shutil.which("git") is None:
             raise InvalidConfiguration("checkpoints: git is not installed", option="checkpoints")
-        name = repr((options.store and options.store.scope, self.engine.rules.out.session_id, str(options.cwd)))
-        digest = hashlib.sha256(name.encode()).hexdigest()[:32]
-        if isinstance(options.checkpoints, Path):
-            shadow = options.checkpoints / digest
-        elif options.store:
-            import platformdirs
+        shadow = await finish_in_thread(self._shadow)
+        self._checkpoints = Checkpoints(options.cwd, shadow, backups_of(options), self._own_files())
+        self._started = True
+        await finish_in_thread(self._checkpoints.recover, lambda: self.engine.ending is not None)
 
-            shadow = platformdirs.user_state_path("teamster") / "checkpoints" / digest
-        else:
-            shadow = self._scratch = Path(tempfile.mkdtemp(prefix="teamster-"))
-        self._checkpoints = Checkpoints(options.cwd, shadow)
-        await _blocking(self._checkpoints.recover)
+    def _shadow(self) -> Path:
+        options = self.engine.options
+        root = options.checkpoints if isinstance(options.checkpoints, Path) else None
+        with failing_as(f"finding the checkpoints of {options.cwd}"):
+            if options.store:
+                from teamster.engine.features.journal import Journal
+
+                return checkpoint_folder(root, options.store.scope, self.engine.feature(Journal).as_opened, options.cwd)
+            if root:
+                return root / digest(None, self.engine.rules.out.session_id, str(options.cwd))
+            self._scratch = Path(tempfile.mkdtemp(prefix="teamster-"))
+            return self._scratch
+
+    def _own_files(self) -> list[Path]:
+        """What teamster itself writes during a turn. Any of it may lie in the project, and must not be rolled back."""
+        options = self.engine.options
+        files = [options.record_wire] if options.record_wire else []
+        if isinstance(database := getattr(options.store, "path", None), Path):
+            files += [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-locks")]
+        return files
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        await _blocking(partial(self._checkpoints.begin, turn.id))
-        self._begun = turn.id
+        try:
+            await finish_in_thread(self._checkpoints.watch, turn.id)
+            with suppress(Stopped):  # the turn was cancelled, so the agent is sent nothing
+                await finish_in_thread(self._checkpoints.begin, turn.id, partial(self._is_cancelled, turn))
+                self._begun = turn.id
+        finally:
+            if self._begun != turn.id:
+                self._checkpoints.stop_watching()
         return draft
 
     async def finish_turn(self, turn: Turn) -> None:
         if self._begun == turn.id:
             self._begun = None
-            turn.diff = await _blocking(partial(self._checkpoints.end, turn.id))
+            turn.diff = await self._end(turn.id, partial(self._is_cancelled, turn))
+            self._report_too_large()
 
     def observe(self, events: Sequence[Event]) -> None:
         """A turn whose agent had to be restarted has no `finish_turn`."""
-        if self._begun and self.engine.rules.turn is None and not self.engine.ending:
+        if not self._begun:
+            return
+        if self.engine.rules.turn:
+            self._checkpoints.mark_alive(self._begun)
+        elif not self.engine.ending:
             self.engine.spawn(partial(self._end_cut_turn, self._begun))
 
     async def _end_cut_turn(self, turn_id: str) -> None:
-        await _blocking(partial(self._checkpoints.end, turn_id))
+        await self._end(turn_id, lambda: self.engine.ending is not None)
         if self._begun == turn_id:
             self._begun = None
 
+    async def _end(self, turn_id: str, hurried: Callable[[], bool]) -> str | None:
+        deadline = time.monotonic() + END_GRACE_SECONDS
+        with suppress(Stopped):
+            return await finish_in_thread(
+                self._checkpoints.end, turn_id, lambda: hurried() and time.monotonic() >= deadline
+            )
+        return None
+
+    def _is_cancelled(self, turn: Turn) -> bool:
+        return turn.stopping is not None or self.engine.ending is not None
+
+    def _report_too_large(self) -> None:
+        """Each such file is reported when it is first seen, and again when it has changed or gone."""
+        told, self._told_too_large = self._told_too_large or {}, self._checkpoints.too_large
+        if paths := {path for path, _ in told.items() ^ self._told_too_large.items()}:
+            message = f"checkpoints leave out the content of files over {SIZE_LIMIT >> 20} MiB: {_listed(paths)}"
+            self.engine.notify(Diagnostic("checkpoint_skipped", message))
+
     async def diff(self, turn_ids: Sequence[str]) -> str:
-        return await _blocking(partial(self._checkpoints.diff, turn_ids))
+        return await finish_in_thread(self._checkpoints.diff, turn_ids)
 
-    async def plan(self, turn_ids: Sequence[str]) -> Restore:
-        return await _blocking(partial(self._checkpoints.plan, turn_ids))
-
-    async def restore(self, plan: Restore) -> None:
-        await _blocking(partial(self._checkpoints.restore, plan))
+    async def roll_back(
+        self, dropped: Sequence[str], force: bool, forget: Callable[[], Awaitable[None]]
+    ) -> Path | None:
+        """Restores the files, and only then has the turns forgotten, so that a failure can be tried again."""
+        checkpoints, messages = self._checkpoints, self.engine.conversation.transcript.messages()
+        answered = {message.turn_id for message in messages if message.role != Role.USER}
+        # A host that died before a turn's checkpoint was taken had not sent its prompt.
+        turn_ids = [id for id in dropped if id in answered or await finish_in_thread(checkpoints.has, id)]
+        plan = await finish_in_thread(checkpoints.plan, turn_ids, force=force)
+        backup = await finish_in_thread(checkpoints.restore, plan)
+        try:
+            await forget()
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await finish_in_thread(plan.revert)
+            raise
+        if plan.left_out:
+            message = f"the rollback left these as they are, having no copy of them: {_listed(plan.left_out)}"
+            self.engine.notify(Diagnostic("rollback_skipped", message))
+        return backup
 
     async def close(self) -> None:
-        if self._begun and not self._scratch:  # or later edits by someone else would count as that turn's
-            await _blocking(partial(self._checkpoints.end, self._begun))
+        if self._begun and not self._scratch:  # or later edits by someone else could not be told from that turn's
+            await self._end(self._begun, lambda: True)
 
     def release(self) -> None:
+        if self._started:
+            self._checkpoints.stop_watching()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-async def _blocking(work: Callable[[], _Value]) -> _Value:
-    """A cancel waits for it, so that no restore is left half done."""
-    return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1))
+def _listed(paths: Collection[str]) -> str:
+    more = f" and {len(paths) - _NAMES_SHOWN} more" if len(paths) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, sorted(paths)[:_NAMES_SHOWN])) + more

@@ -52,6 +52,11 @@ class Journal(Feature, Outlet):
         self._opened = self._writing = self._moved = False
         engine.outlet = self
 
+    @property
+    def as_opened(self) -> StoredSession:
+        """The record that the store had when the session was opened, or else the one that it is about to get."""
+        return self._earlier or self._record
+
     async def start(self) -> None:
         engine, store, id = self.engine, self.store, self._record.id
         with using_store(engine.options.handshake_timeout, shield=True):

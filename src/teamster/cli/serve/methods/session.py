@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -121,9 +122,23 @@ async def compact(peer: Peer, session_id: str) -> None:
 
 
 @methods.add("session.rollback")
-async def rollback(peer: Peer, session_id: str, turns: int = 1, to: str | None = None, files: bool = False) -> None:
-    """Forget the latest `turns` prompts, or all after the turn `to`. With `files`, undo their edits."""
-    await peer.session(session_id).rollback(turns, to=to, files=files)
+async def rollback(
+    peer: Peer, session_id: str, turns: int = 1, to: str | None = None, files: bool = False, force: bool = False
+) -> Path | None:
+    """Forget the latest `turns` prompts, or all after the turn `to`. `files` undoes their edits, and gives a backup."""
+    return await peer.session(session_id).rollback(turns, to=to, files=files, force=force)
+
+
+@methods.add("session.backups")
+async def backups(peer: Peer, session_id: str) -> list[Path]:
+    """The backups of what rollbacks removed or overwrote in the session's folder, newest first."""
+    return await peer.session(session_id).backups()
+
+
+@methods.add("session.restore_backup")
+async def restore_backup(peer: Peer, session_id: str, backup: str | None = None) -> Path | None:
+    """Copy back the files of a backup, by default the newest. Gives a backup of those that it replaced."""
+    return await peer.session(session_id).restore_backup(backup)
 
 
 @methods.add("session.clear")

@@ -88,7 +88,7 @@ async def fork(peer: Peer, session_id: str, new_id: str | None = None, at: str |
 
 @methods.add("store.remove")
 async def remove(peer: Peer, session_id: str) -> bool:
-    """Delete a session that is not open. False if there was none."""
+    """Delete a session that is not open, and its checkpoints. False if there was none."""
     return await peer.store.remove(session_id)
 
 

@@ -1,0 +1,93 @@
+"""Without `checkpoints`: lets the agent roll files back itself, unless that would lose something it did not write."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from teamster.engine.feature import Feature
+from teamster.engine.file_work import backups_of, finish_in_thread
+from teamster.engine.turn import Turn
+from teamster.model.agents import Capability
+from teamster.model.errors import RollbackConflict, TurnFailed, UnsupportedFeature
+from teamster.model.events import Event, HistoryChange, HistoryChanged
+from teamster.model.tools import ToolKind, ToolStatus
+
+if TYPE_CHECKING:
+    from teamster.store.turn_log import TurnLog
+
+
+class GuardedRollback(Feature):
+    _turn: Turn | None = None
+
+    @cached_property
+    def _log(self) -> TurnLog:
+        from teamster.store.turn_log import TurnLog
+
+        return TurnLog(self.engine.options.cwd)
+
+    def observe(self, events: Sequence[Event]) -> None:
+        engine = self.engine
+        if (turn := engine.rules.turn) is self._turn:
+            return
+        if self._turn:
+            self._log.end(self._turn.tools.values())
+        # A handoff or a fallback may bring an agent that has a file rollback, so every agent's turns are logged.
+        self._turn = None if engine.options.launcher else turn
+        if self._turn:
+            self._log.begin(self._turn.id)
+
+    async def roll_back(
+        self, dropped: Sequence[str], force: bool, ask_agent: Callable[[bool], Awaitable[None]]
+    ) -> Path | None:
+        """`ask_agent` has the agent drop the turns, and if given True their files too. Returns the backup."""
+        from teamster.store.agent_rollback import AgentRollback
+        from teamster.store.turn_log import written_by
+
+        engine = self.engine
+        if engine.options.launcher:
+            self._check_nothing_changed(dropped)
+            await ask_agent(False)
+            return None
+        calls = (message.tool for message in engine.conversation.transcript.messages() if message.tool)
+        reported = {*self._log.stamps, *(path for call in calls for path in written_by(call, engine.options.cwd))}
+        rollback = AgentRollback(backups_of(engine.options), self._log.since(dropped[0]), reported)
+        if not force:
+            rollback.check()
+        await finish_in_thread(rollback.save)
+        self._log.begin("")  # what the agent writes now is no edit of the user's
+        try:
+            await ask_agent(True)
+        finally:  # also after a failure, since the agent may have done a part
+            with anyio.CancelScope(shield=True):
+                losses = await finish_in_thread(rollback.losses)
+                if refused := losses and not force:
+                    await finish_in_thread(rollback.take_back)
+                    backup = None
+                else:
+                    backup = await finish_in_thread(rollback.keep)
+                self._log.end(also_track=rollback.changed_paths)
+        if refused:
+            await self._refuse(dropped, losses)
+        return backup
+
+    async def _refuse(self, dropped: Sequence[str], losses: list[str]) -> None:
+        """The files are back, but the agent has forgotten the turns. A replay gives them to a fresh process."""
+        engine = self.engine
+        if engine.conversation.transcript.partial:  # a replay would lose the beginning
+            engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped))])
+            names = ", ".join(map(repr, losses))
+            raise TurnFailed(f"the turns were rolled back, but not their files, since that would have lost {names}")
+        await engine.restart(anew=True, replay=True)
+        raise RollbackConflict(losses)
+
+    def _check_nothing_changed(self, dropped: Sequence[str]) -> None:
+        for message in self.engine.conversation.transcript.messages():
+            call = message.tool if message.turn_id in dropped else None
+            if call and call.kind not in (ToolKind.READ, ToolKind.SEARCH) and call.status != ToolStatus.DENIED:
+                reason = "with a launcher, teamster cannot save the files that it would remove or overwrite"
+                raise UnsupportedFeature(self.engine.info.agent.id, Capability.ROLLBACK_FILES, reason)

@@ -1,0 +1,140 @@
+"""Guards an agent's own rollback of files, which knows nothing of the user's edits and may lose a renamed file.
+
+Without checkpoints nothing is copied while turns run. So the files at risk are saved just before the agent's rollback,
+and what the agent then did to them is judged afterwards, while it can still be taken back.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from teamster.model.errors import RollbackConflict
+from teamster.store import locations
+from teamster.store.backups import Backups
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time
+from teamster.store.files import failing_as, is_folder, parents, status_of
+from teamster.store.git import repository_files
+from teamster.store.turn_log import LoggedTurn, stamp_of
+
+# After such a command, a file that a command made may be all that is left of another.
+_MAY_DELETE = re.compile(
+    r"\b(mv|rm|move|rename|remove|unlink|delete|del|g(un)?zip|b(un)?zip2|(un)?xz)\b", re.IGNORECASE
+)
+
+
+class AgentRollback:
+    """One rollback by the agent. Every method blocks."""
+
+    def __init__(self, backups: Backups, turns: Sequence[LoggedTurn], reported: Iterable[str]) -> None:
+        """`turns` are the first dropped one and all since, and `reported` is every file that an edit tool has named."""
+        self._backups, self._project, self._turns = backups, backups.project, turns
+        self._reported = set(map(self._name, reported))
+        self._written = {self._name(path) for turn in turns for path in turn.written}
+        self._edited_by_others = {self._name(path) for turn in turns for path in turn.edited_after}
+        self._existing: set[str] = set()
+        self._saved: dict[str, os.stat_result] = {}
+        self._older: set[str] = set()
+        self._created: list[str] = []
+        self._made_by_size: dict[int, list[str]] = {}
+        self._backup: Path | None = None
+        self.touched: list[str] = []
+        """The saved files that the agent removed or overwrote."""
+
+    def check(self) -> None:
+        """Raises `RollbackConflict` for a file that an edit tool wrote, and that someone else has changed since."""
+        if conflicts := self._written & self._edited_by_others:
+            raise RollbackConflict(sorted(conflicts))
+
+    def save(self) -> None:
+        """Copies each file that the agent may remove or overwrite."""
+        began = self._turns[0].began
+        with failing_as(f"making a backup of {self._project}"):
+            statuses = dict(self._walk())
+            self._existing = set(statuses)
+            recent = {path for path, status in statuses.items() if status.st_ctime_ns > began - COARSEST_TICK_NS}
+            tracked, untracked = repository_files(str(self._project))
+            # A file keeps its times when its folder is renamed, or when it stops being ignored.
+            at_risk = {*recent, *self._reported, *untracked}
+            at_risk.update(path for path in tracked if not recent.isdisjoint(parents(path)))
+            for path in at_risk:
+                full = self._project / path
+                if (status := status_of(full)) and _can_be_saved(full):
+                    self._saved[path] = status
+                    if (birth_time(full) or began) < self._turns[0].began_on_disk:
+                        self._older.add(path)
+            self._backup = self._backups.save(self._saved, doomed=False)
+
+    def losses(self) -> list[str]:
+        """After the agent's rollback: the files that it took though they were not, or not only, the turns' own work."""
+        if (backup := self._backup) is None:
+            return []
+        with failing_as(f"checking a rollback in {self._project}"):
+            self.touched = [path for path in self._saved if self._was_touched(backup, path)]
+            self._created = [path for path, _ in self._walk() if path not in self._existing]
+            for path in (*self._created, *self.touched):
+                if status := status_of(self._project / path):
+                    self._made_by_size.setdefault(status.st_size, []).append(path)
+            return sorted(
+                path for path in self.touched if self._is_foreign(path) and not self._is_elsewhere(backup, path)
+            )
+
+    def keep(self) -> Path | None:
+        """Returns the backup, now only of the files that the agent removed or overwrote."""
+        with failing_as(f"trimming the backup {self._backup}"):
+            return self._backup and self._backups.trim(self._backup, self.touched)
+
+    @property
+    def changed_paths(self) -> list[str]:
+        """The full paths of all that the agent removed, overwrote or made."""
+        return [str(self._project / path) for path in (*self.touched, *self._created)]
+
+    def take_back(self) -> None:
+        """Leaves the files as they were before the agent's rollback."""
+        if backup := self.keep():
+            made = (path for path in self._created if not is_folder(self._project / path))
+            self._backups.restore(backup, also_remove=made)
+
+    def _was_touched(self, backup: Path, path: str) -> bool:
+        before, now = self._saved[path], status_of(self._project / path)
+        if stamp_of(now) == stamp_of(before):
+            return False
+        return now is None or now.st_mode != before.st_mode or not self._backups.holds(backup, path, like=path)
+
+    def _is_foreign(self, path: str) -> bool:
+        modified = self._saved[path].st_mtime_ns
+        if path in self._edited_by_others or modified <= self._turns[0].began:
+            return True
+        if path not in self._reported and not any(turn.began < modified < turn.ended for turn in self._turns):
+            return True
+        if os.path.lexists(self._project / path):
+            return False
+        may_delete = any(_MAY_DELETE.search(command) for turn in self._turns for command in turn.commands)
+        return path in self._older or (may_delete and path not in self._written)
+
+    def _is_elsewhere(self, backup: Path, path: str) -> bool:
+        """The agent has undone a move, so the content is back under its old name."""
+        size = self._saved[path].st_size
+        return any(self._backups.holds(backup, path, like=other) for other in self._made_by_size.get(size, ()))
+
+    def _name(self, path: str) -> str:
+        return Path(path).relative_to(self._project).as_posix() if self._project in Path(path).parents else path
+
+    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        """All files and folders of the project, ignored ones too, apart from git's and teamster's own."""
+        waiting, own = [""], os.path.realpath(locations.state_folder())
+        while waiting:
+            folder = waiting.pop()
+            with suppress(OSError), os.scandir(self._project / folder) as entries:
+                for entry in entries:
+                    if entry.name != ".git" and entry.path != own and (status := status_of(entry.path)):
+                        yield folder + entry.name, status
+                        if entry.is_dir(follow_symlinks=False):
+                            waiting.append(f"{folder}{entry.name}/")
+
+
+def _can_be_saved(path: Path) -> bool:
+    return os.path.islink(path) or (os.path.isfile(path) and os.access(path, os.R_OK))

@@ -1,0 +1,119 @@
+"""Plain copies of what a rollback removes or overwrites. They outlast the session, and only the user deletes them.
+
+A backup is a folder that is named after its time. Its `project` folder mirrors the project, and its `outside` folder
+mirrors the whole file system, for the files elsewhere that an agent's own rollback touches.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from teamster.model.errors import InvalidRequest
+from teamster.store import locations
+from teamster.store.files import digest, failing_as, in_the_way, leaves, replacing, status_of
+from teamster.store.snapshots import SIZE_LIMIT
+from teamster.store.values import now
+
+_UNFINISHED = ".unfinished"
+
+
+class Backups:
+    """The backups of one project. A path is relative to the project, or absolute if outside. Every method blocks."""
+
+    def __init__(self, project: Path, scope: str = "") -> None:
+        self.project = project.resolve()
+        self._key = digest(scope)
+
+    def newest_first(self) -> list[Path]:
+        with failing_as(f"listing the backups of {self.project}"):
+            return sorted(self._folder().glob("*Z"), reverse=True)
+
+    def save(self, paths: Iterable[str], *, doomed: bool = True) -> Path | None:
+        """Makes a backup of the files and links among `paths`, if there are any.
+
+        Files that are `doomed` are about to be unlinked, so a hard link will do. It takes no time or space, and it
+        keeps what a program that has the file open writes later.
+        """
+        files = {path: status for path in paths if (status := status_of(self.project / path)) and _has_bytes(status)}
+        if not files:
+            return None
+        with failing_as(f"making a backup of {self.project}"):
+            locations.label(folder := self._folder(), self.project)
+            draft = folder / f"{now():%Y%m%dT%H%M%S.%fZ}{_UNFINISHED}"
+            try:
+                for path, status in files.items():
+                    link = (doomed and status.st_nlink == 1) or status.st_size > SIZE_LIMIT
+                    _copy(self.project / path, _place(draft, path), link and stat.S_ISREG(status.st_mode))
+                return draft.rename(draft.with_suffix(""))
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def holds(self, backup: Path, path: str, like: str) -> bool:
+        """Whether the backup's copy of `path` has the same content as the file `like` has now."""
+        return _same_content(_place(backup, path), self.project / like)
+
+    def trim(self, backup: Path, keep: Iterable[str]) -> Path | None:
+        """Deletes the other copies in a backup, and the backup itself if none is left."""
+        kept = {_place(backup, path) for path in keep}
+        for copy in {backup / name for name in leaves(backup, "")} - kept:
+            copy.unlink()
+        for folder, _, _ in os.walk(backup, topdown=False):
+            with suppress(OSError):  # it holds a copy
+                os.rmdir(folder)
+        return backup if backup.exists() else None
+
+    def restore(self, backup: Path | None, also_remove: Iterable[str] = ()) -> Path | None:
+        """Copies a backup's files back, by default the newest one's. Returns the backup of what they replaced."""
+        known = self.newest_first()
+        backup = next((each for each in known if backup is None or each.resolve() == backup.resolve()), None)
+        if backup is None:
+            raise InvalidRequest(f"{self.project} has no such backup" if known else f"{self.project} has no backup")
+        with failing_as(f"restoring the backup {backup}"):
+            paths = [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]
+            paths = [path for path in paths if not _identical(_place(backup, path), self.project / path)]
+            displaced = {*also_remove, *(each for path in paths for each in in_the_way(self.project, path))}
+            saved = self.save(displaced)
+            for path in displaced.difference(paths):
+                (self.project / path).unlink()
+            for path in paths:
+                with replacing(self.project / path) as draft:
+                    shutil.copy2(_place(backup, path), draft, follow_symlinks=False)
+            return saved
+
+    def _folder(self) -> Path:
+        return locations.folder_for(locations.state_folder() / "backups", self._key, self.project)
+
+
+def _place(backup: Path, path: str) -> Path:
+    anchor = Path(path).anchor
+    return backup / "outside" / Path(path).relative_to(anchor) if anchor else backup / "project" / path
+
+
+def _has_bytes(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def _copy(source: Path, target: Path, link: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if link:
+        with suppress(OSError):  # they are on different file systems
+            return os.link(source, target)
+    shutil.copy2(source, target, follow_symlinks=False)
+    return None
+
+
+def _same_content(one: Path, other: Path) -> bool:
+    if one.is_symlink() or other.is_symlink():
+        return one.is_symlink() and other.is_symlink() and os.readlink(one) == os.readlink(other)
+    filecmp.clear_cache()  # it would trust a size and a time
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
+
+
+def _identical(one: Path, other: Path) -> bool:
+    return _same_content(one, other) and one.lstat().st_mode == other.lstat().st_mode

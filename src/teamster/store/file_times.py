@@ -1,0 +1,53 @@
+"""The times that a file system keeps. They show whether a file was made or changed during a turn."""
+
+from __future__ import annotations
+
+import os
+import struct
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+
+COARSEST_TICK_NS = 2_000_000_000
+"""FAT's. A file that was changed this recently could change again and keep its times."""
+
+_CLOCK_REALTIME_COARSE = 5
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
+_STATX_BYTES, _BTIME_OFFSET = 256, 80
+
+
+def file_clock() -> int:
+    """The time, in nanoseconds, that a file written now would get. On Linux it lags by up to 10 ms."""
+    if sys.platform == "linux":
+        return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+    return time.time_ns()
+
+
+def wait_past(moment: int) -> int:
+    """Returns a time that is later than that of any file written up to `moment`, and no later than any to come."""
+    while (now := file_clock()) <= moment < now + COARSEST_TICK_NS:  # the upper bound is for a clock that was set back
+        time.sleep(0.001)
+    return now
+
+
+def birth_time(path: str | os.PathLike[str]) -> int | None:
+    """When the file was created, which a move or an edit does not change. None if the system does not say."""
+    if sys.platform != "linux":
+        return int(getattr(os.lstat(path), "st_birthtime", 0) * 1e9) or None
+    import ctypes
+
+    statx, answer = _statx(), ctypes.create_string_buffer(_STATX_BYTES)
+    if statx is None or statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer):
+        return None
+    [fields] = struct.unpack_from("I", answer)
+    seconds, nanoseconds = struct.unpack_from("qI", answer, _BTIME_OFFSET)
+    return seconds * 10**9 + nanoseconds if fields & _STATX_BTIME and seconds else None
+
+
+@cache
+def _statx() -> Callable[..., int] | None:
+    """Python's `os.stat` gives no birth time on Linux. Old C libraries lack this function too."""
+    import ctypes
+
+    return getattr(ctypes.CDLL(None), "statx", None)

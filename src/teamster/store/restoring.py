@@ -1,0 +1,181 @@
+"""Undoes a set of changes in the project. Whatever it removes or overwrites is put in a backup first."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from teamster.model.errors import RollbackConflict, TeamsterError
+from teamster.store.backups import Backups
+from teamster.store.changes import Change, Changes
+from teamster.store.files import behind_link, digest, in_the_way, is_folder, make_room, replacing, status_of, within
+from teamster.store.git import BlobReader, Git
+from teamster.store.snapshots import SIZE_LIMIT, Folder, Version
+
+
+class Restore:
+    """One rollback of files. Each step leaves a file whole, as it was before the turns or after them, or absent."""
+
+    def __init__(self, folder: Folder, git: Git, changes: Changes, markers: Sequence[Path], *, force: bool) -> None:
+        """With `force`, conflicts are overwritten. `markers` are files that exist once an attempt has begun."""
+        self._folder, self._git, self._project = folder, git, Path(folder.root)
+        self._markers, self._force = markers, force
+        self._retry = any(marker.exists() for marker in markers)
+        self._disputed, self._folders = changes.disputed, changes.folders
+        self._files, self.left_out = _restorable(changes.files)
+        self._found: dict[str, Version] = {}
+        self._obstacles: set[str] = set()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(sorted(path for path, change in self._files.items() if change.before != change.after))
+
+    def check(self) -> None:
+        """Looks at the project as it is now, and raises `RollbackConflict` unless all is safe to undo."""
+        self._found, unsafe = self._read()
+        conflicts = self._disputed & self._files.keys()
+        for path, change in self._files.items():
+            found = self._found.get(path)
+            if found != change.after and not (self._retry and found in (change.before, None)):
+                (conflicts if change.stored else unsafe).add(path)
+        wanted = [path for path in self.paths if self._files[path].before and path not in self._found]
+        self._obstacles = {
+            each for path in wanted for each in in_the_way(self._project, path) if not within(each, self._found)
+        }
+        if not self._force and (conflicts := conflicts | unsafe | self._obstacles):
+            raise RollbackConflict(sorted(conflicts))
+        self.left_out |= unsafe
+        self._files = {path: change for path, change in self._files.items() if path not in unsafe}
+        self._obstacles -= unsafe
+
+    def apply(self, backups: Backups) -> Path | None:
+        """Returns the backup, if anything was removed or overwritten."""
+        wanted = {path: change.before for path, change in self._files.items()}
+        needed = {version.blob for version in wanted.values() if version and version.stored}
+        if needed - self._git.sizes(needed).keys():
+            raise TeamsterError(f"the checkpoints of {self._project} are damaged: a file's content is missing")
+        steps = _Steps(self._project, wanted, self._found)
+        for marker in self._markers:
+            marker.touch()
+        backup = backups.save([*steps.displaced, *self._obstacles])
+        try:
+            steps.removals += self._obstacles
+            self._carry_out(steps, {path: before for path, (before, _) in self._folders.items()})
+        except BaseException:
+            self.revert()
+            raise
+        return backup
+
+    def revert(self) -> None:
+        """Takes back what `apply` did, as far as it can. If it cannot, the backup holds the rest."""
+        with suppress(OSError, TeamsterError):
+            now, _ = self._read()
+            ours = [path for path, change in self._files.items() if now.get(path) in (change.before, None)]
+            steps = _Steps(self._project, {path: self._found.get(path) for path in ours}, now)
+            self._carry_out(steps, {path: after for path, (_, after) in self._folders.items()})
+
+    def _read(self) -> tuple[dict[str, Version], set[str]]:
+        """The present version of each file, and the paths that may not be read."""
+        found: dict[str, Version] = {}
+        for path, change in self._files.items():
+            if not change.stored and not behind_link(self._project, path):
+                version = (status := status_of(self._project / path)) and Version.not_stored(status)
+                if version and version in change:
+                    found[path] = version
+        # Format version 1 stored files of any size, and such a file has to be read to be recognised.
+        blobs = {version.blob for change in self._files.values() for version in change if version and version.stored}
+        limit = max([SIZE_LIMIT, *self._git.sizes(blobs).values()])
+        entries, denied = self._folder.read(self._files.keys() - found.keys(), {}, size_limit=limit)
+        return found | {path: entry.version for path, entry in entries.items()}, denied
+
+    def _carry_out(self, steps: _Steps, folders: Mapping[str, int | None]) -> None:
+        project = self._project
+        for folder in self._existing(folders):  # the turn may have made it read-only
+            with suppress(OSError):
+                folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
+        for path in steps.removals:
+            (project / path).unlink()
+        for source, target in steps.moves:
+            make_room(project / target)
+            (project / source).replace(project / target)
+        with self._git.reader() as blobs:
+            for path, version in steps.writes.items():
+                _write(project / path, version, blobs)
+        for path, mode in sorted(folders.items()):
+            if mode is not None and not behind_link(project, path):
+                with suppress(FileExistsError, NotADirectoryError):
+                    (project / path).mkdir(parents=True)
+        for folder in reversed(self._existing(folders)):
+            mode = folders[folder.relative_to(project).as_posix()]
+            with suppress(OSError):  # it holds something else, or it is someone else's
+                folder.rmdir() if mode is None else folder.chmod(mode)
+
+    def _existing(self, folders: Mapping[str, object]) -> list[Path]:
+        """Those that are real folders now, each before the ones inside it."""
+        project = self._project
+        return [
+            project / path for path in sorted(folders) if is_folder(project / path) and not behind_link(project, path)
+        ]
+
+
+class _Steps:
+    """How to get from the versions that were found to the wanted ones."""
+
+    def __init__(self, project: Path, wanted: Mapping[str, Version | None], found: Mapping[str, Version]) -> None:
+        todo = {path: version for path, version in wanted.items() if found.get(path) != version}
+        sources = {found[path].blob: path for path in todo if path in found and not found[path].stored}
+        self.writes = {path: version for path, version in todo.items() if version and version.stored}
+        unstored = {path: version.blob for path, version in todo.items() if version and not version.stored}
+        # A file whose place another wants goes by way of a third name, where an attempt that failed may have left it.
+        parked = {blob: f".teamster-{digest(blob)}" for blob in unstored.values()}
+        self.moves = [
+            (sources[blob], name)
+            for blob, name in parked.items()
+            if blob in sources and any(_overlap(sources[blob], path) for path in todo if todo[path])
+        ]
+        sources |= {blob: name for blob, name in parked.items() if (sources.get(blob), name) in self.moves}
+        sources |= {blob: name for blob, name in parked.items() if os.path.lexists(project / name)}
+        self.moves += [(sources.pop(blob), path) for path, blob in unstored.items() if blob in sources]
+        # A file whose content is not stored is moved or stays. It is never just removed.
+        self.removals = [path for path, version in todo.items() if version is None and found[path].stored]
+        overwritten = {*self.writes, *(target for _, target in self.moves)} & found.keys()
+        self.displaced = [*self.removals, *overwritten.difference(source for source, _ in self.moves)]
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
+
+
+def _restorable(files: Mapping[str, Change]) -> tuple[dict[str, Change], set[str]]:
+    """The changes that can be undone, and the paths of the others. What is not stored can only be moved back."""
+    left = {old.blob for old, new in files.values() if old and not old.stored and (not new or new.blob != old.blob)}
+    moved = left & {new.blob for _, new in files.values() if new}
+    restorable, left_out = {}, set()
+    for path, (before, after) in files.items():
+        arrived = after is not None and after.blob in moved
+        if before and not before.stored and before.blob not in moved:
+            left_out.add(path)
+            if arrived:
+                restorable[path] = Change(None, after)
+        elif not before and after and not after.stored and not arrived:
+            left_out.add(path)
+        else:
+            restorable[path] = Change(before, after)
+    return restorable, left_out
+
+
+def _write(path: Path, version: Version, blobs: BlobReader) -> None:
+    with replacing(path) as draft:
+        if stat.S_ISLNK(version.mode):
+            target = io.BytesIO()
+            blobs.copy(version.blob, target)
+            draft.symlink_to(os.fsdecode(target.getvalue()))
+        else:
+            draft.touch(0o600, exist_ok=False)
+            with draft.open("wb") as stream:
+                blobs.copy(version.blob, stream)
+            draft.chmod(stat.S_IMODE(version.mode))

@@ -1,0 +1,76 @@
+"""When each turn ran, and which files its tools said they wrote. It costs a `stat` for each of those files."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.store.file_times import file_clock
+from teamster.store.files import status_of
+
+_WRITES = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
+_Stamp = tuple[int, ...] | None
+
+
+@dataclass(slots=True)
+class LoggedTurn:
+    """The clock of the file system lags, so the times are taken such that a doubtful edit falls outside the turn."""
+
+    id: str
+    began: int = field(default_factory=time.time_ns)
+    began_on_disk: int = field(default_factory=file_clock)
+    ended: int = 0
+    written: set[str] = field(default_factory=set)
+    """Full paths, with links resolved."""
+    commands: list[str] = field(default_factory=list)
+    edited_after: set[str] = field(default_factory=set)
+    """The files that this or an earlier turn wrote, and that someone else changed before the next turn began."""
+
+
+class TurnLog:
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._turns: list[LoggedTurn] = []
+        self.stamps: dict[str, _Stamp] = {}
+        """Each file that was written, as the latest turn left it."""
+
+    def since(self, turn_id: str) -> list[LoggedTurn]:
+        """That turn and all later ones, with the edits up to now."""
+        self._note_edits()
+        return self._turns[[turn.id for turn in self._turns].index(turn_id) :]
+
+    def begin(self, turn_id: str) -> None:
+        self._note_edits()
+        self._turns.append(LoggedTurn(turn_id))
+
+    def end(self, calls: Collection[ToolCall] = (), also_track: Collection[str] = ()) -> None:
+        """`also_track` names files that the agent changed without a tool call."""
+        turn = self._turns[-1]
+        turn.ended = file_clock()
+        for call in calls:
+            if call.status != ToolStatus.DENIED:
+                turn.written.update(written_by(call, self._project))
+                turn.commands += [call.command] if call.command else []
+        if all(call.kind in (*_WRITES, ToolKind.READ, ToolKind.SEARCH) for call in calls):  # it ran no command
+            turn.edited_after |= self._edited().difference(turn.written, also_track)
+        self.stamps = {path: stamp_of(status_of(path)) for path in (*self.stamps, *turn.written, *also_track)}
+
+    def _note_edits(self) -> None:
+        if self._turns:
+            self._turns[-1].edited_after |= self._edited()
+
+    def _edited(self) -> set[str]:
+        return {path for path, stamp in self.stamps.items() if stamp_of(status_of(path)) != stamp}
+
+
+def written_by(call: ToolCall, project: Path) -> list[str]:
+    named = (*call.paths, *(diff.path for diff in call.diffs)) if call.kind in _WRITES else ()
+    return [os.path.realpath(project / path) for path in named if "\0" not in path]
+
+
+def stamp_of(status: os.stat_result | None) -> _Stamp:
+    return status and (status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns)
