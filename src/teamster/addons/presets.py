@@ -108,9 +108,18 @@ def _fallback(entry: object, folder: Path) -> object:
 
 def _anchored(key: str, value: object, folder: Path) -> object:
     """A path starts from the file, so that a preset cannot lead into whichever repository it is used in."""
+    if key == "mcp_servers" and isinstance(value, dict):
+        return {name: _anchored_server(server, folder) for name, server in value.items()}
     if key in _PATHS and isinstance(value, str):
         return as_path(value if as_name(value).startswith("~") else folder / value)
     return value
+
+
+def _anchored_server(server: object, folder: Path) -> object:
+    match server:
+        case {"cwd": str(cwd), **others} if cwd and not cwd.startswith(("~", "${")):
+            return others | {"cwd": str(folder / cwd)}
+    return server
 
 
 def _build(kind: Callable[..., object], table: object) -> object:

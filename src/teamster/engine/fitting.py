@@ -36,6 +36,11 @@ def check_honoured(agent: str, options: Options, adapter: Adapter) -> None:
     for name, server in options.mcp_servers.items():
         if server.transport not in transports:
             raise UnsupportedFeature(agent, f"MCP over {server.transport}", f"the server {name!r} needs it")
+        if server.timeout is not None and "mcp_timeout" not in honours:
+            raise UnsupportedFeature(agent, "a timeout for an MCP server", f"remove `timeout` from the server {name!r}")
+    for name in options.mcp_auto_approve:
+        advice = f"to let its tools run unasked, give Policy(allow=['mcp({name}/*)'])"
+        adapter.link.emit(Diagnostic("mcp_auto_approve", f"the entry of {name!r} cannot approve calls; {advice}"))
 
 
 def check_gated(agent: str, details: AgentDetails, options: Options, mode: Permissions) -> Diagnostic | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ _MAX_DEPTH = 200  # orjson reads deeper values than it writes
 class Recorder:
     """Appends one JSON object for each line: `{"sent": frame}`, `{"received": frame}` or `{"received_text": str}`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, redact_text: Callable[[str], str] = str) -> None:
+        self._redact_text = redact_text
         try:
             self._file = open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
             if path.is_file():
@@ -27,23 +29,24 @@ class Recorder:
 
     def write(self, direction: str, line: bytes | bytearray) -> None:
         frame = parse(line)
-        entry = {f"{direction}_text": line.decode(errors="replace")} if frame is None else {direction: _redact(frame)}
-        self._file.write(encode(entry))
+        entry = {f"{direction}_text": line.decode(errors="replace")} if frame is None else {direction: frame}
+        self._file.write(encode(_redact(entry, self._redact_text)))
         self._file.flush()
 
     def close(self) -> None:
         self._file.close()
 
 
-def _redact(value: Any, depth: int = 0) -> Any:
+def _redact(value: Any, redact_text: Callable[[str], str], depth: int = -1) -> Any:
     """Hide the values of a server's headers and environment, as a dict or as a list of names and values."""
     if depth > _MAX_DEPTH:
         return "[too deep]"
     if isinstance(value, list):
-        return [_redact(entry, depth + 1) for entry in value]
+        return [_redact(entry, redact_text, depth + 1) for entry in value]
     if not isinstance(value, dict):
-        return value
-    return {key: _redact(_hide(entry) if key in _SECRET_KEYS else entry, depth + 1) for key, entry in value.items()}
+        return redact_text(value) if isinstance(value, str) else value
+    hidden = {key: _hide(entry) if key in _SECRET_KEYS else entry for key, entry in value.items()}
+    return {key: _redact(entry, redact_text, depth + 1) for key, entry in hidden.items()}
 
 
 def _hide(value: Any) -> Any:

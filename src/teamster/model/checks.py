@@ -5,7 +5,6 @@ Plain functions, because every `open` runs them and loading pydantic would doubl
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +13,6 @@ from typing import Any, TypeVar
 from teamster.model.agents import Agent, Capability
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.history import HistoryMessage, Role
-from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
 from teamster.model.options import (
     AgentOptions,
     GenerateOptions,
@@ -69,7 +67,17 @@ def check_options(purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Op
     if purpose != Purpose.SESSION:
         values["project_settings"] = values["inherit_mcp"] = False
     elif values.get("policy") or values.get("permissions", Permissions.ASK).forbids_changes:
+        values["project_rules"] = "project_settings" not in values
         values.setdefault("project_settings", False)  # a repository's hooks would run past any rule
+    if entries := values.get("mcp_servers"):
+        from teamster.model.mcp_entries import resolve
+
+        values |= checked("mcp_servers", lambda entries: resolve(entries, values), entries)
+    if values.get("tools") or values.get("memory"):
+        from teamster.model.host_tools import DEFAULT_RESULT_CHARS
+
+        limits = [tool.max_result_chars for tool in values.get("tools", ())]
+        values["max_result_chars"] = max([DEFAULT_RESULT_CHARS, *limits])  # teamster's own tools have the default
     options = Options(purpose=purpose, **values)
     _check_together(options)
     return options
@@ -152,32 +160,10 @@ def _prices(value: object) -> dict[str, Price]:
     return dict(as_mapping(value))
 
 
-def _mcp_servers(value: object) -> dict[str, McpServer]:
-    servers = {}
-    for name, server in as_mapping(value).items():
-        try:
-            # Agents build tool names from it, and join the parts with "__".
-            if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", as_text(name)):
-                raise ValueError("a name may hold letters, digits, '-' and single '_'")
-            servers[name] = _mcp_server(server)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name!r}: {error}") from None
-    return servers
+def _mcp_servers(value: object) -> object:
+    from teamster.model.mcp_entries import parse
 
-
-def _mcp_server(server: object) -> McpServer:
-    if not isinstance(server, McpServer):  # the shape that `.mcp.json` has
-        fields = dict(as_mapping(server))
-        kinds = {"stdio": McpStdio, "http": McpHttp, "sse": McpSse}
-        transport = fields.pop("type", "http" if "url" in fields else "stdio")
-        if transport not in kinds:
-            raise ValueError(f"the type {transport!r} is not one of {', '.join(kinds)}")
-        return _mcp_server(kinds[transport](**fields))
-    if isinstance(server, McpStdio):
-        return McpStdio(as_name(server.command), as_words(server.args), as_texts(server.env))
-    if not as_name(server.url).startswith(("http://", "https://")):
-        raise ValueError("the url must begin with http:// or https://")
-    return replace(server, headers=as_texts(server.headers))
+    return parse(value)
 
 
 def _handler(value: object) -> object:

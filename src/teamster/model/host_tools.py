@@ -12,6 +12,7 @@ from teamster.model.values import as_count, as_flag, as_mapping, as_text, checke
 
 HOST_SERVER = "host"
 """Every agent sees host tools as this MCP server's, so a call is named `host/<name>`."""
+DEFAULT_RESULT_CHARS = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Tool:
     """It may run under `read_only` and `plan`."""
     concurrent: bool = False
     """Several calls of it may run at once."""
-    max_result_chars: int = 50_000
+    max_result_chars: int = DEFAULT_RESULT_CHARS
     deferred: bool = False
     """The model sees its schema only once it looks for it."""
 

@@ -165,6 +165,33 @@ class Options:
     hook_timeout: float = 60.0
     output_schema: Mapping[str, Any] | None = None
     """In `generate`, the schema that its one message will carry, for an agent that takes it only at launch."""
+    project_rules: bool = False
+    """The project's instructions and deny rules apply although `project_settings` is False.
+
+    It is no keyword. It is True when a guard, and not the caller, turned `project_settings` off.
+    """
+    mcp_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that were expanded in `mcp_servers`, by name."""
+    mcp_auto_approve: tuple[str, ...] = ()
+    """The servers whose entries ask for their tools to run unasked, which only a policy can grant."""
+    max_result_chars: int = 0
+    """The largest `max_result_chars` of the host tools, to which an agent's own limit on results must be lifted."""
+
+    @property
+    def max_result_bytes(self) -> int:
+        """`max_result_chars` in UTF-8, with room for the note about a cut and for an agent's wrapping."""
+        return 4 * self.max_result_chars + 1000
+
+    @property
+    def hides_project(self) -> bool:
+        """Not even the project's instructions may reach the model."""
+        return not (self.project_settings or self.project_rules)
+
+    def redact(self, text: str) -> str:
+        """`text` with `${NAME}` in the place of each of `mcp_secrets`."""
+        for name, secret in sorted(self.mcp_secrets.items(), key=lambda pair: -len(pair[1])):
+            text = text.replace(secret, f"${{{name}}}")
+        return text
 
     @property
     def guarded(self) -> bool:

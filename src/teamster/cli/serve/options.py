@@ -65,19 +65,6 @@ class BudgetLimits(Strict):
     tokens: int | None = None
 
 
-class StdioServer(Strict):
-    type: Literal["stdio"] = "stdio"
-    command: str
-    args: list[str] = []
-    env: dict[str, str] = {}
-
-
-class UrlServer(Strict):
-    type: Literal["http", "sse"] = "http"
-    url: str
-    headers: dict[str, str] = {}
-
-
 class CommandLauncher(Strict):
     command: list[str]
     shell: bool = False
@@ -121,7 +108,7 @@ class GenerateOptions(_ModelOptions):
 class AgentOptions(_ModelOptions):
     project_settings: bool | None = None
     builtin_tools: list[ToolKind] | None = None
-    mcp_servers: dict[str, StdioServer | UrlServer] | None = None
+    mcp_servers: dict[str, dict[str, Any]] | None = None
     inherit_mcp: bool | None = None
 
 
@@ -168,8 +155,6 @@ def _built(name: str, value: object, budgets: Mapping[str, Budget]) -> object:
             return Launcher.ssh(link.ssh, *link.options, name=link.name)
         case "budget", str(id):
             return budget_named(id, budgets)
-        case "mcp_servers", dict(servers):
-            return {server: fields.model_dump() for server, fields in servers.items()}
         case "fallback", list(entries):
             return [
                 (agent_of(each.agent), each.options.keywords(budgets) if each.options else {})
