@@ -161,7 +161,7 @@ class Connection:
         except OSError:
             self._stdin_wanted = False
             await self._expect_exit("closed its input")
-        self._child.stdin.close()
+        self._child.close_stdin()
 
     async def _expect_exit(self, what_happened: str) -> None:
         with anyio.move_on_after(_CLOSED_PIPE_SECONDS):

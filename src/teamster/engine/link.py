@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,7 +30,7 @@ from teamster.model.errors import (
 from teamster.model.events import Diagnostic
 from teamster.process.child import Child
 from teamster.process.command import command_for
-from teamster.process.environment import changed
+from teamster.process.environment import changed, sparing_loopback
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, ToolResult
@@ -101,7 +102,7 @@ class ProcessLink:
 
     def _begin(self, args: Sequence[str], env: EnvChanges) -> None:
         if self._options.record_wire and not self._recorder:
-            self._recorder = Recorder(self._options.record_wire)
+            self._recorder = Recorder(self._options.record_wire, self._options.redact)
         if earlier := self._connection:
             self._connection = None
             earlier.release()
@@ -130,7 +131,8 @@ class ProcessLink:
     ) -> Connection:
         agent, options = self._agent, self._options
         try:
-            child = Child([*command_for(agent.path), *args], options.cwd, changed(self.env, env), self._watchdog)
+            environment = sparing_loopback(changed(self.env, env))
+            child = Child([*command_for(agent.path), *args], options.cwd, environment, self._watchdog)
         except OSError as error:
             raise self._why_not_started(error) from error
         return self._pump(child, on_lines, on_lost)
@@ -182,7 +184,7 @@ class ProcessLink:
 
     def emit(self, *batch: signals.Signal) -> None:
         if not self._released:
-            self._owner.receive(batch)
+            self._owner.receive(self._without_secrets(batch))
 
     def restart(self, *last: signals.Signal) -> None:
         async def replace() -> None:
@@ -213,6 +215,18 @@ class ProcessLink:
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 return file.read(limit)
         return None
+
+    async def list_files(self, path: str) -> list[str]:
+        if os.path.isfile(path):
+            return [path]
+        files, seen = [], set()
+        for folder, inner, names in os.walk(path, followlinks=True):
+            if (place := os.path.realpath(folder)) in seen:  # a link may lead in a circle
+                inner.clear()
+            else:
+                seen.add(place)
+                files += [os.path.join(folder, name) for name in names]
+        return sorted(filter(os.path.isfile, files))
 
     async def real_folder(self, path: str) -> Path | None:
         return Path(os.path.realpath(path)) if os.path.isdir(path) else None
@@ -269,7 +283,14 @@ class ProcessLink:
             for line in filter(None, lines):
                 self._recorder.write("received", line)
         wire_bytes = sum(map(len, lines))
-        self._owner.receive(decode_lines(self.adapter, lines), wire_bytes)
+        self._owner.receive(self._without_secrets(decode_lines(self.adapter, lines)), wire_bytes)
+
+    def _without_secrets(self, batch: Sequence[signals.Signal]) -> Sequence[signals.Signal]:
+        """An agent's report on a server that failed may quote the server's URL or arguments."""
+        if not self._options.mcp_secrets:
+            return batch
+        redact = self._options.redact
+        return [replace(each, message=redact(each.message)) if isinstance(each, Diagnostic) else each for each in batch]
 
 
 def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:

@@ -150,6 +150,10 @@ class RemoteLink(ProcessLink):
         found = await (await self._kept()).ask("sh", "-c", script, "sh", path, str(limit))
         return found[1:] if found else None
 
+    async def list_files(self, path: str) -> list[str]:
+        found = await (await self._kept()).ask("sh", "-c", 'find -L "$1" -type f 2>/dev/null; :', "sh", path)
+        return sorted(filter(None, (found or b"").decode(errors="replace").split("\n")))
+
     async def real_folder(self, path: str) -> Path | None:
         found = await (await self._kept()).ask("tm_real_folder", path)
         return Path(_text(found)) if found else None

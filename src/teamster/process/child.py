@@ -29,6 +29,8 @@ class Child:
             self._process = self._start(argv, cwd, {**env, mark: "1"}, undo)
             self._family = family.Family(mark, self._process.pid, family.birth(self._process.pid))
             watchdog.watch(self._family)
+            assert self._process.stdin and self._process.stdout
+            watchdog.hold_pipes(mark, self._process.stdin.fileno(), self._process.stdout.fileno())
             self.stdin = open_pipe(self._process.stdin)
             self.stdout = open_pipe(self._process.stdout)
             self.stderr = open_pipe(self._process.stderr)
@@ -66,6 +68,10 @@ class Child:
     @property
     def running(self) -> bool:
         return self._process.poll() is None
+
+    def close_stdin(self) -> None:
+        self.stdin.close()
+        self._watchdog.close_stdin(self._family.mark)
 
     async def wait(self) -> int:
         """The exit status, whether or not something still holds the pipes."""

@@ -14,6 +14,7 @@ _BASICS = frozenset(
     {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TZ", "TMPDIR"}
     | {"SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"}
 )
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 def agent_environment(options: Options, search_path: str, markers: Collection[str]) -> dict[str, str]:
@@ -34,6 +35,20 @@ def inherited(found: Mapping[str, str], options: Options, markers: Collection[st
         # An outer teamster's mark stays, so that it can still find what descends from its agent.
         if name not in markers and (options.inherit_env or name in _BASICS or name.startswith(MARK_PREFIX))
     }
+
+
+def sparing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+    """With a proxy set, calls to teamster's own servers, and their tokens, must not go to it."""
+    if not any(value for name, value in environment.items() if name.lower() in _PROXIES):
+        return dict(environment)
+    # Programs differ in which spelling they read first, so both are set.
+    lower, upper = environment.get("no_proxy"), environment.get("NO_PROXY")
+    exempt = {"no_proxy": lower or upper, "NO_PROXY": upper or lower}
+    return {**environment, **{name: _with_loopback(hosts) for name, hosts in exempt.items()}}
+
+
+def _with_loopback(hosts: str | None) -> str:
+    return "*" if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))  # a star counts only by itself
 
 
 def changed(environment: Mapping[str, str], changes: EnvChanges) -> dict[str, str]:

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import select
+import socket
 import subprocess
 import sys
 import threading
@@ -23,12 +24,16 @@ _running: weakref.WeakSet[Watchdog] = weakref.WeakSet()
 class Watchdog:
     """Ends the watched families if the host dies. Its process starts with the first agent.
 
+    It holds a copy of our ends of each agent's pipes. So when the host dies, an agent is ended before it can see its
+    input close, which Grok takes as leave to run a call that was waiting for an answer.
+
     It also does the host's own surveying and ending when the host is at its limit of open files, and so cannot read
     the system's list of processes.
     """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._descriptor_channel: socket.socket | None = None
         self._lines: dict[str, str] = {}
         self._asking = threading.Lock()
 
@@ -41,6 +46,15 @@ class Watchdog:
     def watch(self, watched: Family) -> None:
         self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.born}\n"
         self._write(self._lines[watched.mark])
+
+    def hold_pipes(self, mark: str, stdin: int, stdout: int) -> None:
+        if self._descriptor_channel:
+            with contextlib.suppress(OSError):  # it was killed
+                socket.send_fds(self._descriptor_channel, [b"."], [stdin, stdout])
+                self._write(f"hold {mark}\n")
+
+    def close_stdin(self, mark: str) -> None:
+        self._write(f"close {mark}\n")
 
     def forget(self, mark: str) -> None:
         self._lines.pop(mark, None)
@@ -72,13 +86,16 @@ class Watchdog:
         if process := self._process:
             process.kill()
             process.wait()
-            self._let_go()
+        self._let_go()
 
     def _let_go(self) -> None:
         process, self._process = self._process, None
         if process and process.stdin and process.stdout:
             process.stdin.close()
             process.stdout.close()
+        if channel := self._descriptor_channel:
+            self._descriptor_channel = None
+            channel.close()
 
     def _ensure_running(self) -> bool:
         if sys.platform == "win32":  # the Job Object does this work
@@ -95,15 +112,19 @@ class Watchdog:
         psutil = find_spec("psutil")  # not imported: most sessions never need it
         assert psutil is not None and psutil.origin is not None
         script = os.path.join(os.path.dirname(__file__), "watchdog_main.py")
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, family.__file__, os.path.dirname(os.path.dirname(psutil.origin))],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,  # out of reach of a signal to the host's group
-        )
+        packages = os.path.dirname(os.path.dirname(psutil.origin))
+        self._descriptor_channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", script, family.__file__, packages, str(theirs.fileno())],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                cwd="/",
+                start_new_session=True,  # out of reach of a signal to the host's group
+            )
         _running.add(self)
         for line in self._lines.values():
             self._write(line)

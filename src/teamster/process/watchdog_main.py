@@ -1,9 +1,11 @@
 """The watchdog process. It waits on stdin and, when the host is gone, ends the families that it was told about.
 
-| Line                                     | Meaning                                     |
-| `MARK PID BORN`                          | Watch a family                              |
-| `MARK`                                   | Forget it                                   |
-| `survey` or `end MARK BORN GRACE BIRTHS` | Do that now, and reply `ACTION MARK BIRTHS` |
+| Line                                     | Meaning                                                  |
+| `MARK PID BORN`                          | Watch a family                                           |
+| `hold MARK`                              | Keep its stdin and stdout open. They come over a socket  |
+| `close MARK`                             | Close its stdin                                          |
+| `MARK`                                   | Forget it                                                |
+| `survey` or `end MARK BORN GRACE BIRTHS` | Do that now, and reply `ACTION MARK BIRTHS`              |
 
 Nothing is imported until there is work.
 """
@@ -17,17 +19,42 @@ if TYPE_CHECKING:
 
 def main() -> None:
     watched: dict[str, list[str]] = {}
+    stdins: dict[str, int] = {}
+    stdouts: dict[str, int] = {}
     for line in sys.stdin:
         first, *rest = line.split()
         if first in ("survey", "end"):
             act(first, *rest)
+        elif first == "hold":
+            for held, descriptor in zip((stdins, stdouts), receive_descriptors(), strict=False):
+                held[rest[0]] = descriptor
+        elif first == "close":
+            close(rest[0], stdins)
         elif rest:
             watched[first] = rest
         else:
             watched.pop(first, None)
+            close(first, stdins, stdouts)
     if watched:
         family = load_family()
         family["end"]([family["Family"](mark, int(pid) or None, float(born)) for mark, (pid, born) in watched.items()])
+
+
+def receive_descriptors() -> list[int]:
+    import socket
+
+    channel = socket.socket(fileno=int(sys.argv[3]))
+    _, descriptors, _, _ = socket.recv_fds(channel, 1, 2)
+    channel.detach()
+    return descriptors
+
+
+def close(mark: str, *tables: dict[str, int]) -> None:
+    import os
+
+    for held in tables:
+        if mark in held:
+            os.close(held.pop(mark))
 
 
 def act(action: str, mark: str, born: str, grace: str, *births: str) -> None:
@@ -48,7 +75,7 @@ def act(action: str, mark: str, born: str, grace: str, *births: str) -> None:
 def load_family() -> "dict[str, Any]":
     import runpy
 
-    family_file, psutil_folder = sys.argv[1:]
+    family_file, psutil_folder = sys.argv[1:3]
     if psutil_folder not in sys.path:
         sys.path.append(psutil_folder)
     return runpy.run_path(family_file)
