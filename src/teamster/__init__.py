@@ -21,6 +21,7 @@ from teamster.model.agents import (
 )
 from teamster.model.errors import (
     AuthRequired,
+    GuardFailed,
     HandshakeTimeout,
     HookBlocked,
     InvalidConfiguration,
@@ -170,6 +171,7 @@ __all__ = [
     "FileContext",
     "FileDiff",
     "GenerateOptions",
+    "GuardFailed",
     "HandshakeTimeout",
     "HistoryChange",
     "HistoryChanged",

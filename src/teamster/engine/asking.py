@@ -11,7 +11,7 @@ from teamster.engine.turn import Turn
 from teamster.engine.work import Call, Work
 from teamster.model.errors import InvalidRequest
 from teamster.model.events import RequestClosed, RequestOpened
-from teamster.model.requests import Allow, Answer, Deny, QuestionRequest, Reply, Request, Withdraw
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, QuestionRequest, Reply, Request, Withdraw
 from teamster.model.tools import ToolStatus
 from teamster.wire import signals
 
@@ -51,6 +51,11 @@ class Requests:
         self._work = work
         self._gate = gate
         self._asking = asking
+
+    @property
+    def pending(self) -> list[str]:
+        """The ids of the requests that have no answer yet."""
+        return [*self.open, *self.vetting]
 
     def ask(self, signal: signals.Asked, running: Turn | None, own: bool = False) -> None:
         request = signal.request
@@ -132,7 +137,12 @@ class Requests:
             self._mark(pending.call, answer)
 
     def _tell(self, pending: Pending, answer: Answer) -> None:
-        self._out.effects.append(Tell(pending.request.id, answer))
+        request, call = pending.request, pending.call
+        self._out.effects.append(Tell(request.id, answer))
+        if call and isinstance(answer, Allow):
+            self._work.lift_refusal(call.tool.id)
+        elif call and not pending.own and isinstance(request, PermissionRequest) and request.plan is None:
+            call.refused = True  # a declined question, plan or host tool may well be reported as completed
         self._mark(pending.call, answer)
 
     def _mark(self, call: Call | None, answer: Answer) -> None:

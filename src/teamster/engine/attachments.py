@@ -59,4 +59,6 @@ def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images:
     # Behind a launcher, an image is left over only when a fallback agent that takes none gets the prompt.
     label = "An image that could not be sent to you" if elsewhere else "Attached file"
     listed = "".join(f"\n\n{label}: {path}" for path in files if path not in inline)
-    return Message(prompt.id, prompt.text + listed, prompt.literal, tuple(inline.values()))
+    # Providers refuse an empty block of text, and some agents an empty prompt.
+    text = prompt.text + listed if prompt.text.strip() else listed.strip() or "See the attachment."
+    return Message(prompt.id, text, prompt.literal, tuple(inline.values()))

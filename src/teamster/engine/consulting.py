@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,12 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from teamster.control.calling import CallbackFailed, call_back
+from teamster.engine.asking import Pending
 from teamster.engine.feature import Refused
+from teamster.engine.reentry import calling
+from teamster.engine.turn import Turn
 from teamster.engine.waiting import Outcome
+from teamster.engine.work import Call
 from teamster.model.checks import check_answer
 from teamster.model.errors import InvalidRequest
 from teamster.model.events import Diagnostic
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("teamster")
 _HANDLER_FAILED = Deny("Permission was not granted: the application's handler failed.")
+_VETTING_HOOKS = ("pre_tool_use", "permission_request")
 inside: ContextVar[object] = ContextVar("inside", default=None)
 """In a session's own tasks, and so in the application's functions that they call: that session's engine."""
 
@@ -78,12 +84,25 @@ class Consulting:
         scope = self._scopes[request.id] = anyio.CancelScope()
         self._driver.spawn(partial(_within, scope, partial(work, request)))
 
+    def _calling(self, functions: Iterable[object], pending: Pending | None) -> AbstractContextManager[None]:
+        return calling(
+            self._driver,
+            functions,
+            lambda _: bool(pending and self.holds_up_turn(pending.turn, pending.call, pending.parent)),
+        )
+
+    def holds_up_turn(self, turn: Turn | None, call: Call | None, parent: str | None) -> bool:
+        """Whether the running turn waits for a call or request of `turn`. Work in the background holds up nothing."""
+        rules = self._driver.rules
+        return turn is not None and turn is rules.turn and not rules.work.in_background(call, parent)
+
     async def _consult(self, request: Request) -> None:
         driver = self._driver
         handler = driver.options.on_request
         assert callable(handler)
         try:
-            answer = check_answer(await call_back(handler, request))
+            with self._calling([handler], driver.rules.requests.get(request.id)):
+                answer = check_answer(await call_back(handler, request))
             with driver.command() as rules:
                 rules.answer(request.id, answer)
         except (CallbackFailed, InvalidRequest) as error:
@@ -97,9 +116,11 @@ class Consulting:
         driver, refusal = self._driver, None
         if (pending := driver.rules.asking.vetting.get(request.id)) is None:
             return
+        hooks = [each for name in _VETTING_HOOKS for each in driver.options.hooks.get(name, ())]
         try:
-            for feature in driver.features:
-                request = await feature.vet(request, pending.routine)
+            with self._calling(hooks, pending):
+                for feature in driver.features:
+                    request = await feature.vet(request, pending.routine)
         except Refused as reason:
             refusal = Deny(str(reason))
         self._scopes.pop(request.id, None)

@@ -28,11 +28,12 @@ from teamster.engine.feature import Draft, Feature
 from teamster.engine.link import ProcessLink
 from teamster.engine.outlet import Outlet
 from teamster.engine.pricing import priced
+from teamster.engine.request_ids import adapter_id, public_id
 from teamster.engine.rules import TurnRules
 from teamster.engine.turn import Turn, new_id
 from teamster.engine.waiting import Outcome, Wakeup
 from teamster.model.agents import Agent, Capability, SessionInfo
-from teamster.model.errors import AuthRequired, RateLimited, SessionClosed, TeamsterError, TurnFailed
+from teamster.model.errors import AuthRequired, GuardFailed, RateLimited, SessionClosed, TeamsterError, TurnFailed
 from teamster.model.events import (
     CompactionStarted,
     ContextCompacted,
@@ -217,6 +218,17 @@ class Driver(ABC):
         match signal:
             case signals.TurnDone():
                 return self.conductor.intercept(signal)
+            case signals.Asked(request):
+                return replace(signal, request=replace(request, id=public_id(request.id, self.rules.asking.pending)))
+            case signals.Retracted(request_id):
+                return signals.Retracted(public_id(request_id, self.rules.asking.pending))
+            case signals.ToolSeen(tool, parent) if self.rules.work.ran_though_refused(tool):
+                return self._noted(signals.Unapproved(tool, parent))
+            case signals.Unapproved(tool, parent):
+                self.rules.work.lift_refusal(tool.id)
+                self.rules.receive(signals.ToolSeen(tool, parent))
+                self._abort(GuardFailed(self.info.agent.id, tool))
+                return None
             case signals.Used(usage, model):
                 model = model or self.info.model
                 if self.options.purpose == Purpose.SESSION or self.features:  # or nobody would see the cost
@@ -242,6 +254,18 @@ class Driver(ABC):
             case Diagnostic(message=message):
                 _log.info("%s: %s", self.info.agent.id, message)
         return signal
+
+    def _abort(self, error: TeamsterError) -> None:
+        """Stop the turn now, and fail the session once the events of this read have been published."""
+
+        async def fail() -> None:
+            raise error
+
+        if turn := self.rules.turn:
+            turn.raised = copy.copy(error)
+        self.rules.cancel(StopReason.FAILED, TurnError(ErrorKind.AGENT, str(error)))
+        self.rules.held += 1
+        self.spawn(fail)
 
     def set_info(self, info: SessionInfo) -> None:
         if info != self.info:
@@ -283,7 +307,7 @@ class Driver(ABC):
                 for feature in self.features:
                     feature.interrupted()
             case outbox.Tell(request_id, answer):
-                self.consulting.tell(request_id, answer)
+                self.consulting.tell(adapter_id(request_id), answer)
             case outbox.Consult(request):
                 self.consulting.consult(request)
             case outbox.Vet(request):

@@ -261,6 +261,7 @@ class Engine(Supervisor):
         info = await self._in_time(opening)
         if info.details.auth.logged_in is False and self.options.purpose != Purpose.PROBE:
             raise AuthRequired(info.agent.id, info.details.auth.login)
+        self.gate.enforce(await self._in_time(self.adapter.project_denials()))
         self.link.opened()
         self.reported = info
         self.refresh_info()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio.lowlevel
@@ -12,6 +13,7 @@ from teamster.engine.attachments import load_for_elsewhere
 from teamster.engine.buffer import Events
 from teamster.engine.driver import Awaited
 from teamster.engine.feature import Draft
+from teamster.engine.reentry import refuse_deadlock
 from teamster.engine.stream import TurnStream
 from teamster.engine.subscription import Subscription
 from teamster.engine.turn import new_id
@@ -160,6 +162,8 @@ class Session:
         await anyio.lowlevel.checkpoint()
         draft = self._draft(text, attachments, literal, output)
         self._check_not_in_command()
+        await refuse_deadlock(self._engine, text)
+        self._engine.check_open()
         outcome: Outcome[TurnResult] = Outcome()
         self._engine.submit(draft, Awaited(outcome, None))
         try:
@@ -250,9 +254,22 @@ class Session:
         """Have the conversation summarised, to free its context. `cancel()` stops it."""
         await self._operations.compact()
 
-    async def rollback(self, turns: int = 1, *, to: str | None = None, files: bool = False) -> None:
-        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits."""
-        await self._operations.rollback(turns, to, files)
+    async def rollback(
+        self, turns: int = 1, *, to: str | None = None, files: bool = False, force: bool = False
+    ) -> Path | None:
+        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits.
+
+        Returns the backup of the files that it removed or overwrote, if any. `force` overrides a `RollbackConflict`.
+        """
+        return await self._operations.rollback(turns, to, files, force)
+
+    async def backups(self) -> list[Path]:
+        """The backups that any session has made of this folder, newest first. Each is a folder of plain files."""
+        return await self._operations.backups()
+
+    async def restore_backup(self, backup: StrPath | None = None) -> Path | None:
+        """Copy back the files of one of `backups()`, by default the newest. Returns a backup of those it replaced."""
+        return await self._operations.restore_backup(backup)
 
     async def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
         """Begin a new conversation, with the same options. It starts from `history`, if that is given."""
@@ -281,7 +298,8 @@ class Session:
         checks.check_argument("literal", as_flag, literal)
         info, elsewhere = self.info, self._engine.options.launcher
         files = load_for_elsewhere(attachments, info) if elsewhere else load_attachments(attachments, info.cwd)
-        return Draft(Prompt(new_id(), check_prompt(text), literal, tuple(files)), files, shape_of(output))
+        text = checks.check_argument("the prompt", as_text, text) if files else check_prompt(text)
+        return Draft(Prompt(new_id(), text, literal, tuple(files)), files, shape_of(output))
 
 
 def shape_of(output: object) -> Shape | None:

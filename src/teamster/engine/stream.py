@@ -7,6 +7,7 @@ from typing import Generic, Self
 from teamster.engine.buffer import Events
 from teamster.engine.driver import Awaited, Driver
 from teamster.engine.feature import Draft
+from teamster.engine.reentry import refuse_deadlock
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import InvalidRequest, SessionBusy
 from teamster.model.events import Event
@@ -35,6 +36,7 @@ class TurnStream(Generic[Output]):
         return self._outcome.unwrap()
 
     async def __aenter__(self) -> Self:
+        await refuse_deadlock(self._driver, self._draft.prompt.text)
         self._driver.check_open()
         if self._events:
             raise InvalidRequest("a stream is one turn; call session.stream() again for another")

@@ -39,6 +39,8 @@ class Call:
     parent: str | None
     inferred: bool = False
     """We ended it, and the agent may yet report on it."""
+    refused: bool = False
+    """The agent was told not to run it, and has not yet reported its end."""
 
 
 class Work:
@@ -119,12 +121,22 @@ class Work:
         elif tool.status == ToolStatus.FAILED and call.turn and call.turn.stopping:
             tool = replace(tool, status=ToolStatus.CANCELLED)
         if signal.tool.status.final:
-            call.inferred = False
+            call.inferred = call.refused = False
             self._end_children(tool.id)
         if tool != call.tool:
             call.tool = tool
             self._publish(call, signal)
         return call
+
+    def ran_though_refused(self, reported: ToolCall) -> bool:
+        call = self._calls.get(reported.id)
+        ran = reported.status in (ToolStatus.COMPLETED, ToolStatus.BACKGROUND)
+        return ran and call is not None and call.refused and call.tool.kind == reported.kind
+
+    def lift_refusal(self, tool_id: str) -> None:
+        """A call that runs after all must not go on being reported as denied."""
+        if (call := self._calls.get(tool_id)) and call.refused:
+            call.tool, call.refused = replace(call.tool, status=ToolStatus.PENDING), False
 
     def set_status(self, call: Call, status: ToolStatus) -> None:
         call.tool = replace(call.tool, status=status)

@@ -5,7 +5,7 @@ TeamsterError
                           ReaderLagged, RollbackConflict, HookBlocked
     missing set-up:       NotInstalled, SpawnFailed, AuthRequired, MissingExtra
     the store's failure:  StoreFailed
-    the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed, ProcessExited,
+    the agent's failure:  HandshakeTimeout, ResumeFailed, ProtocolFailed (GuardFailed), ProcessExited,
                           TurnFailed (RateLimited, InvalidOutput)
 """
 
@@ -17,6 +17,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from teamster.model.tools import ToolCall
     from teamster.model.turns import TurnResult
 
 
@@ -160,6 +161,15 @@ class ProtocolFailed(TeamsterError):
     def __init__(self, agent: str, reason: str) -> None:
         super().__init__(f"{agent}: {reason}")
         self.agent = agent
+
+
+class GuardFailed(ProtocolFailed):
+    """The agent ran a call that it had not been allowed, so the session was stopped. `tool` is that call."""
+
+    def __init__(self, agent: str, tool: ToolCall) -> None:
+        called = tool.command or tool.title or tool.name
+        super().__init__(agent, f"ran {called!r} although it was not allowed, so the session was stopped")
+        self.tool = tool
 
 
 class ProcessExited(TeamsterError):

@@ -13,6 +13,7 @@ from typing import Generic, ParamSpec, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal
 
+from teamster.engine.reentry import note_blocking_call
 from teamster.model.errors import SessionClosed
 
 _Params = ParamSpec("_Params")
@@ -127,6 +128,7 @@ class _Call(Generic[_Value]):
     async def run(self) -> None:
         if self._cancelled:
             return
+        note_blocking_call()
         scope, ended = self._running = anyio.CancelScope(), anyio.Event()
         try:
             with scope:

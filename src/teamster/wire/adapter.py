@@ -130,6 +130,9 @@ class Link(Protocol):
     async def read_file(self, path: str, limit: int) -> bytes | None:
         """The first `limit` bytes of a file on the agent's machine, or None if there is none that can be read."""
 
+    async def list_files(self, path: str) -> list[str]:
+        """The files at or under a path on the agent's machine, sorted, whether or not they can be read."""
+
     async def real_folder(self, path: str) -> Path | None:
         """Where a folder's path leads on the agent's machine, or None if there is no such folder."""
 
@@ -157,7 +160,8 @@ class Adapter(ABC):
 
     honours: ClassVar[frozenset[str]] = frozenset()
     """What its launch carries out, of `generate`, `project_settings`, `inherit_mcp`, `system_prompt`, `builtin_tools`,
-    `fork_at` and `instructions`. The engine refuses the rest, except that `instructions` lead the first prompt."""
+    `fork_at`, `mcp_timeout` (a server's `timeout`) and `instructions`. The engine refuses the rest, except that
+    `instructions` lead the first prompt."""
     mcp_transports: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, setup: Setup) -> None:
@@ -177,6 +181,13 @@ class Adapter(ABC):
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         """Like `open`, on a copy of that conversation that ends with the turn whose fork point is `at`."""
         raise UnsupportedFeature(self.agent.id, "fork")
+
+    async def project_denials(self) -> Sequence[str]:
+        """The project's deny rules that the agent cannot be given, as `Policy` rules, for the engine to enforce.
+
+        Called after `open` or `fork`. Empty unless `options.project_rules` is set.
+        """
+        return ()
 
     async def auth(self) -> AuthStatus:
         """The login state, by the cheapest means that the agent has. Called instead of `open`."""

@@ -58,6 +58,17 @@ class Retracted:
 
 
 @dataclass(slots=True)
+class Unapproved:
+    """The agent has begun a call that it was not allowed, which ends the session with `GuardFailed`.
+
+    The engine itself notices a refused call that is then reported as completed. This is for any other evidence.
+    """
+
+    tool: ToolCall
+    parent: str | None = None
+
+
+@dataclass(slots=True)
 class Used:
     """Usage to add to the session, and to the turn if one is running. Leave out a cost that the agent does not know."""
 
@@ -120,6 +131,7 @@ Signal = (
     | ToolSeen
     | Asked
     | Retracted
+    | Unapproved
     | Used
     | Steered
     | AgentTurnBegan

@@ -53,7 +53,7 @@ class Commands(Feature):
         return replace(info, details=replace(info.details, commands=(*ours, *theirs)))
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        name, args = [*draft.prompt.text.split(maxsplit=1), ""][:2]
+        name, args = [*draft.prompt.text.split(maxsplit=1), "", ""][:2]
         found = self._known.get(name[1:]) if name.startswith("/") and not draft.prompt.literal else None
         if found is None:
             return draft

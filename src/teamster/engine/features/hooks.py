@@ -11,6 +11,7 @@ import anyio
 
 from teamster.control.calling import CallbackFailed, call_back
 from teamster.engine.feature import Draft, Feature, Halt, Refused
+from teamster.engine.request_ids import adapter_id
 from teamster.model import hooks
 from teamster.model.errors import HookBlocked
 from teamster.model.events import Diagnostic
@@ -128,7 +129,7 @@ class Guards(Feature):
             reason = "a hook gave a command in place of a call that has none"
         else:
             input = tool.input | {"command": value} if isinstance(value, str) else value
-            if rewritten := self.engine.consulting.rewrite(request.id, tool, input):
+            if rewritten := self.engine.consulting.rewrite(adapter_id(request.id), tool, input):
                 return rewritten
             reason = f"a hook rewrote the call, and {self.engine.info.agent.id} cannot take a rewritten one"
         self.engine.notify(Diagnostic("rewrite_refused", f"{tool.title} was denied: {reason}"))

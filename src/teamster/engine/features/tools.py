@@ -16,6 +16,7 @@ import anyio.lowlevel
 
 from teamster.control.toolbox import Toolbox
 from teamster.engine.feature import Feature
+from teamster.engine.reentry import calling
 from teamster.engine.turn import new_id
 from teamster.engine.work import Call
 from teamster.model.agents import Capability
@@ -95,7 +96,8 @@ class HostTools(Feature):
             answer, allowed = await engine.consulting.ask(asked)
             if not isinstance(answer, Allow) or allowed is None:
                 return ToolResult(answer.message or "Denied.", failed=True) if isinstance(answer, Deny) else _CANCELLED
-            result = await self._toolbox.run(tool, allowed.input)
+            with calling(engine, [tool.function], partial(self._holds_up_turn, engine.rules.work.call(call.id))):
+                result = await self._toolbox.run(tool, allowed.input)
         except anyio.get_cancelled_exc_class():
             if seen is None and (own := engine.rules.work.call(call.id)) and not own.tool.status.final:
                 engine.receive([ToolSeen(replace(own.tool, status=ToolStatus.CANCELLED))])
@@ -104,6 +106,9 @@ class HostTools(Feature):
             status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
             engine.receive([ToolSeen(replace(allowed, status=status, output=result.text))])
         return result
+
+    def _holds_up_turn(self, call: Call | None, _: str) -> bool:
+        return call is not None and self.engine.consulting.holds_up_turn(call.turn, call, call.parent)
 
     async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
         """The agent's own report of this call. It comes by another pipe, so it may be a little behind."""
@@ -133,7 +138,8 @@ class HostTools(Feature):
                     future.set_result(result)
 
         def begin() -> anyio.CancelScope:
-            self.engine.spawn(partial(serve, scope := anyio.CancelScope()))
+            scope = anyio.CancelScope()  # not in the opener's context, where anyio may not find the event loop
+            self._openers_context.run(self.engine.spawn, partial(serve, scope))
             return scope
 
         def hung_up(_: object) -> None:
@@ -141,7 +147,7 @@ class HostTools(Feature):
                 with contextlib.suppress(anyio.RunFinishedError):
                     anyio.from_thread.run_sync(running.cancel, token=token)
 
-        running = anyio.from_thread.run_sync(self._openers_context.run, begin, token=token)
+        running = anyio.from_thread.run_sync(begin, token=token)
         future.add_done_callback(hung_up)
         return future
 

@@ -11,6 +11,7 @@ from teamster.control.calling import CallbackFailed
 from teamster.engine.conductor import further
 from teamster.engine.feature import Draft, Feature, Halt
 from teamster.engine.features.hooks import HOOK_FAILED, call_hook, context
+from teamster.engine.reentry import calling
 from teamster.engine.turn import Turn
 from teamster.engine.waiting import Wakeup
 from teamster.model import events, hooks
@@ -109,10 +110,15 @@ class Watchers(Feature):
         while self._due:
             about = self._due[0]
             for function in self.engine.options.hooks[about.hook]:
-                with contextlib.suppress(CallbackFailed):
+                with contextlib.suppress(CallbackFailed), calling(self.engine, [function], self._holds_up):
                     await call_hook(self.engine, function, about)
             self._due.popleft()
         self._progress.notify()
+
+    def _holds_up(self, prompt: str) -> bool:
+        """Every turn that reaches the agent waits for these hooks before it ends. A Python command need not."""
+        turn, name = self.engine.rules.turn, "".join(prompt.split(maxsplit=1)[:1])
+        return turn is not None or all(name != f"/{command.name}" for command in self.engine.options.commands)
 
     async def _caught_up(self) -> None:
         while self._due:
@@ -122,7 +128,8 @@ class Watchers(Feature):
         await self._caught_up()
         for function in self.engine.options.hooks.get("stop", ()) if done.stop == StopReason.COMPLETED else ():
             about = context(self.engine, hooks.StopContext, "stop", text=turn.last_message, blocked=self._blocked)
-            with contextlib.suppress(CallbackFailed):  # to go on would be to spend without end
+            # A hook that fails lets the turn stop: to go on would be to spend without end.
+            with contextlib.suppress(CallbackFailed), calling(self.engine, [function], self._holds_up):
                 if isinstance(block := await call_hook(self.engine, function, about, Block), Block):
                     self._blocked += 1
                     if self._blocked > MAX_BLOCKED_STOPS:
