@@ -15,12 +15,16 @@ import anyio
 from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from teamster.model.errors import UnsupportedFeature
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame, encode, parse
 from teamster_adapters import hook_main
 
 CALLED = "teamster/preToolUse"
 """The method of the frame in which the adapter overhears a run of the hook."""
+
+TIMEOUT_SECONDS = 2_000_000
+"""How long the agent is told to wait for the hook: a person may take days. In milliseconds, this still fits 32 bits."""
 
 _HUNG_UP = (anyio.EndOfStream, anyio.IncompleteRead, anyio.DelimiterNotFound, anyio.BrokenResourceError)
 
@@ -51,15 +55,22 @@ class HookListener:
             self._address = listener.extra(SocketAttribute.local_port), token_file
         return self._address
 
-    async def command(self) -> list[str]:
+    async def command(self, agent: str) -> list[str]:
         """Listen, and return the words of the command that asks this session."""
-        return [os.path.realpath(sys.executable), "-I", "-S", hook_main.__file__, *map(str, await self.address())]
+        python = os.path.realpath(sys.executable or "")
+        if getattr(sys, "frozen", False) or not os.path.isfile(python):
+            raise UnsupportedFeature(agent, "permissions", f"its hook needs a Python interpreter, and {python} is none")
+        patience = TIMEOUT_SECONDS / 2  # an agent may run a call whose hook has timed out, so the hook gives up first
+        return [python, "-I", "-S", hook_main.__file__, *map(str, (*await self.address(), patience))]
 
     def called(self, id: str, call: Frame) -> None:
-        self._link.overhear({"id": id, "method": CALLED, "params": call})
+        if call.get("hello"):
+            self.reply(id, {})
+        else:
+            self._link.overhear({"id": id, "method": CALLED, "params": call})
 
     def reply(self, id: str, verdict: Frame) -> None:
-        """Have that run of the hook print `verdict`."""
+        """Have that run of the hook print `verdict`. With a reason under `block`, it exits with status 2 instead."""
         if stream := self._waiting.pop(id, None):
             self._link.spawn(partial(_send, stream, verdict))
 

@@ -1,6 +1,7 @@
 """The program that Codex and Copilot run before a tool. It asks the session, and prints the verdict.
 
-Arguments: the session's port on loopback, and the file that holds its token. Uses only the standard library.
+Arguments: the session's port on loopback, the file that holds its token, the seconds to wait for a verdict, and
+`--check` for a trial run with no call. Uses only the standard library.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import socket
 import sys
 
 _TAIL_BYTES = 1 << 20
+_BLOCKS_THE_CALL = 2
 
 
 def arguments_of(id: str, transcript: str) -> object:
@@ -27,21 +29,23 @@ def arguments_of(id: str, transcript: str) -> object:
     return None
 
 
-def main(port: str, token_file: str) -> int:
+def main(port: str, token_file: str, seconds: str, *flags: str) -> int:
     try:
-        call = json.load(sys.stdin.buffer)
+        call = json.loads('{"hello": true}' if "--check" in flags else sys.stdin.buffer.read())
         if call.get("tool_name") == "Bash":
             call["arguments"] = arguments_of(call["tool_use_id"], call.get("transcript_path") or "")
         with open(token_file, "rb") as token, socket.socket() as session:
+            session.settimeout(float(seconds))
             session.connect(("127.0.0.1", int(port)))
             session.sendall(token.read() + json.dumps(call).encode() + b"\n")
             with session.makefile("rb") as replies:
                 verdict = replies.readline()
-        if not verdict.endswith(b"\n"):
-            raise ConnectionError("no verdict came")
+        refusal = json.loads(verdict).get("block")
     except Exception as error:
-        print(f"The application could not be asked: {error}", file=sys.stderr)
-        return 2  # the one status that blocks the call; after any other failure Codex goes ahead
+        refusal = f"The application could not be asked: {error}"
+    if refusal:
+        sys.stderr.buffer.write(f"{refusal}\n".encode(errors="replace"))
+        return _BLOCKS_THE_CALL
     sys.stdout.buffer.write(verdict)
     return 0
 

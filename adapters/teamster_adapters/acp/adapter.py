@@ -157,7 +157,8 @@ class AcpAdapter(Adapter):
             if self.wants_login(error):
                 return False
             if token:
-                raise ResumeFailed(self.agent.id, token, str(error)) from error
+                where = f"an agent may know a session only in the folder where it began, and cwd is {self.options.cwd}"
+                raise ResumeFailed(self.agent.id, token, f"{error} ({where})") from error
             raise
         self.decoder.session_id = text(result, "sessionId")
         if not self.decoder.session_id:

@@ -15,7 +15,7 @@ import anyio
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed, UnsupportedFeature
 from teamster.model.host_tools import HOST_SERVER
-from teamster.model.mcp import McpHttp, McpServer, McpStdio
+from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
@@ -31,7 +31,6 @@ from teamster_adapters.acp.prompts import Captured
 
 _PAIRING_SECONDS = 3.0
 _NO_TOOL = "teamster-allows-no-tool"  # an empty list would allow them all
-_HOST_TOOL_MILLISECONDS = 2_000_000_000
 _LISTED_HOOKS = re.compile(r"^- (\w+): \d+ hooks?\b(.*)$", re.MULTILINE)
 # A project's files are listed by relative paths, and a trusted project can enable plugins.
 _USERS_SOURCE = re.compile(rf"`({PLUGIN}|global settings|(~|/|[A-Z]:\\)[^`]*)`( \(\d+\))?")
@@ -40,7 +39,7 @@ _USERS_SOURCE = re.compile(rf"`({PLUGIN}|global settings|(~|/|[A-Z]:\\)[^`]*)`( 
 class CopilotAdapter(AcpAdapter):
     decoder: CopilotDecoder
     gated = GATED
-    honours = frozenset({"generate", "project_settings", "inherit_mcp", "builtin_tools"})
+    honours = frozenset({"generate", "project_settings", "inherit_mcp", "builtin_tools", "mcp_timeout"})
     asking_modes: ClassVar = {"default": "https://agentclientprotocol.com/protocol/session-modes#agent"}
     earned = frozenset(
         {
@@ -123,26 +122,29 @@ class CopilotAdapter(AcpAdapter):
             args.append("--disable-builtin-mcps")
         if not self.options.project_settings:
             args.append("--excluded-tools=lsp")  # a project can name language servers
-        if filed := self._filed_servers():
+        if self.options.hides_project:
+            args.append("--no-custom-instructions")
+        if servers := self.options.mcp_servers:
+            # It drops local servers that come by ACP, and ACP has no place for a timeout.
+            timeouts = mcp.timeouts(servers)
+            filed = {name: _entry(server, timeouts.get(name)) for name, server in servers.items()}
             listing = self.link.private_file("mcp.json", json.dumps({"mcpServers": filed}))
             args.append(f"--additional-mcp-config=@{listing}")
         return args
 
-    def _filed_servers(self) -> Frame:
-        """It drops local servers that come by ACP, and ACP has no place for a timeout."""
-        return {name: entry for name, server in self.options.mcp_servers.items() if (entry := _entry(name, server))}
-
     def environment(self) -> dict[str, str | None]:
-        return super().environment() | {"COPILOT_ALLOW_ALL": None, "TEAMSTER_DOLLAR": "$"}
+        env = super().environment() | {"COPILOT_ALLOW_ALL": None, "TEAMSTER_DOLLAR": "$"}
+        if HOST_SERVER in self.options.mcp_servers:  # or the model gets a preview, and the name of a file
+            env["COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES"] = str(self.options.max_result_bytes)
+        return env
 
     def client_capabilities(self) -> Frame:
         return {"_meta": {"github.com/copilot": {"events": list(self.decoder.events)}}}
 
     def session_params(self) -> Frame:
-        remote = {name: each for name, each in self.options.mcp_servers.items() if not _entry(name, each)}
         # No switch keeps a project's hooks from starting, so a session that needs no tools is held elsewhere.
         cwd = self.options.cwd if self._in_session else self.link.private_file("empty/.keep", "").parent
-        return {"cwd": str(cwd), "mcpServers": mcp.listed(remote)}
+        return {"cwd": str(cwd), "mcpServers": []}
 
     async def session_opened(self) -> None:
         await super().session_opened()
@@ -176,21 +178,14 @@ class CopilotAdapter(AcpAdapter):
         return None, None
 
 
-def _entry(name: str, server: McpServer) -> Frame | None:
+def _entry(server: McpServer, timeout: int | None) -> Frame:
+    common: Frame = {"tools": ["*"]} | ({"timeout": timeout} if timeout else {})
     if isinstance(server, McpStdio):
         args = [_protected(arg) for arg in server.args]
         env = {key: _protected(value) for key, value in server.env.items()}
-        return {"type": "local", "command": _protected(server.command), "args": args, "env": env, "tools": ["*"]}
-    if name == HOST_SERVER and isinstance(server, McpHttp):
-        headers = {key: _protected(value) for key, value in server.headers.items()}
-        return {
-            "type": "http",
-            "url": server.url,
-            "headers": headers,
-            "tools": ["*"],
-            "timeout": _HOST_TOOL_MILLISECONDS,
-        }
-    return None
+        return common | {"type": "local", "command": _protected(server.command), "args": args, "env": env}
+    headers = {key: _protected(value) for key, value in server.headers.items()}
+    return common | {"type": server.transport, "url": _protected(server.url), "headers": headers}
 
 
 def _protected(value: str) -> str:

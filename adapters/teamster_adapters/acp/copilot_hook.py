@@ -7,32 +7,26 @@ the ACP client either: there, its verdict "ask" is a denial.
 from __future__ import annotations
 
 import json
-import shlex
 from pathlib import Path
 
 from teamster.wire import jsonrpc
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame
-from teamster_adapters.hook_listener import HookListener
+from teamster_adapters import hook_listener
 
 PLUGIN = "teamster"
-_TIMEOUT_SECONDS = 2_000_000  # a person may take any time to answer; in milliseconds, this still fits 32 bits
 
 
 class Hook:
     def __init__(self, link: Link, max_bytes: int) -> None:
         self._link = link
-        self._listener = HookListener(link, max_bytes, self._hung_up)
+        self._listener = hook_listener.HookListener(link, max_bytes, self._hung_up)
 
     async def install(self) -> Path:
         """Listen, and return the plugin's folder."""
-        words = await self._listener.command()
-        handler = {
-            "type": "command",
-            "bash": f"{shlex.join(words)} || exit 2",
-            "powershell": " ".join(["&", *("'" + word.replace("'", "''") + "'" for word in words)]),
-            "timeoutSec": _TIMEOUT_SECONDS,
-        }
+        python, *args = await self._listener.command("copilot")
+        # With no shell, whose start-up files could print before the verdict and so void it (1.0.102).
+        handler = {"type": "command", "exec": python, "args": args, "timeoutSec": hook_listener.TIMEOUT_SECONDS}
         self._link.private_file("plugin/hooks.json", json.dumps({"version": 1, "hooks": {"preToolUse": [handler]}}))
         return self._link.private_file("plugin/plugin.json", json.dumps({"name": PLUGIN, "hooks": "hooks.json"})).parent
 

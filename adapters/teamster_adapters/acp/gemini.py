@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from teamster.model.agents import AuthKind, AuthStatus, Capability
+from teamster.model.agents import AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import UnsupportedFeature
 from teamster.model.options import Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
-from teamster_adapters.acp import gemini_policy
+from teamster_adapters.acp import gemini_policy, gemini_project
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.gemini_decode import GeminiDecoder
-from teamster_adapters.acp.gemini_trust import project_settings_in
+from teamster_adapters.acp.node_preload import node_options
 
 _AUTH_KINDS = {
     "oauth-personal": AuthKind.SUBSCRIPTION,
@@ -26,6 +26,8 @@ _AUTH_KINDS = {
     "compute-default-credentials": AuthKind.CLOUD,
 }
 _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
+# What it takes from the `.env` of a folder that it does not trust.
+_LOGINS = [["GEMINI_API_KEY"], ["GOOGLE_API_KEY"], ["GOOGLE_CLOUD_PROJECT"], ["GOOGLE_CLOUD_LOCATION"]]
 
 
 class GeminiAdapter(AcpAdapter):
@@ -44,19 +46,26 @@ class GeminiAdapter(AcpAdapter):
         }
     )
     _auth_kind: AuthKind | None = None
+    _project_denials: tuple[Frame, ...] = ()
+    _memory_folder: Path | None = None
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        options = self.options
+        if options.launcher and options.guarded:
+            raise UnsupportedFeature(self.agent.id, "launcher", "its own rules must be read here for a guarded session")
+        if options.project_rules:
+            self._project_denials = tuple(await gemini_project.denials(self.link, options.cwd))
+            self._memory_folder = await gemini_project.memory_folder(self.link, options.cwd, Path(self._home))
+        return await super()._start(token, forking)
 
     def arguments(self) -> list[str]:
         options = self.options
-        if options.launcher and (options.guarded or self._lends_trust):
-            reason = "its settings must be read here for rules, and for MCP servers with project_settings=False"
-            raise UnsupportedFeature(self.agent.id, "launcher", reason)
         # The mode is named because the user's default would apply otherwise.
         args = [*super().arguments(), "--approval-mode=default"]
         if options.purpose != Purpose.SESSION:
             args.append("--extensions=none")
-        if self._lends_trust and (found := project_settings_in(options.cwd, self._home)):
-            reason = f"to start MCP servers or host tools it must trust the folder, and would then load {found}"
-            raise UnsupportedFeature(self.agent.id, "project_settings", reason)
+        if self._memory_folder:
+            args.append(f"--include-directories={self._memory_folder}")
         if not options.inherit_mcp or self._lends_trust:
             args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
         return args + [f"--policy={place}" for place in self._policies()]
@@ -67,6 +76,7 @@ class GeminiAdapter(AcpAdapter):
         users = ["~/.gemini/policies"] if rules and self.options.purpose == Purpose.SESSION else []
         if self.options.guarded:
             rules += gemini_policy.asking_about_everything(Path(self._home, ".gemini", "policies"))
+            rules += gemini_policy.above_all(self._project_denials)
             users = []
         return [*(self.link.private_file(f"policy{n}.toml", each) for n, each in enumerate(rules)), *users]
 
@@ -77,7 +87,8 @@ class GeminiAdapter(AcpAdapter):
 
     @property
     def _lends_trust(self) -> bool:
-        return bool(self.options.mcp_servers) and not self.options.project_settings
+        """It starts MCP servers, and reads `GEMINI.md`, only in a folder that it trusts."""
+        return self.options.project_rules or (bool(self.options.mcp_servers) and not self.options.project_settings)
 
     def _new_decoder(self) -> GeminiDecoder:
         decoder = GeminiDecoder()
@@ -98,8 +109,15 @@ class GeminiAdapter(AcpAdapter):
     def environment(self) -> dict[str, str | None]:
         # It would start a second copy of itself only to raise Node's heap limit.
         env = super().environment() | {"GEMINI_CLI_NO_RELAUNCH": "true"}
-        if not self.options.project_settings:  # in a folder that it does not trust, no hook or server starts
-            env["GEMINI_CLI_TRUST_WORKSPACE"] = "true" if self._lends_trust else "false"
+        if not self.options.project_settings:
+            env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"  # unless the preload, once it works, says otherwise
+            env["NODE_OPTIONS"] = node_options(
+                self.link.env,
+                folder=".gemini",
+                logins=_LOGINS,
+                trusted=self._lends_trust,
+                hideMemory=self.options.hides_project and self._lends_trust,
+            )
         if self.options.system_prompt is not None:
             env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env

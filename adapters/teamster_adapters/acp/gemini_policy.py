@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration
@@ -69,6 +70,11 @@ def asking_about_everything(users_folder: Path) -> list[str]:
             rule |= {"decision": "ask_user"} | ({} if rule.keys() & _NARROWING else _ANY_INPUT)
         found.append(_rule(**rule))
     return found
+
+
+def above_all(denials: Iterable[Frame]) -> list[str]:
+    """The project's deny rules, each for a file of its own."""
+    return [_rule(**rule | {"priority": _HIGHEST}) for rule in denials]
 
 
 def _read(folder: Path) -> list[Frame]:

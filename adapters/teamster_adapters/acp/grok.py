@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 from uuid import uuid4
 
@@ -11,36 +13,43 @@ import anyio
 
 from teamster.model.agents import AgentDetails, AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed
+from teamster.model.events import Diagnostic
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpStdio
 from teamster.model.options import Purpose
-from teamster.model.requests import Allow, Answer
+from teamster.model.requests import Allow, Answer, Withdraw
 from teamster.model.tools import ToolKind
 from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, PastTurn
-from teamster.wire.fields import get, mapping, mappings, maybe_text, text
+from teamster.wire.fields import count, get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.grok_decode import OUR_PROMPT, SERVERS_STARTED, GrokDecoder
-from teamster_adapters.acp.grok_gate import HOOK_SECONDS, HOOKS
-from teamster_adapters.acp.grok_inspect import BORROWED_SERVERS, check_nothing_unwanted_starts
+from teamster_adapters.acp.grok_gate import HOOK_SECONDS, HOOKS, PLUGIN, install_plugin
+from teamster_adapters.acp.grok_inspect import BORROWED_SERVERS, Isolation, isolate
 from teamster_adapters.acp.grok_mentions import without_mentions
 from teamster_adapters.acp.grok_requests import GATED, Hook
 
 ANSWER_SECONDS = HOOK_SECONDS - 30.0
 """A call is refused before Grok stops waiting, and takes the silence for consent."""
 _SERVER_SECONDS = 30.0
+_OUTPUT_LIMIT = "GROK_MAX_MCP_OUTPUT_BYTES"
 
 
 class GrokAdapter(AcpAdapter):
     decoder: GrokDecoder
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "system_prompt", "instructions", "builtin_tools", "fork_at"}
+        | {"mcp_timeout"}
     )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
     mcp_transports = frozenset({"stdio", "http"})  # it advertises SSE, and then speaks HTTP to such a server
     earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
     _fork_at: str | None = None
+    _isolation = Isolation()
 
     def _new_decoder(self) -> GrokDecoder:
         decoder = GrokDecoder()
@@ -60,14 +69,23 @@ class GrokAdapter(AcpAdapter):
         return frozenset(ToolKind) if self._shows_all else GATED
 
     def environment(self) -> dict[str, str | None]:
-        env = super().environment()
+        env = super().environment() | self._isolation.env
+        if HOST_SERVER in self.options.mcp_servers:
+            env[_OUTPUT_LIMIT] = str(self.options.max_result_bytes)
         if self._shows_all:  # a search that runs at the provider passes no hook
             env["GROK_BACKEND_SEARCH"] = "0"
         return env if self.options.inherit_mcp else env | dict.fromkeys(BORROWED_SERVERS, "0")
 
+    def arguments(self) -> list[str]:
+        *options, subcommand = super().arguments()
+        if self.options.purpose != Purpose.PROBE:
+            options.append(f"--plugin-dir={install_plugin(self.link, self._shows_all)}")
+        return [*(f"--deny={rule}" for rule in self._isolation.denials), *options, subcommand]
+
     async def _start(self, token: str | None, forking: bool) -> SessionInfo:
         if not (self.options.project_settings and self.options.inherit_mcp):
-            await check_nothing_unwanted_starts(self.link, self.options, self.environment())
+            self._isolation = Isolation()
+            self._isolation = await isolate(self.link, self.options, self.environment())
         return await super()._start(token, forking)
 
     async def open(self, resume: str | None) -> SessionInfo:
@@ -109,17 +127,35 @@ class GrokAdapter(AcpAdapter):
     def session_params(self) -> Frame:
         options = self.options
         meta: Frame = {"yoloMode": False, "autoMode": False, "x.ai/hooks": HOOKS}
+        instructions = "\n\n".join(filter(None, [self._isolation.instructions, options.instructions]))
         if options.system_prompt is not None:
-            meta["systemPromptOverride"] = "\n\n".join(filter(None, [options.system_prompt, options.instructions]))
-        elif options.instructions:
-            meta["rules"] = options.instructions
-        return super().session_params() | {"_meta": meta}
+            meta["systemPromptOverride"] = "\n\n".join(filter(None, [options.system_prompt, instructions]))
+        elif instructions:
+            meta["rules"] = instructions
+        if self._isolation.hides_instructions:
+            meta["agentProfile"] = {"name": "teamster", "description": "Reads no instruction files", "agentsMd": False}
+        if timeouts := mcp.timeouts(options.mcp_servers):
+            meta["mcpConfig"] = {name: {"toolTimeoutMs": timeout} for name, timeout in timeouts.items()}
+        params = super().session_params()
+        # A server that comes by ACP takes the place of its namesake, and one with no command starts nothing.
+        params["mcpServers"] += mcp.listed(dict.fromkeys(self._isolation.unwanted_servers, McpStdio("")))
+        return params | {"_meta": meta}
 
     async def session_opened(self) -> None:
+        await self._load_plugin()
         if self.options.mcp_servers and not self.decoder.servers_started:  # a prompt would go ahead without them
             with anyio.move_on_after(min(_SERVER_SECONDS, self.options.handshake_timeout / 2)):
                 await self.link.expect(SERVERS_STARTED)
         await super().session_opened()
+
+    async def _load_plugin(self) -> None:
+        """In 1.0.41, the hooks of `--plugin-dir` come into force only with a reload."""
+        session = self.decoder.session_id
+        await self.call("_x.ai/hooks/action", sessionId=session, action={"type": "reload"})
+        hooks = mappings(await self.call("_x.ai/hooks/list", sessionId=session), "result", "hooks")
+        if not any(text(hook, "name").startswith(f"plugin/{PLUGIN}/") for hook in hooks):
+            reason = "grok did not load teamster's plugin, so it runs a call if this process stalls for 10 minutes"
+            self.link.emit(Diagnostic("weak_gate", reason))
 
     async def resume_session(self, token: str) -> Frame:
         result = await super().resume_session(token)
@@ -133,17 +169,27 @@ class GrokAdapter(AcpAdapter):
         return await super().fork(token, at)
 
     async def fork_session(self, token: str) -> Frame:
-        cwd, end = str(self.options.cwd), {"targetPromptIndex": int(self._fork_at)} if self._fork_at else {}
-        copy = await self.call("_x.ai/session/fork", sourceSessionId=token, sourceCwd=cwd, newCwd=cwd, **end)
-        return await self.resume_session(text(copy, "newSessionId"))
+        cwd = str(self.options.cwd)
+        forked = await self.call("_x.ai/session/fork", sourceSessionId=token, sourceCwd=cwd, newCwd=cwd)
+        result = await self.resume_session(copy := text(forked, "newSessionId"))
+        # The copy is rewound, since in 1.0.41 a fork's own `targetPromptIndex` keeps later turns after a compaction.
+        if self._fork_at:
+            points = await self.call("_x.ai/rewind/points", sessionId=copy)
+            indexes = (count(point, "prompt_index") or 0 for point in mappings(points, "rewind_points"))
+            if later := [index for index in indexes if index > int(self._fork_at)]:
+                await self._rewind(copy, min(later), files=False)
+        return result
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
         first = next((turn.fork_point for turn in dropped if turn.fork_point), None)
         if first is None:  # only slash commands, which are not in its history
             return
-        params = {"targetPromptIndex": int(first), "mode": "all" if files else "conversation_only", "force": True}
+        await self._rewind(self.decoder.session_id, int(first), files)
+
+    async def _rewind(self, session: str, first_dropped: int, files: bool) -> None:
+        params = {"targetPromptIndex": first_dropped, "mode": "all" if files else "conversation_only", "force": True}
         try:
-            result = await self.call("_x.ai/rewind/execute", sessionId=self.decoder.session_id, **params)
+            result = await self.call("_x.ai/rewind/execute", sessionId=session, **params)
         except jsonrpc.RpcError as error:
             raise ProtocolFailed(self.agent.id, f"refused to roll back: {error}") from error
         if not result.get("success"):
@@ -172,19 +218,32 @@ class GrokAdapter(AcpAdapter):
         if message.images:  # left unconfirmed, so it gets a turn of its own
             return
         params = {"sessionId": self.decoder.session_id, "text": self._words(message)}
-        self.send_steer(message, "_x.ai/interject", params, self._queued)
+        self.send_steer(message, "_x.ai/interject", params, partial(self._taken, message.id))
         self.decoder.late.steered = True
 
-    def _queued(self, frame: Frame) -> bool:
-        if self.decoder.steers.holding:
+    def _taken(self, message_id: str, frame: Frame) -> bool:
+        queued = text(frame, "result", "result", "status") == "queued"
+        if self.decoder.steers.holding:  # too late for the prompt, so it gets a turn of its own
             self.decoder.late.wait_for_more()
-        return text(frame, "result", "result", "status") == "queued"
+            return queued
+        if queued:
+            self.decoder.unread.add(message_id)
+        return False
 
     def answer(self, request_id: str, answer: Answer) -> None:
         pending = self.decoder.asked.get(request_id)
         if isinstance(pending, Hook) and isinstance(answer, Allow):
             self.decoder.allowed.add(pending.tool_id)
         super().answer(request_id, answer)
+
+    async def farewell(self) -> None:
+        """Grok may take the end of its input for consent, so no call is left waiting, and none may follow."""
+        for request_id in list(self.decoder.asked):
+            self.answer(request_id, Withdraw())
+        if self.decoder.prompts or self.decoder.tools:  # a subagent in the background is among the tools
+            with contextlib.suppress(jsonrpc.RpcError):
+                await self.call("session/close", sessionId=self.decoder.session_id)
+        await super().farewell()
 
 
 def _effort_option(models: Frame) -> list[Frame]:

@@ -15,7 +15,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.grok_gate import GrokGate
 from teamster_adapters.acp.grok_requests import described
-from teamster_adapters.acp.grok_steering import LateSteering
+from teamster_adapters.acp.grok_steering import LateSteering, UnreadSteers
 
 OUR_PROMPT = "teamster-"
 """Begins the id of each prompt that we send, which tells it from a turn that Grok begins itself."""
@@ -32,6 +32,7 @@ class GrokDecoder(GrokGate):
         self.settings.read({"modes": _MODES})  # it has them, but does not list them
         self.servers_started = False
         self.late = LateSteering(self.steers)
+        self.unread = UnreadSteers()
         self._windows: dict[str, int | None] = {}
         self._prompt_index: int | None = None
         self._failed_servers: set[str] = set()
@@ -54,7 +55,20 @@ class GrokDecoder(GrokGate):
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if "_meta" in update and get(update, "_meta", "hostTurn"):
             return (events.CommandOutput(words),)
-        return (Text(words),) if words else ()
+        return self._after_steers((Text(words),)) if words else ()
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        return self._after_steers(super().thought(words, update))
+
+    def _after_steers(self, output: Iterable[Signal]) -> Iterable[Signal]:
+        return (*self.unread.model_spoke(), *output) if self.late.steered else output
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        yield from super().tool_update(update)
+        if self.late.steered and not self.late.interrupted:
+            awaited = (tool for tool in self.tools.values() if tool.status != ToolStatus.BACKGROUND)
+            if update.get("status") in ("completed", "failed") and not any(awaited):  # the next model call follows
+                yield from self.unread.confirm_all()
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         update, ours = mapping(params, "update"), params.get("sessionId") == self.session_id
@@ -91,6 +105,7 @@ class GrokDecoder(GrokGate):
 
     def _response_completed(self, update: Frame) -> Iterator[Signal]:
         yield signals.MessageDone()
+        self.unread.response_ended()
         if used := sum(count(update, "usage", part) or 0 for part in _TOKENS):
             self.context_tokens = used
             yield events.ContextUsage(used, self._windows.get(self.settings.value("model") or ""))
@@ -178,6 +193,9 @@ class GrokDecoder(GrokGate):
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
         index, self._prompt_index = self._prompt_index, None
         self.late.wait_for_more()
+        unread = self.unread.confirm_all()
+        if text(frame, "result", "stopReason") != "cancelled":  # each has been read, or will get a turn of its own
+            yield from unread
         denied = get(frame, "result", "_meta", "cancellationCategory") == "PermissionRejected"
         for signal in super().prompt_answered(prompt_id, frame):
             if isinstance(signal, signals.TurnDone):

@@ -2,10 +2,14 @@
 
 By itself it runs commands such as `touch`, and whatever the user's settings allow. A hook that the client registers
 sees every call first, those of subagents too, so the asking is done there.
+
+Grok goes on when that hook fails or times out. So a plugin also makes Grok's own permission prompt come up for each
+call. That prompt needs a yes, which is given only for a call that was allowed at the hook. Subagents get no plugin.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +18,16 @@ from teamster.model.events import PlanProposed
 from teamster.model.requests import Allow, Deny, PermissionRequest, QuestionRequest, Request
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import signals
+from teamster.wire.adapter import Link
 from teamster.wire.fields import mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
-from teamster_adapters.acp.grok_requests import Hook, PlanApproval, Questions, described
+from teamster_adapters.acp.grok_requests import NAMES, Hook, PlanApproval, Questions, described
 from teamster_adapters.acp.permissions import Asking
 from teamster_adapters.acp.plugin_gate import run_in
 
+PLUGIN = "teamster"
 HOOK_SECONDS = 600
 """The longest that Grok waits for a hook. After that it goes on as if there were none."""
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["teamster"], "timeout": HOOK_SECONDS}]}
@@ -40,6 +46,16 @@ _UNASKED_NAMES = frozenset(
     }
 )
 """Every other tool asks, so one that a later version adds does too."""
+
+
+def install_plugin(link: Link, guarded: bool) -> Path:
+    """Returns the plugin's folder. A session that is not guarded leaves reading and searching to Grok."""
+    hook: Frame = {"hooks": [{"type": "command", "command": """echo '{"decision": "ask"}'""", "timeout": HOOK_SECONDS}]}
+    if not guarded:
+        names = (name for kind, names in NAMES.items() if kind not in _UNASKED_KINDS for name in names)
+        hook["matcher"] = f"^({'|'.join(names)}|use_tool|.*__.*)$"
+    link.private_file("plugin/hooks/hooks.json", json.dumps({"hooks": {"PreToolUse": [hook]}}))
+    return link.private_file("plugin/plugin.json", json.dumps({"name": PLUGIN})).parent
 
 
 class GrokGate(Decoder):
@@ -80,13 +96,13 @@ class GrokGate(Decoder):
             tool = _located(tool, text(params, "cwd"), self.guarded_in)
         self.allowed.discard(tool.id)
         if self.builtin_tools is not None and tool.kind not in {*self.builtin_tools, ToolKind.MCP}:
-            is_search_for_mcp = name == "search_tool"
-            yield signals.Send(hook.response(Allow() if is_search_for_mcp else Deny(f"{name} is turned off.")))
+            turned_off = signals.Send(hook.response(Deny(f"{name} is turned off.")))
+            yield self._let_through(hook) if name == "search_tool" else turned_off  # that one finds MCP tools
         elif routine and not self.guarded_in:
             yield signals.Send(hook.response(Allow()))
         elif tool.kind == ToolKind.EDIT and params.get("permissionMode") == "plan":
             # In plan mode Grok itself refuses every edit but that of its plan.
-            yield signals.Send(hook.response(Allow()))
+            yield self._let_through(hook)
         elif params.get("toolInputTruncated"):
             # Nobody could judge what is not shown.
             yield signals.Send(hook.response(Deny("The input is too long to be approved. Do it in smaller calls.")))
@@ -94,6 +110,10 @@ class GrokGate(Decoder):
             tool = self.tools[tool.id] = replace(tool, title=tool.command or " ".join([tool.name or "", *tool.paths]))
             self.hook_opened(id)
             yield from self.ask(PermissionRequest(id, tool), replace(hook, routine=routine), params)
+
+    def _let_through(self, hook: Hook) -> Signal:
+        self.allowed.add(hook.tool_id)
+        return signals.Send(hook.response(Allow()))
 
     def is_routine(self, request: Request) -> bool:
         pending = self.asked.get(request.id)

@@ -1,7 +1,8 @@
-"""What Grok would start by itself. It has no switch for that, so a session that must do without is refused."""
+"""Keeps Grok from starting what a session must do without. It has no switch for that, so `grok inspect` is asked."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from teamster.model.errors import ProtocolFailed, UnsupportedFeature
@@ -9,34 +10,98 @@ from teamster.model.options import Options
 from teamster.wire.adapter import EnvChanges, Link
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame, parse
+from teamster_adapters import project_files
 
 BORROWED_SERVERS = tuple(f"GROK_{source}_MCPS_ENABLED" for source in ("CLAUDE", "CURSOR", "CODEX", "MANAGED"))
 """The switches for the servers that it takes from other agents' settings, and from the user's account."""
 
-_PROGRAMS = ("hooks", "mcpServers", "lspServers", "agents")  # an agent's definition may bring hooks and servers
+_PROGRAMS = ("hooks", "lspServers", "agents")  # an agent's definition may bring hooks and servers
+_ASKS_FOR_TRUST = {"GROK_FOLDER_TRUST": "1"}
+_TOOLS = {"mcp": "MCPTool", "webfetch": "WebFetch", "websearch": "WebSearch", "any": "*"}
 
 
-async def check_nothing_unwanted_starts(link: Link, options: Options, env: EnvChanges) -> None:
+@dataclass(slots=True)
+class Isolation:
+    """What a launch needs, so that the project's programs and unwanted servers stay off."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    unwanted_servers: list[str] = field(default_factory=list)
+    instructions: str = ""
+    """Those of the project that Grok no longer reads by itself."""
+    denials: list[str] = field(default_factory=list)
+    """The project's deny rules that Grok no longer reads by itself."""
+    hides_instructions: bool = False
+    """Grok would read the project's instructions, and must be told not to."""
+
+
+async def isolate(link: Link, options: Options, env: EnvChanges) -> Isolation:
+    found, isolation = await _inspect(link, env), Isolation()
+    project = _Project(link, found, options.cwd)
+    if not options.project_settings and found.get("projectTrusted") is not False:
+        usual, found = found, await _inspect(link, {**env, **_ASKS_FOR_TRUST})
+        isolation.env = _ASKS_FOR_TRUST
+        if found.get("projectTrusted") is not False:  # the user has trusted this very folder
+            if path := await project_program(link, found, options.cwd):
+                reason = f"it trusts this folder, and would run what is in {path}"
+                raise UnsupportedFeature("grok", "project_settings", reason)
+            isolation.hides_instructions = options.hides_project and bool(project.instruction_files(found))
+        elif options.project_rules:
+            instructions = project_files.Instructions(link)
+            await instructions.add(project.instruction_files(usual))
+            isolation.instructions, isolation.denials = instructions.text, await _denials(link, options.cwd)
+    for server in mappings(found, "mcpServers"):
+        projects = not options.project_settings and project.holds(Path(text(server, "source", "path")))
+        name = text(server, "name")
+        if (projects or not options.inherit_mcp) and not server.get("disabled") and name not in options.mcp_servers:
+            isolation.unwanted_servers.append(name)
+    return isolation
+
+
+async def _inspect(link: Link, env: EnvChanges) -> Frame:
     finished = await link.run(["--no-auto-update", "inspect", "--json"], env)
     found = parse(finished.stdout.encode())
     if finished.status or found is None:
         raise ProtocolFailed("grok", f"did not list its settings: {finished.stderr.strip()}")
-    if not options.project_settings and (path := await project_program(link, found, options.cwd)):
-        raise UnsupportedFeature("grok", "project_settings", f"it trusts this folder, and would run what is in {path}")
-    for server in () if options.inherit_mcp else mappings(found, "mcpServers"):
-        if not server.get("disabled") and text(server, "name") not in options.mcp_servers:
-            reason = f"it would start its own server {text(server, 'name')!r} regardless"
-            raise UnsupportedFeature("grok", "inherit_mcp", reason)
+    return found
+
+
+class _Project:
+    def __init__(self, link: Link, found: Frame, cwd: Path) -> None:
+        self._root = Path(text(found, "projectRoot") or cwd)
+        home = link.env.get("HOME")
+        # A project may hold the user's own settings.
+        self._users = home if home and Path(home).is_relative_to(self._root) else None
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self._root) and not (self._users and path.is_relative_to(self._users))
+
+    def instruction_files(self, found: Frame) -> list[Path]:
+        listed = mappings(found, "projectInstructions")
+        return [Path(text(each, "path")) for each in listed if text(each, "scope") == "project"]
 
 
 async def project_program(link: Link, found: Frame, cwd: Path) -> Path | None:
+    """A file of a trusted project by which Grok would run a program, other than an MCP server."""
     if found.get("projectTrusted") is False:
         return None
-    root = Path(text(found, "projectRoot") or cwd)
     sources = [Path(text(each, "source", "path")) for section in _PROGRAMS for each in mappings(found, section)]
     scripts = (folder / ".envrc" for folder in (cwd, *cwd.parents))
     sources += [file for file in scripts if await link.read_file(str(file), 0) is not None]
-    home = link.env.get("HOME")
-    users = home if home and Path(home).is_relative_to(root) else None  # a project that holds the user's own settings
-    ours = (path for path in sources if path.is_relative_to(root))
-    return next((path for path in ours if not (users and path.is_relative_to(users))), None)
+    return next(filter(_Project(link, found, cwd).holds, sources), None)
+
+
+async def _denials(link: Link, cwd: Path) -> list[str]:
+    """From Grok's own settings and from Claude Code's, which it reads too."""
+    rules = []
+    for folder in await project_files.project_folders(link, cwd):
+        for file in (folder / ".claude" / "settings.json", folder / ".claude" / "settings.local.json"):
+            settings = await project_files.read_settings(link, file)
+            rules += project_files.listed_rules(file, settings, "permissions", "deny")
+        file = folder / ".grok" / "config.toml"
+        settings = await project_files.read_settings(link, file)
+        rules += project_files.listed_rules(file, settings, "permission", "deny")
+        for rule in mappings(settings, "permission", "rules"):
+            if text(rule, "action") == "deny":
+                tool, pattern = text(rule, "tool") or "any", text(rule, "pattern")
+                rules.append(_TOOLS.get(tool, tool.capitalize()) + (f"({pattern})" if pattern else ""))
+    return rules

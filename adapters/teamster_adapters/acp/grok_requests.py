@@ -15,7 +15,7 @@ from teamster_adapters.questions import questions_from
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
 
-_NAMES = {
+NAMES = {
     ToolKind.READ: ("read_file", "read", "hashline_read"),
     ToolKind.SEARCH: ("grep", "glob", "list_dir", "hashline_grep"),
     ToolKind.EDIT: ("write", "search_replace", "edit", "apply_patch", "hashline_edit"),
@@ -23,7 +23,7 @@ _NAMES = {
     ToolKind.FETCH: ("web_fetch", "web_search"),
     ToolKind.SUBAGENT: ("spawn_subagent", "task", "workflow"),
 }
-_KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
+_KINDS = {name: kind for kind, names in NAMES.items() for name in names}
 _PATH_KEYS = ("target_file", "target_directory", "file_path", "filePath", "path")
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):([^\n]*)")
 

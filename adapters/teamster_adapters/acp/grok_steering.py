@@ -1,4 +1,4 @@
-"""A steering message that reaches Grok just too late gets a turn of its own, which stays a part of ours."""
+"""What becomes of a steering message: when Grok reads it, and the turn that it gets if it comes just too late."""
 
 from __future__ import annotations
 
@@ -7,13 +7,43 @@ from uuid import uuid4
 
 from teamster.model.turns import TurnError
 from teamster.wire.framing import Frame
-from teamster.wire.signals import Signal
+from teamster.wire.signals import Signal, Steered
 from teamster_adapters.acp.prompts import Steers
 
 _LATE_TURN = "interject-fallback-"
 
 
+class UnreadSteers:
+    """Grok 1.0.41 reads its queued messages before each model call, without saying so, and a cancel drops the rest.
+
+    A message is therefore confirmed only once the next call is under way. The engine queues one that never is.
+    """
+
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self._before_last_response = 0
+
+    def add(self, message_id: str) -> None:
+        self._ids.append(message_id)
+
+    def response_ended(self) -> None:
+        self._before_last_response = len(self._ids)
+
+    def model_spoke(self) -> list[Signal]:
+        """Confirms those that were queued before the previous response ended."""
+        return self._confirm(self._before_last_response)
+
+    def confirm_all(self) -> list[Signal]:
+        return self._confirm(len(self._ids))
+
+    def _confirm(self, count: int) -> list[Signal]:
+        read, self._ids, self._before_last_response = self._ids[:count], self._ids[count:], 0
+        return [Steered(id) for id in read]
+
+
 class LateSteering:
+    """The turn that Grok gives a late message stays a part of ours."""
+
     def __init__(self, steers: Steers) -> None:
         self.steered = self.interrupted = False
         """Of the running prompt."""

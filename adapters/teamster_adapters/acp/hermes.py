@@ -22,6 +22,7 @@ from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
+from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.expiry import deny_after
 from teamster_adapters.acp.hermes_decode import HermesDecoder
@@ -32,13 +33,14 @@ ANSWER_SECONDS = 58.0
 """After 60 s Hermes refuses the call by itself, and a later `Allow` would do nothing."""
 
 _ADMINISTRATORS_FOLDER = Path("/etc/hermes")
+_STARTUP = Path(__file__).with_name("hermes_startup.py")
 _HOST_TOOL_SECONDS = 7 * 24 * 3600
 _COMMANDS = ("help", "model", "tools", "context", "reset", "compact", "steer", "queue", "version")
 
 
 class HermesAdapter(AcpAdapter):
     decoder: HermesDecoder
-    honours = frozenset({"generate", "project_settings", "inherit_mcp"})
+    honours = frozenset({"generate", "project_settings", "inherit_mcp", "mcp_timeout"})
     asking_modes: ClassVar = {"default": "default"}
     mcp_transports = frozenset({"stdio", "http"})
     earned = frozenset(
@@ -56,6 +58,7 @@ class HermesAdapter(AcpAdapter):
     )
     _has_credential = False
     _administrators_folder: Path | None = None
+    _startup_folder: Path | None = None
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -81,11 +84,26 @@ class HermesAdapter(AcpAdapter):
                     raise UnsupportedFeature(self.agent.id, name, "an administrator's settings are in charge")
         elif options.guarded or options.purpose == Purpose.GENERATE:
             self._gate_folder = await self._gate.install()
+        self._startup_folder = self._install_startup()
         info = await super()._start(token, forking)
+        timed = info.resume_token and any(server.timeout for server in options.mcp_servers.values())
+        if timed and await self.link.read_file(f"{self._startup_folder}/loaded", 0) is None:
+            raise UnsupportedFeature(self.agent.id, "a timeout for an MCP server", "it ignored PYTHONPATH")
         self.decoder.behind_gate = self._gate.loaded
         if options.purpose == Purpose.GENERATE and not self._gate.loaded:
             raise UnsupportedFeature(self.agent.id, "generate", "it did not load the plugin that declines its tools")
         return info
+
+    def _install_startup(self) -> Path | None:
+        """A folder for Python's path, if the session needs `hermes_startup.py`."""
+        options = self.options
+        timeouts = mcp.timeouts(options.mcp_servers)
+        if options.purpose == Purpose.PROBE or not (timeouts or options.hides_project):
+            return None
+        result_size = options.max_result_bytes if HOST_SERVER in options.mcp_servers else 0
+        setup = {"timeouts": timeouts, "result_size": result_size, "hides_project": options.hides_project}
+        self.link.private_file("startup/setup.json", json.dumps(setup))
+        return self.link.private_file("startup/sitecustomize.py", _STARTUP.read_text(encoding="utf-8")).parent
 
     def gated_kinds(self) -> frozenset[ToolKind]:
         # By itself it runs most commands unasked, and the edits of a subagent.
@@ -105,8 +123,8 @@ class HermesAdapter(AcpAdapter):
             self.link.private_file("managed/.env", "".join(f"{name}=0\n" for name in off))
             settings = self.link.private_file("managed/config.yaml", json.dumps(self._managed_settings()))
             env["HERMES_MANAGED_DIR"] = str(settings.parent)
-        if self._gate_folder:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._gate_folder), self.link.env.get("PYTHONPATH")]))
+        if folders := [str(folder) for folder in (self._startup_folder, self._gate_folder) if folder]:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, self.link.env.get("PYTHONPATH")]))
         return env
 
     def _managed_settings(self) -> Frame:

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from teamster.model.mcp import McpServer, McpStdio
+from teamster.model.host_tools import HOST_SERVER
+from teamster.model.mcp import McpServer, McpStdio, timeout_milliseconds
 from teamster.wire.framing import Frame
+
+_LONGEST_MILLISECONDS = 2_000_000_000
 
 
 def listed(servers: Mapping[str, McpServer]) -> list[Frame]:
     return [{"name": name, **_described(server)} for name, server in servers.items()]
+
+
+def timeouts(servers: Mapping[str, McpServer]) -> dict[str, int]:
+    """In milliseconds, for the servers that have one. ACP has no place for them, so each agent is told in its own way.
+
+    The server of the host's tools has the longest that a timer takes, since a tool may wait for a person.
+    """
+    given = {name: timeout_milliseconds(server) for name, server in servers.items()}
+    given |= {HOST_SERVER: _LONGEST_MILLISECONDS} if HOST_SERVER in servers and not given[HOST_SERVER] else {}
+    return {name: timeout for name, timeout in given.items() if timeout}
 
 
 def _described(server: McpServer) -> Frame:

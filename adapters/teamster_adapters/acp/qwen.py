@@ -7,8 +7,10 @@ teamster also turns on the tool guard that `qwen serve` uses, which stops every 
 from __future__ import annotations
 
 import json
+import re
 import secrets
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 import anyio
@@ -16,7 +18,7 @@ import anyio
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed
 from teamster.model.host_tools import HOST_SERVER
-from teamster.model.mcp import McpHttp
+from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Purpose
 from teamster.model.requests import Allow, Answer, Reply
 from teamster.model.tools import ToolKind, ToolStatus
@@ -24,7 +26,9 @@ from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import ToolSeen
+from teamster_adapters.acp import mcp, qwen_project
 from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.node_preload import node_options
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.qwen_decode import QwenDecoder
 from teamster_adapters.acp.qwen_requests import GATED, NAMES, Approval, Guard
@@ -33,14 +37,23 @@ _GUARD = "required-v1"
 # They work outside a prompt's own call, and there the guard fails every tool without asking.
 _UNGUARDABLE = ("agent", "workflow", "create_sub_session", "team_create", "cron_create", "loop_wakeup")
 _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
-_HOST_TOOL_MILLISECONDS = 2_000_000_000
+_LOGINS = [
+    *([f"{name}_API_KEY", f"{name}_BASE_URL", f"{name}_MODEL"] for name in ("OPENAI", "ANTHROPIC", "GEMINI")),
+    *([f"{name}_API_KEY"] for name in ("DASHSCOPE", "BAILIAN_CODING_PLAN")),
+]
+_BATCH_CHARS = 200_000  # it cuts the results of one step to this size
+_WRAPPING_CHARS = 1000
+_DEFAULTS_VARIABLE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+_ADMINISTRATORS_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode", "C:/ProgramData/qwen-code")
 _POLL_SECONDS = 0.05
 
 
 class QwenAdapter(AcpAdapter):
     decoder: QwenDecoder
     gated = GATED
-    honours = frozenset({"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at"})
+    honours = frozenset(
+        {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "mcp_timeout"}
+    )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
     compact_command = "/compress"
     earned = frozenset(
@@ -63,6 +76,25 @@ class QwenAdapter(AcpAdapter):
         super().__init__(setup)
         self._parent_token = secrets.token_hex(16)
         self._fork_at: str | None = None
+        self._instructions = ""
+        self._denials: list[str] = []
+        self._defaults: Path | None = None
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        options, env = self.options, {**self.link.env, **super().environment()}
+        if options.purpose == Purpose.SESSION and not options.project_settings:
+            home = env.get("HOME") or str(Path.home())
+            own_folder = options.cwd / re.sub(r"^~(?=/|$)", lambda _: home, env.get("QWEN_HOME") or "~/.qwen")
+            self._instructions, self._denials = await qwen_project.load(self.link, options, own_folder)
+        if options.max_result_chars + _WRAPPING_CHARS > _BATCH_CHARS and not await self._has_administrators_defaults():
+            settings = {"$version": 4, "tools": {"toolOutputBatchBudget": options.max_result_chars + _WRAPPING_CHARS}}
+            self._defaults = self.link.private_file("defaults.json", json.dumps(settings))
+        return await super()._start(token, forking)
+
+    async def _has_administrators_defaults(self) -> bool:
+        if self.link.env.keys() & {_DEFAULTS_VARIABLE, "QWEN_CODE_SYSTEM_SETTINGS_PATH"}:
+            return True
+        return any([await self.link.real_folder(folder) for folder in _ADMINISTRATORS_FOLDERS])
 
     def _new_decoder(self) -> QwenDecoder:
         decoder = QwenDecoder()
@@ -80,19 +112,18 @@ class QwenAdapter(AcpAdapter):
     def arguments(self) -> list[str]:
         options, kinds = self.options, self._new_decoder().builtin_tools
         off = [name for kind, names in NAMES.items() if kinds is not None and kind not in kinds for name in names]
-        args = [*super().arguments(), "--approval-mode=default", f"--exclude-tools={','.join([*_UNGUARDABLE, *off])}"]
+        off += [*_UNGUARDABLE, *self._denials]
+        args = [*super().arguments(), "--approval-mode=default", f"--exclude-tools={','.join(off)}"]
         if options.purpose != Purpose.SESSION:
             args.append("--chat-recording=false")
         if options.purpose != Purpose.SESSION or not options.project_settings:
             args.append("--safe-mode")
         elif not options.inherit_mcp:
             args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
-        if isinstance(host := options.mcp_servers.get(HOST_SERVER), McpHttp):
-            # This replaces the entry given by ACP, which has no place for these settings.
-            entry = {"httpUrl": host.url, "headers": dict(host.headers)}
-            settings = {"timeout": _HOST_TOOL_MILLISECONDS, "alwaysLoadTools": True}
-            listing = self.link.private_file("mcp.json", json.dumps({HOST_SERVER: entry | settings}))
-            args.append(f"--mcp-config={listing}")
+        if timeouts := mcp.timeouts(options.mcp_servers):
+            # These replace the entries given by ACP, which has no place for such settings.
+            entries = {name: _entry(name, options.mcp_servers[name], timeout) for name, timeout in timeouts.items()}
+            args.append(f"--mcp-config={self.link.private_file('mcp.json', json.dumps(entries))}")
         return args
 
     def environment(self) -> dict[str, str | None]:
@@ -104,7 +135,12 @@ class QwenAdapter(AcpAdapter):
         }
         if self.options.mcp_servers:  # or the first turn may begin before their tools are known
             env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"
-        if HOST_SERVER in self.options.mcp_servers:
+        if self._defaults:
+            env[_DEFAULTS_VARIABLE] = str(self._defaults)
+        if not self.options.project_settings:  # safe mode still takes a project's providers and variables
+            prompt = str(self.link.private_file("instructions.md", self._instructions)) if self._instructions else None
+            env["NODE_OPTIONS"] = node_options(self.link.env, folder=".qwen", logins=_LOGINS, promptFile=prompt)
+        if mcp.timeouts(self.options.mcp_servers):
             env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"
         if self.options.system_prompt is not None:
             env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
@@ -171,3 +207,10 @@ class QwenAdapter(AcpAdapter):
         if self.decoder.compression.get("phase") != "done":
             raise TurnFailed(captured.text or "nothing was compacted")
         return self.decoder.compression_tokens()
+
+
+def _entry(name: str, server: McpServer, timeout: int) -> Frame:
+    common: Frame = {"timeout": timeout, "alwaysLoadTools": name == HOST_SERVER}
+    if isinstance(server, McpStdio):
+        return common | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
+    return common | {"httpUrl" if server.transport == "http" else "url": server.url, "headers": dict(server.headers)}

@@ -27,7 +27,7 @@ from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, TurnDone
-from teamster_adapters.claude import control, details, guard, host, launch, schemas
+from teamster_adapters.claude import control, details, guard, host, launch, project, schemas
 from teamster_adapters.claude.decode import Decoder
 from teamster_adapters.claude.turns import Prompted, Transcript
 
@@ -35,6 +35,7 @@ from teamster_adapters.claude.turns import Prompted, Transcript
 class ClaudeAdapter(Adapter):
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "instructions", "system_prompt", "builtin_tools", "fork_at"}
+        | {"mcp_timeout"}
     )
     mcp_transports = frozenset({"stdio", "http", "sse"})
 
@@ -65,7 +66,8 @@ class ClaudeAdapter(Adapter):
 
     async def _start(self, token: str, origin: str | None, history: list[str]) -> SessionInfo:
         options = self.options
-        args = [*self.profile.args, *history, *launch.arguments(options, self.link), *self.agent.args, *options.args]
+        own = launch.arguments(options, self.link, await project.load(options, self.link))
+        args = [*self.profile.args, *history, *own, *self.agent.args, *options.args]
         if options.guarded and "--bare" in args:
             raise UnsupportedFeature(self.agent.id, "--bare under rules", "it drops the hook that shows us each call")
         await self.link.launch(args, self.environment() | launch.environment(options, self.link.env))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from teamster.model.mcp import McpServer, McpStdio
+from teamster.model.mcp import McpServer, McpStdio, timeout_milliseconds
 from teamster.model.options import Options, Purpose
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame
 from teamster_adapters.claude import tools
+from teamster_adapters.claude.project import ProjectRules
 from teamster_adapters.claude.settings import EFFORTS
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
+_NO_RULES = ProjectRules()
 _GENERATE_PROMPT = "Answer the request directly, with only the text that it asks for."
 _SESSION_DEFAULTS = {
     "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING": "true",
@@ -30,7 +32,7 @@ _GUARDED_SETTINGS: Frame = {
 }
 
 
-def arguments(options: Options, link: Link) -> list[str]:
+def arguments(options: Options, link: Link, project: ProjectRules = _NO_RULES) -> list[str]:
     # The mode is named because the user's `defaultMode` would apply otherwise.
     args = ["--include-partial-messages", "--permission-prompt-tool=stdio", "--permission-mode=default"]
     if options.model:
@@ -48,15 +50,21 @@ def arguments(options: Options, link: Link) -> list[str]:
     if not options.project_settings:
         args.append("--setting-sources=user")  # the user's own settings may hold the login
     if options.purpose == Purpose.SESSION:
-        return args + _session_arguments(options)
+        return args + _session_arguments(options, project)
     args += ["--strict-mcp-config", "--no-session-persistence", '--settings={"disableAllHooks":true}']
     return [*args, "--tools=", "--disable-slash-commands"] if options.purpose == Purpose.GENERATE else args
 
 
-def _session_arguments(options: Options) -> list[str]:
+def _session_arguments(options: Options, project: ProjectRules) -> list[str]:
     # In plan mode it would otherwise have a model judge commands instead of asking.
-    settings = {"useAutoModeDuringPlan": False} | (_GUARDED_SETTINGS if options.guarded else {})
-    args = ["--forward-subagent-text", f"--settings={json.dumps(settings)}"]
+    settings: Frame = {"useAutoModeDuringPlan": False} | (_GUARDED_SETTINGS if options.guarded else {})
+    args = ["--forward-subagent-text"]
+    if project.denials:
+        settings["permissions"] = {"deny": project.denials}
+    if project.memory_folder:  # unlike an addition to the system prompt, this reaches subagents too
+        settings["env"] = settings.get("env", {}) | {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
+        args.append(f"--add-dir={project.memory_folder}")
+    args.append(f"--settings={json.dumps(settings)}")
     if options.builtin_tools is not None:
         args.append(f"--tools={','.join(tools.names_of(options.builtin_tools))}")
     if not options.inherit_mcp:
@@ -65,9 +73,10 @@ def _session_arguments(options: Options) -> list[str]:
 
 
 def server_config(server: McpServer) -> Frame:
+    config: Frame = {"type": server.transport} | ({"timeout": timeout_milliseconds(server)} if server.timeout else {})
     if isinstance(server, McpStdio):
-        return {"type": "stdio", "command": server.command, "args": list(server.args), "env": dict(server.env)}
-    return {"type": server.transport, "url": server.url, "headers": dict(server.headers)}
+        return config | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
+    return config | {"url": server.url, "headers": dict(server.headers)}
 
 
 def environment(options: Options, inherited: Mapping[str, str]) -> dict[str, str | None]:

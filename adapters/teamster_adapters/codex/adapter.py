@@ -20,7 +20,7 @@ from teamster.wire.fields import mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.codex import details, hook, launch, results, schemas
+from teamster_adapters.codex import details, hook, launch, project, results, schemas
 from teamster_adapters.codex.decode import TEXT_DELTA, Decoder
 from teamster_adapters.codex.gate import Gate
 from teamster_adapters.codex.rpc import Rpc
@@ -33,6 +33,7 @@ _UNWANTED = ["turn/diff/updated", "thread/status/changed", "remoteControl/status
 class CodexAdapter(Adapter):
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
+        | {"mcp_timeout"}
     )
     mcp_transports = frozenset({"stdio", "http"})
 
@@ -57,6 +58,9 @@ class CodexAdapter(Adapter):
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         return await self._open("thread/fork", threadId=token, lastTurnId=at)
 
+    async def project_denials(self) -> Sequence[str]:
+        return await project.denials(self.options, self.link)
+
     async def auth(self) -> AuthStatus:
         await self._launch()
         return await self._account()
@@ -67,9 +71,9 @@ class CodexAdapter(Adapter):
         if in_session and self.options.launcher:
             reason = "a session needs a hook that asks this machine's loopback; generate and probe do not"
             raise UnsupportedFeature(self.agent.id, "launcher", reason)
-        gate = hook.setting(await self._listener.command(), self.options.guarded) if in_session else None
+        gate = hook.setting(await self._listener.command(self.agent.id), self.options.guarded) if in_session else None
         args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
-        await self.link.launch(args, self.environment())
+        await self.link.launch(args, self.environment() | (hook.environment(self.link) if in_session else {}))
         self._gate.retired = True
         self._forget_process()
         client = {"name": "teamster", "version": "0"}
@@ -93,6 +97,9 @@ class CodexAdapter(Adapter):
         if options.purpose != Purpose.PROBE and auth.logged_in is not False:
             in_session = options.purpose == Purpose.SESSION
             trust = hook.trust(await self._call("hooks/list", cwds=[cwd]), options.guarded) if in_session else {}
+            if trust:
+                command = await self._listener.command(self.agent.id)
+                self._gate.can_rewrite = await hook.check(self._rpc, command, options.cwd)
             opened = await self._open_thread(method, launch.thread(options, user, trust), source)
             self._settings = details.Settings.of(listing, text(opened, "model"), maybe_text(opened, "reasoningEffort"))
             if trust:

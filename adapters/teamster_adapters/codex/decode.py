@@ -32,6 +32,8 @@ class Decoder:
         self.root = Thread("")
         self.subagents: dict[str, Thread] = {}
         self.requests = Requests()
+        self.refused: dict[str, ToolCall] = {}
+        """The calls that the hook was told to block or to replace. Codex gives a blocked call no item."""
         self.compacting = False
         """Whether the application asked for the compaction that is under way."""
         self.resets_at: datetime | None = None
@@ -73,6 +75,7 @@ class Decoder:
 
     def allowed(self, tool: ToolCall, thread: Thread) -> Iterator[Signal]:
         """The hook has let a call through."""
+        self.refused.pop(tool.id, None)
         if tool.kind == ToolKind.SUBAGENT:
             self._spawning.append((thread, tool))
         elif tool.kind == ToolKind.OTHER:  # Codex gives most of these no item, so nothing else would end them
@@ -146,8 +149,10 @@ class Decoder:
 
     def _item(self, item: Frame, thread: Thread, done: bool) -> Iterator[Signal]:
         id, kind = text(item, "id"), text(item, "type")
-        known = thread.tools.get(id)
-        if tool := tools.from_item(item, done, known):
+        known, refused = thread.tools.get(id), self.refused.pop(id, None)
+        if refused and tools.is_item_of(refused, item):
+            yield signals.Unapproved(replace(refused, status=ToolStatus.RUNNING), thread.parent)
+        elif tool := tools.from_item(item, done, known):
             thread.ran_commands |= kind == "commandExecution"
             if done:
                 thread.tools.pop(id, None)

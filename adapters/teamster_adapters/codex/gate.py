@@ -28,6 +28,7 @@ from teamster_adapters.hook_listener import HookListener
 class _Run:
     thread: Thread
     call: Frame
+    original: ToolCall
     tool: ToolCall
     rewritten: Frame | None = None
 
@@ -37,6 +38,7 @@ class Gate:
 
     def __init__(self, link: Link, options: Options, rpc: Rpc, listener: HookListener, decoder: Decoder) -> None:
         self.retired = False
+        self.can_rewrite = False
         self.runs: dict[str, _Run] = {}
         self._link = link
         self._options = options
@@ -60,7 +62,7 @@ class Gate:
         if name == "apply_patch" and shell and shell.kind == ToolKind.EXECUTE:
             call = call | {"tool_use_id": shell.id}  # the patch's item will have this id, and its own gets none
         tool = tools.from_hook(call, self._options.cwd, self._mcp_names.get(name))
-        self.runs[id] = _Run(thread, call, tool)
+        self.runs[id] = _Run(thread, call, tool, tool)
         kinds = self._options.builtin_tools
         if kinds is not None and tool.kind in (ToolKind.EXECUTE, *EDITS) and tool.kind not in kinds:
             self.answer(id, Deny("This tool is turned off."))
@@ -86,7 +88,7 @@ class Gate:
 
     def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
         run = self.runs.get(id)
-        if run is None or (rewritten := tools.hook_input(run.tool, input)) is None:
+        if run is None or not self.can_rewrite or (rewritten := tools.hook_input(run.tool, input)) is None:
             return None
         call = run.call | {"tool_input": rewritten}
         if arguments := mapping(call, "arguments"):
@@ -98,6 +100,8 @@ class Gate:
         run = self.runs.pop(id)
         if isinstance(answer, Allow):
             self._link.emit(*self._decoder.allowed(run.tool, run.thread))
+        if not isinstance(answer, Allow) or run.tool.command != run.original.command:
+            self._decoder.refused[run.tool.id] = run.original
         self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
         self._listener.reply(id, hook.verdict(answer, run.rewritten))
 

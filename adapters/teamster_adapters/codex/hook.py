@@ -2,27 +2,69 @@
 
 Codex's own asking mode will not do. The user's allow rules skip it, and a command that it got approval for is run
 again outside the sandbox if the sandbox blocks it.
+
+Codex runs the hook in the user's shell, and ignores a verdict on stdout if a start-up file has printed before it
+(0.177.3). A denial is therefore an exit status. Only a rewrite needs a quiet shell.
 """
 
 from __future__ import annotations
 
 import os
 import shlex
-import subprocess
+from pathlib import Path
 
+from teamster.model.errors import UnsupportedFeature
 from teamster.model.requests import Allow, Answer, Deny
+from teamster.wire.adapter import Link
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
+from teamster.wire.jsonrpc import RpcError
+from teamster_adapters import hook_listener
+from teamster_adapters.codex.rpc import Rpc
 
 _MATCHERS = {False: "^(Bash|apply_patch)$", True: "^.*$"}
-# A hook that times out lets the call through, and a person may take any time to answer.
-_TIMEOUT_SECONDS = 10**9
+_NOT_APPROVED = "The call was not approved."
+_SHELL_FLAGS = {"powershell": ["-NoProfile", "-Command"], "cmd": ["/c"]}
+# Stands in for the user's BASH_ENV. The hook's shell skips their file, and every other shell reads it as Bash would.
+_BASH_ENV = """\
+export BASH_ENV={users}
+case $BASH_EXECUTION_STRING in
+  *"{marker}"*) ;;
+  *) eval "teamster_file=\\"$BASH_ENV\\""
+     [ ! -r "${{teamster_file/#\\~/$HOME}}" ] || . "${{teamster_file/#\\~/$HOME}}"
+     unset teamster_file ;;
+esac
+"""
 
 
 def setting(command: list[str], guarded: bool) -> str:
     """The `key=value` that installs the hook."""
-    handler = f'{{type="command",command={toml_string(_shell_line(command))},timeout={_TIMEOUT_SECONDS}}}'
+    line = toml_string(_shell_line(command))
+    handler = f'{{type="command",command={line},timeout={hook_listener.TIMEOUT_SECONDS},onFailure="block"}}'
     return f'hooks.PreToolUse=[{{matcher="{_MATCHERS[guarded]}",hooks=[{handler}]}}]'
+
+
+def environment(link: Link) -> dict[str, str]:
+    """Keeps the hook's shell quiet, if it is Bash."""
+    if not (users := link.env.get("BASH_ENV")):
+        return {}
+    script = _BASH_ENV.format(users=shlex.quote(users), marker=_NOT_APPROVED)
+    return {"BASH_ENV": str(link.private_file("bash-env", script))}
+
+
+async def check(rpc: Rpc, command: list[str], cwd: Path) -> bool:
+    """Have Codex's shell run the hook once, and raise if that fails. Returns whether a rewrite would get through."""
+    try:
+        shell = (await rpc.call("environment/info", environmentId="local")).get("shell")
+        argv = [text(shell, "path"), *_SHELL_FLAGS.get(text(shell, "name"), ["-c"]), _shell_line([*command, "--check"])]
+        ran = await rpc.call("command/exec", command=argv, cwd=str(cwd), sandboxPolicy={"type": "dangerFullAccess"})
+    except RpcError:  # an administrator may forbid it
+        return False
+    output = text(ran, "stdout").strip()
+    if ran.get("exitCode") != 0 or "{}" not in output:
+        said = text(ran, "stderr").strip()[-500:] or "a start-up file may end the shell early"
+        raise UnsupportedFeature("codex", "permissions", f"{argv[0]} did not run the hook that asks first: {said}")
+    return output == "{}"
 
 
 def trust(listing: Frame, guarded: bool) -> Frame:
@@ -38,13 +80,11 @@ def trust(listing: Frame, guarded: bool) -> Frame:
 
 def verdict(answer: Answer, rewritten: Frame | None) -> Frame:
     if not isinstance(answer, Allow):
-        reason = (answer.message.strip() if isinstance(answer, Deny) else "") or "The user did not allow this."
-        decision: Frame = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    elif rewritten is not None:
-        decision = {"permissionDecision": "allow", "updatedInput": rewritten}
-    else:
+        return {"block": (answer.message.strip() if isinstance(answer, Deny) else "") or "The user did not allow this."}
+    if rewritten is None:
         return {}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+    decision = {"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": rewritten}
+    return {"hookSpecificOutput": decision}
 
 
 def toml_string(value: str) -> str:
@@ -52,6 +92,8 @@ def toml_string(value: str) -> str:
 
 
 def _shell_line(words: list[str]) -> str:
+    """Any failure becomes status 2 with words on stderr, which blocks the call also where `onFailure` is unknown."""
     if os.name == "nt":
-        return subprocess.list2cmdline(words)
-    return f"{shlex.join(words)} || /bin/sh -c 'echo The call was not approved. >&2; exit 2'"
+        quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
+        return f"& {quoted}; if (-not $?) {{ [Console]::Error.WriteLine('{_NOT_APPROVED}'); exit 2 }}"
+    return f"{shlex.join(words)} || /bin/sh -c 'echo {_NOT_APPROVED} >&2; exit 2'"

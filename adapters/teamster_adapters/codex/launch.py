@@ -6,7 +6,7 @@ from teamster.model.host_tools import HOST_SERVER
 from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Options, Purpose
 from teamster.model.tools import ToolKind
-from teamster.wire.fields import mapping, text, texts
+from teamster.wire.fields import count, mapping, text, texts
 from teamster.wire.framing import Frame
 from teamster_adapters.codex.hook import toml_string
 
@@ -41,7 +41,9 @@ def arguments(options: Options, hook: str | None) -> list[str]:
     if not options.project_settings:
         folders = (options.cwd, *options.cwd.parents)
         distrusted = ",".join(f'{toml_string(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
-        settings += [f"projects={{{distrusted}}}", "project_doc_max_bytes=0"]
+        settings.append(f"projects={{{distrusted}}}")
+    if options.hides_project:
+        settings.append("project_doc_max_bytes=0")
     if not options.inherit_mcp:
         settings += ["features.apps=false", "features.plugins=false"]  # both bring servers
     return [word for setting in settings for word in ("-c", setting)]
@@ -62,6 +64,9 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
     servers: Frame = {} if options.inherit_mcp else {name: {"enabled": False} for name in mapping(user, "mcp_servers")}
     if servers := servers | {name: _server(name, server) for name, server in options.mcp_servers.items()}:
         config["mcp_servers"] = servers
+    if HOST_SERVER in options.mcp_servers:  # it takes four bytes for a token
+        limit = count(user, "tool_output_token_limit") or 0
+        config["tool_output_token_limit"] = max(limit, options.max_result_bytes // 4)
     if trust:
         config["hooks.state"] = trust
     params = {
@@ -96,7 +101,9 @@ def sandbox(user: Frame) -> Frame:
 
 
 def _server(name: str, server: McpServer) -> Frame:
-    common = {"enabled": True, "default_tools_approval_mode": "prompt"} | (_HOST if name == HOST_SERVER else {})
+    common: Frame = {"enabled": True, "default_tools_approval_mode": "prompt"} | (_HOST if name == HOST_SERVER else {})
+    if server.timeout:
+        common["tool_timeout_sec"] = server.timeout
     if isinstance(server, McpStdio):
         return common | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
     return common | {"url": server.url, "http_headers": dict(server.headers)}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -113,6 +115,14 @@ def from_item(item: Frame, done: bool, known: ToolCall | None) -> ToolCall | Non
         return None
     status = _STATUSES.get(text(item, "status"), ToolStatus.COMPLETED) if done else ToolStatus.RUNNING
     return replace(tool, status=status, output=output)
+
+
+def is_item_of(tool: ToolCall, item: Frame) -> bool:
+    """Whether an item with the id of this command or patch carries it out. A command's item wraps it in a shell."""
+    if item.get("type") == "commandExecution":
+        with contextlib.suppress(ValueError):
+            return shlex.split(text(item, "command"))[-1:] == [tool.title]
+    return item.get("type") == "fileChange" and tool.name == "apply_patch"
 
 
 def _file_change(id: str, changes: list[Frame]) -> ToolCall:

@@ -26,6 +26,7 @@ class PiAdapter(Adapter):
 
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
+        | {"mcp_timeout"}
     )
     mcp_transports = frozenset({"stdio", "http"})
 

@@ -29,7 +29,9 @@ def arguments(options: Options, link: Link) -> list[str]:
     if options.purpose == Purpose.GENERATE:
         args += ["--no-tools", "--no-skills", "--no-prompt-templates"]
     if not options.project_settings:
-        args += ["--no-approve", "--no-context-files"]
+        args.append("--no-approve")
+    if options.hides_project:
+        args.append("--no-context-files")
     if options.system_prompt is not None:
         args += ["--system-prompt", str(link.private_file("system-prompt.md", options.system_prompt))]
     if options.builtin_tools is not None:
@@ -59,9 +61,10 @@ def _server(name: str, server: McpServer) -> Frame:
         message = f"mcp_servers: pi takes only letters, digits, '_' and '-' in a server's name, not {name!r}"
         raise InvalidConfiguration(message, option="mcp_servers")
     # Without "direct", the model would reach the tools only by writing scripts.
+    common: Frame = {"exposure": "direct"} | ({"timeout": server.timeout} if server.timeout else {})
     if isinstance(server, McpStdio):
-        return {"command": server.command, "args": list(server.args), "env": _plain(server.env), "exposure": "direct"}
-    return {"url": server.url, "headers": _plain(server.headers), "exposure": "direct"}
+        return common | {"command": server.command, "args": list(server.args), "env": _plain(server.env)}
+    return common | {"url": server.url, "headers": _plain(server.headers)}
 
 
 def _plain(values: Mapping[str, str]) -> dict[str, str]:

@@ -57,6 +57,7 @@ class OpencodeAdapter(AcpAdapter):
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "instructions", "system_prompt", "builtin_tools", "fork_at"}
+        | {"mcp_timeout"}
     )
 
     def __init__(self, setup: Setup) -> None:
@@ -96,6 +97,10 @@ class OpencodeAdapter(AcpAdapter):
     @property
     def _has_gate(self) -> bool:
         return self.options.guarded or self.options.purpose == Purpose.SESSION
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        await self._launch.read_project()
+        return await super()._start(token, forking)
 
     async def _install_gate(self) -> None:
         if self._has_gate:

@@ -13,19 +13,18 @@ from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.host_tools import HOST_SERVER
-from teamster.model.mcp import McpHttp
 from teamster.model.options import Options, Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame, encode, parse
-from teamster_adapters.acp.opencode import plugins
+from teamster_adapters.acp import mcp
+from teamster_adapters.acp.opencode import plugins, project
 
 # As installed it asks nothing. These are spelt so as to replace no key of the user's. The last is for MCP tools.
 _ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
 _HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "todowrite", "question", "task")
 _NO_TOOLS = ("external_directory", "doom_loop", "plan_enter", "plan_exit")
-_LONGEST_MILLISECONDS = 2**31 - 1
 _PERMISSIONS = {
     ToolKind.READ: ("read",),
     ToolKind.SEARCH: ("glob", "grep", "list", "lsp"),
@@ -43,6 +42,7 @@ class Launch:
         self._link = link
         self.gate: Path | None = None
         """The plugin that asks before each call."""
+        self._project = project.ProjectRules()
         self._corrections: Frame = {}
         self._prompt: Frame = {}
         if options.purpose != Purpose.SESSION:
@@ -52,6 +52,9 @@ class Launch:
             self._denials = _last(
                 (n for kind, names in _PERMISSIONS.items() if kind not in kept for n in names), "deny"
             )
+
+    async def read_project(self) -> None:
+        self._project = await project.load(self._options, self._link)
 
     def folder(self) -> Path:
         """Where the session works. With no tools, it need not be near the project's plugins."""
@@ -65,18 +68,24 @@ class Launch:
     def environment(self) -> dict[str, str | None]:
         options = self._options
         config = merged(self._given("OPENCODE_CONFIG_CONTENT"), self._config(), self._corrections)
+        if self._project.instructions:
+            config["instructions"] = [*texts(config, "instructions"), *self._project.instructions]
         if options.instructions:
             file = self._link.private_file("instructions.md", options.instructions)
             config["instructions"] = [*texts(config, "instructions"), str(file)]
         if self.gate:
             given = config.get("plugin")
             config["plugin"] = [*(given if isinstance(given, list) else ()), self.gate.as_uri()]
-        if isinstance(host := options.mcp_servers.get(HOST_SERVER), McpHttp):
+        for name, timeout in mcp.timeouts(options.mcp_servers).items():
             # ACP brings the server, but has no place for a timeout. opencode takes that from its namesake here.
-            timeout = {"type": "remote", "url": host.url, "enabled": False, "timeout": _LONGEST_MILLISECONDS}
-            config = merged(config, {"mcp": {HOST_SERVER: timeout}})
+            namesake = {"type": "remote", "url": "http://127.0.0.1", "enabled": False, "timeout": timeout}
+            config = merged(config, {"mcp": {name: namesake}})
+        if HOST_SERVER in options.mcp_servers:
+            limits = {"max_lines": options.max_result_chars + 2, "max_bytes": options.max_result_bytes}
+            config = merged(config, {"tool_output": limits})
         asking = dict.fromkeys(_ASKING, "ask")
-        rules = merged(self._given("OPENCODE_PERMISSION"), asking, self._denials)
+        projects = project.as_last_keys(self._project.rules)
+        rules = merged(self._given("OPENCODE_PERMISSION"), asking, projects, self._denials)
         env: dict[str, str | None] = {
             "OPENCODE_CONFIG_CONTENT": encode(config).decode(),
             "OPENCODE_PERMISSION": encode(merged(rules, mapping(self._corrections, "permission"))).decode(),
@@ -97,14 +106,17 @@ class Launch:
             file = self._link.private_file("system.md", self._options.system_prompt)
             self._prompt = {"prompt": f"{{file:{file.as_posix()}}}"}
         read_only = _last(["edit"], "deny") | self._denials  # or `_ASKING` would loosen these agents' own refusal
+        agents: Frame = {
+            "build": self._prompt,
+            "plan": {"permission": read_only, **self._prompt},
+            "explore": {"permission": read_only},
+        }
+        kept = {name: rules for name, rules in self._project.agents.items() if rules}
+        projects = {name: {"permission": project.as_last_keys(rules) | self._denials} for name, rules in kept.items()}
         return {
             # The keys of `tools` lead the permission table, so the user's own `deny` rules still beat `_ASKING`.
             "tools": dict.fromkeys(_ASKING, True),
-            "agent": {
-                "build": self._prompt,
-                "plan": {"permission": read_only, **self._prompt},
-                "explore": {"permission": read_only},
-            },
+            "agent": merged(projects, agents),
         }
 
     def _given(self, name: str) -> Frame:
@@ -126,11 +138,24 @@ class Launch:
             needed["mcp"] = {name: {"enabled": False} for name in running}
         if self._options.purpose != Purpose.PROBE:
             table = mapping(config, "permission")
-            needed["permission"] = _overtaken_denials(table) | self._tightened(table)
+            needed["permission"] = _overtaken_denials(table) | self._tightened(table) | self._reasserted(table)
             for section in ("agent", "mode"):
                 agents = {name: self._agent(name, config) for name in mapping(config, section)}
                 needed[section] = {name: change for name, change in agents.items() if change}
         return {section: change for section, change in needed.items() if change}
+
+    def _reasserted(self, table: Frame) -> Frame:
+        """The project's exceptions to its own deny rules must not lift the user's, so those are said again."""
+        rules = self._project.rules
+        excepted = {name for name, _, action in rules if action != "deny"}
+        users = project.flattened({name: rule for name, rule in table.items() if "***" not in name})
+        again = [
+            (name, pattern, "deny")
+            for name in sorted(excepted)
+            for key, pattern, action in users
+            if action == "deny" and _covers(key, name)
+        ]
+        return {key: rule for key, rule in project.as_last_keys([*rules, *again]).items() if table.get(key) != rule}
 
     def _agent(self, name: str, config: Frame) -> Frame:
         agent = mapping(config, "agent", name)

@@ -1,0 +1,91 @@
+"""What Hermes 0.19.0 has no setting for: MCP timeouts over ACP, long tool results, and hiding instruction files.
+
+A copy of this file runs inside Hermes as `sitecustomize`, beside `setup.json`. It uses only the standard library.
+A plugin would not do, since enabling one displaces the user's own.
+"""
+
+import contextlib
+import dataclasses
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+_FOLDER = Path(__file__).parent
+
+
+def _add_timeouts(module: Any, setup: dict[str, Any]) -> None:
+    register = module.register_mcp_servers
+    timeouts = {name: {"timeout": timeout / 1000} for name, timeout in setup["timeouts"].items()}
+    module.register_mcp_servers = lambda servers: register(
+        {name: server | timeouts.get(name, {}) for name, server in servers.items()}
+    )
+    (_FOLDER / "loaded").touch()
+
+
+def _lift_result_limits(module: Any, setup: dict[str, Any]) -> None:
+    threshold, scaled = module.BudgetConfig.resolve_threshold, module.budget_for_context_window
+
+    def resolve_threshold(self: Any, tool_name: str) -> Any:
+        return float("inf") if tool_name.startswith("mcp__host__") else threshold(self, tool_name)
+
+    def budget_for_context_window(context_length: int | None) -> Any:
+        budget = scaled(context_length)
+        return dataclasses.replace(budget, turn_budget=max(budget.turn_budget, setup["result_size"]))
+
+    if setup["result_size"]:
+        module.BudgetConfig.resolve_threshold = resolve_threshold
+        module.budget_for_context_window = budget_for_context_window
+
+
+def _hide_instructions(module: Any, setup: dict[str, Any]) -> None:
+    for name in ("hermes_md", "agents_md", "claude_md", "cursorrules") if setup["hides_project"] else ():
+        setattr(module, f"_load_{name}", lambda *_, **__: "")
+
+
+def _hide_subfolder_instructions(module: Any, setup: dict[str, Any]) -> None:
+    if setup["hides_project"]:
+        module.SubdirectoryHintTracker.check_tool_call = lambda *_, **__: None
+
+
+_CHANGES = {
+    "tools.mcp_tool": _add_timeouts,
+    "tools.budget_config": _lift_result_limits,
+    "agent.prompt_builder": _hide_instructions,
+    "agent.subdirectory_hints": _hide_subfolder_instructions,
+}
+
+
+class _Finder:
+    """Changes each module of `_CHANGES` as soon as Hermes has imported it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in _CHANGES else None
+        if spec:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: Any) -> None:
+                execute(module)
+                _leave_python_path()
+                with contextlib.suppress(AttributeError):  # another version still runs, with its own limits
+                    _CHANGES[name](module, json.loads((_FOLDER / "setup.json").read_bytes()))
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def _leave_python_path() -> None:
+    """The agent's commands are not to inherit this file."""
+    rest = [entry for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if entry != str(_FOLDER)]
+    if any(rest):
+        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, _Finder())
+    sys.path.remove(str(_FOLDER))
+    if (_displaced := importlib.machinery.PathFinder.find_spec(__name__)) and _displaced.loader:
+        _displaced.loader.exec_module(importlib.util.module_from_spec(_displaced))

@@ -1,0 +1,16 @@
+"""Starts Gemini CLI or Qwen Code with `node_preload.js`, which keeps a project's settings and variables from it."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def node_options(env: Mapping[str, str], **setup: object) -> str:
+    """The value for `NODE_OPTIONS`. It holds the code itself, since an agent's sandbox may not see our files."""
+    users = env.get("NODE_OPTIONS", "")
+    source = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    code = f"const setup = {json.dumps(setup | {'nodeOptions': users})};\n{source}"
+    return f"{users} --import=data:text/javascript;base64,{b64encode(code.encode()).decode()}".lstrip()

@@ -1,0 +1,92 @@
+"""What a guarded session keeps of a project: `OPENCODE_DISABLE_PROJECT_CONFIG` drops instructions and denials too."""
+
+from __future__ import annotations
+
+import glob
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import Path
+
+from teamster.model.options import Options
+from teamster.wire.adapter import Link
+from teamster.wire.fields import get, mapping, texts
+from teamster.wire.framing import Frame
+from teamster_adapters import project_files
+
+_BUILT_IN_AGENTS = ("build", "plan", "general", "explore")
+_EDITING_TOOLS = ("write", "patch", "multiedit")
+
+Rule = tuple[str, str, str]
+"""A permission, a pattern and an action. The last rule that matches a call decides."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectRules:
+    instructions: list[str] = field(default_factory=list)
+    """The paths of the instruction files."""
+    rules: list[Rule] = field(default_factory=list)
+    agents: dict[str, list[Rule]] = field(default_factory=dict)
+    """The rules for one of opencode's own agents."""
+
+
+async def load(options: Options, link: Link) -> ProjectRules:
+    if not options.project_rules:
+        return ProjectRules()
+    folders = await project_files.project_folders(link, options.cwd)
+    places = [*folders, *(folder / ".opencode" for folder in folders)]
+    files = [place / name for place in places for name in ("opencode.json", "opencode.jsonc")]
+    configs = [await project_files.read_settings(link, file) for file in files]
+    agents = {name: _denials([mapping(config, "agent", name) for config in configs]) for name in _BUILT_IN_AGENTS}
+    claudes = not any(link.env.get(f"OPENCODE_DISABLE_CLAUDE_CODE{end}") in ("1", "true") for end in ("", "_PROMPT"))
+    return ProjectRules(_instruction_files(folders, configs, claudes), _denials(configs), agents)
+
+
+def _instruction_files(folders: list[Path], configs: list[Frame], reads_claude_md: bool) -> list[str]:
+    names = ("AGENTS.md", *(["CLAUDE.md"] if reads_claude_md else []), "CONTEXT.md")
+    by_name = ([folder / name for folder in folders[::-1] if (folder / name).is_file()] for name in names)
+    files = next(filter(None, by_name), [])
+    for pattern in (pattern for config in configs for pattern in texts(config, "instructions")):
+        for spelling, folder in product(project_files.without_braces(pattern), folders):
+            found = glob.glob(spelling, root_dir=folder, recursive=True, include_hidden=True)
+            # One outside the project could be any secret.
+            files += [folder / name for name in sorted(found) if (folder / name).resolve().is_relative_to(folders[0])]
+    return list(dict.fromkeys(map(str, files)))
+
+
+def _denials(configs: list[Frame]) -> list[Rule]:
+    """The deny rules, and as `ask` the exceptions that the project makes to them."""
+    kept: list[Rule] = []
+    for config in configs:
+        off = (
+            "edit" if name in _EDITING_TOOLS else name for name, on in mapping(config, "tools").items() if on is False
+        )
+        kept += [(name, "*", "deny") for name in off]
+        for name, pattern, action in flattened(get(config, "permission")):
+            if action == "deny":
+                kept.append((name, pattern, "deny"))
+            elif any(fnmatchcase(name, denied) for denied, _, earlier in kept if earlier == "deny"):
+                kept.append((name, pattern, "ask"))
+    return kept
+
+
+def flattened(permission: object) -> list[Rule]:
+    table = {"*": permission} if isinstance(permission, str) else mapping(permission)
+    rules = {name: {"*": rule} if isinstance(rule, str) else mapping(rule) for name, rule in table.items()}
+    return [(name, pattern, action) for name, patterns in rules.items() for pattern, action in patterns.items()]
+
+
+def as_last_keys(rules: list[Rule]) -> Frame:
+    """A permission table that replaces no key of the user's, and so follows them all.
+
+    A key may appear once, so each run of rules for a permission gets more stars, which match the same names.
+    """
+    table: Frame = {}
+    key, latest = "", None
+    for name, pattern, action in rules:
+        if name != latest or pattern in table[key]:
+            key, latest = f"{name.removesuffix(' *')}***", name
+            while key in table:
+                key += "*"
+        table.setdefault(key, {})[pattern] = action
+    return table

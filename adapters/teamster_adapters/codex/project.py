@@ -1,0 +1,78 @@
+"""A project's forbidden commands. Codex reads `.codex/rules` only where it also runs the project's hooks."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import shlex
+from collections.abc import Iterator
+
+from teamster.model.options import Options
+from teamster.wire.adapter import Link
+from teamster_adapters import project_files
+
+
+async def denials(options: Options, link: Link) -> list[str]:
+    """As teamster's rules, since Codex cannot be given one."""
+    rules: list[str] = []
+    for folder in await project_files.project_folders(link, options.cwd) if options.project_rules else ():
+        for file in await project_files.files_under(link, folder / ".codex" / "rules", ".rules"):
+            source = await project_files.read_rules(link, file)
+            try:
+                rules += [f"execute({shlex.join(words)} *)" for words in _forbidden(source)]
+            except (SyntaxError, ValueError, RecursionError) as error:
+                raise project_files.unreadable(file, error) from None
+    return list(dict.fromkeys(rules))
+
+
+def _forbidden(source: str) -> Iterator[tuple[str, ...]]:
+    """The file is Starlark, whose syntax is part of Python's. It is parsed, and never run."""
+    if "forbidden" in source:
+        yield from _statements(ast.parse(source).body, {})
+
+
+def _statements(body: list[ast.stmt], names: dict[str, object]) -> Iterator[tuple[str, ...]]:
+    for statement in body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                names[name] = _value(value, names)
+            case ast.For(target=ast.Name(id=name), iter=items, body=inner):
+                for item in _list(_value(items, names)):
+                    names[name] = item
+                    yield from _statements(inner, names)
+            case ast.Expr(value=ast.Call(func=ast.Name(id="prefix_rule"), args=args, keywords=keywords)):
+                given = dict(zip(("pattern", "decision"), args, strict=False))
+                given |= {keyword.arg or "": keyword.value for keyword in keywords}
+                if "decision" in given and _value(given["decision"], names) == "forbidden":
+                    yield from _prefixes(_value(given.get("pattern", ast.List([], ast.Load())), names))
+            case ast.Expr(value=ast.Constant() | ast.Call(func=ast.Name(id="host_executable" | "network_rule"))):
+                pass
+            case _:
+                raise ValueError(f"line {statement.lineno} is more than a rule, a variable or a loop")
+
+
+def _value(node: ast.expr, names: dict[str, object]) -> object:
+    match node:
+        case ast.Constant(value=value):
+            return value
+        case ast.Name(id=name) if name in names:
+            return names[name]
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_value(item, names) for item in items]
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return _list(_value(left, names)) + _list(_value(right, names))
+    raise ValueError(f"line {node.lineno} has a value that is not a string, a list or a variable")
+
+
+def _list(value: object) -> list[object]:
+    if not isinstance(value, list):
+        raise ValueError(f"expected a list, not {value!r}")
+    return value
+
+
+def _prefixes(pattern: object) -> Iterator[tuple[str, ...]]:
+    """Each place in a pattern is a word, or a list of the words that may stand there."""
+    places = [place if isinstance(place, list) else [place] for place in _list(pattern)]
+    if not places or not all(isinstance(word, str) and word.isprintable() for place in places for word in place):
+        raise ValueError(f"the pattern {pattern!r} is not a list of words")
+    return itertools.product(*(map(str, place) for place in places))
