@@ -45,7 +45,7 @@ _EVALUATING_OPTIONS = {
     "typeset": "in",
 }
 # Builtins that take names of variables: the options with a value, the one whose value is a name, and which operands.
-_TAKES_NAMES: dict[str, tuple[str, str, slice]] = {
+_TAKES_NAMES = {
     "getopts": ("", "", slice(1, 2)),
     "mapfile": ("dnOsuCc", "", slice(None)),
     "printf": ("v", "v", slice(0)),
@@ -55,6 +55,7 @@ _TAKES_NAMES: dict[str, tuple[str, str, slice]] = {
     "wait": ("p", "p", slice(0)),
 }
 _DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")
+_TAKES_NO_NAME: tuple[str, str, slice] = ("", "", slice(0))
 _JUDGED = frozenset({*_EVALUATING_OPTIONS, *_TAKES_NAMES, *_DECLARATIONS, "let", "test", "[", "set", "shopt", "fc"})
 
 
@@ -203,7 +204,7 @@ class Evaluations:
             return any(re.match(r"-\w*[Hk]|hist(ory|expand)$|keyword$|-?\w*\0", text) for text in flags)
         if name == "printf" and len(arguments) == 1 and arguments[0].is_single:
             return False
-        valued, naming, named_operands = _TAKES_NAMES.get(name, ("", "", slice(0)))
+        valued, naming, named_operands = _TAKES_NAMES.get(name, _TAKES_NO_NAME)
         if name in ("compgen", "complete", "bind"):
             valued = "AGWFCXPSo" if name != "bind" else "mqurxf"
         split = _split_options(arguments, valued)
@@ -219,8 +220,7 @@ class Evaluations:
         if name == "getopts" and operands and not operands[0].is_single:
             return True
         names = [value for letter, value in options if letter == naming]
-        named: list[Word] = operands[named_operands]
-        return not all(map(self._assign_unknown, names + [word.shape for word in named]))
+        return not all(map(self._assign_unknown, names + [word.shape for word in operands[named_operands]]))
 
     def _assign_unknown(self, target: str) -> bool:
         """False unless the target is a plain name."""
