@@ -1,6 +1,5 @@
 """Codex's frames, with no real CLI."""
 
-import json
 import shlex
 import subprocess
 import sys
@@ -132,7 +131,7 @@ def test_a_patch_shows_every_file_that_it_touches(newline):
 
 
 def test_a_hook_that_cannot_ask_blocks_the_call(tmp_path):
-    command = [sys.executable, hook_main.__file__, "0", str(tmp_path / "missing")]
+    command = [sys.executable, hook_main.__file__, "0", str(tmp_path / "missing"), "60"]
     done = subprocess.run(command, input='{"tool_name": "apply_patch"}', capture_output=True, text=True)
     assert (done.returncode, done.stdout, "could not be asked" in done.stderr) == (2, "", True)
 
@@ -151,14 +150,15 @@ async def test_the_hook_is_heard_only_with_its_token(anyio_backend, tmp_path):
     async with anyio.create_task_group() as tasks:
         link = SimpleNamespace(spawn=tasks.start_soon, private_file=private_file, overhear=overhear)
         gate = HookListener(link, 1 << 20, heard.append)
-        line = tomllib.loads(hook.setting(await gate.command(), False))["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+        setting = tomllib.loads(hook.setting(await gate.command("codex"), False))
+        line = setting["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
         assert str(token) in shlex.split(line)
         call = b'{"tool_name": "apply_patch"}'
-        denied = await anyio.run_process(line, input=call)
+        denied = await anyio.run_process(line, input=call, check=False)
         token.write_text("0" * 32)
         stranger = await anyio.run_process(line, input=call, check=False)
         tasks.cancel_scope.cancel()
-    assert json.loads(denied.stdout)["hookSpecificOutput"]["permissionDecisionReason"] == "No."
+    assert (denied.returncode, denied.stderr.splitlines()[0]) == (2, b"No.")
     assert (stranger.returncode, len(heard)) == (2, 1)
 
 

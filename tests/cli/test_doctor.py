@@ -13,7 +13,7 @@ from teamster.testing.scenarios.stage import NotRun, expect
 
 async def echo(stage):
     stage.script([])
-    async with stage.open() as session:
+    async with stage.open(cwd=stage.scratch) as session:  # in the project, the audit would see through this agent
         expect((await session.run("hello")).text, "hello", "the answer")
 
 
@@ -61,6 +61,17 @@ def test_an_emulated_feature_is_told_apart_and_is_no_failure(cli, installed, mon
     monkeypatch.setattr("teamster.cli.checkup.SCENARIOS", [Scenario("fork", "Summary.", Capability.FORK, echo)])
     ran = cli("doctor")
     assert (ran.code, ran.out.splitlines()[1:]) == (0, ["✓ emulated by teamster: fork"])
+
+
+def test_events_that_disagree_with_the_disk_and_the_model_are_a_failure(cli, installed, scenarios):
+    async def believing(stage):
+        stage.script([])
+        async with stage.open() as session:
+            await session.run("hello")
+
+    scenarios(believing)
+    ran = cli("doctor")
+    assert (ran.code, "pids changed" in ran.out, "the model was not sent that prompt" in ran.out) == (1, True, True)
 
 
 def test_json_of_the_chosen_scenarios(cli, installed, scenarios):

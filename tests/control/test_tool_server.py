@@ -1,5 +1,6 @@
 """The real `mcp` client plays the part of an agent whose wire has no channel for tools."""
 
+import asyncio
 import contextlib
 import contextvars
 import sys
@@ -95,6 +96,24 @@ async def test_calls_are_gated_reported_and_bounded(serve):
     assert left_of(server)
     await session.aclose()
     assert left_of(server) == []
+
+
+def test_a_host_started_by_plain_asyncio_run_serves_its_tools(tmp_path):
+    """There, with sniffio installed, anyio finds the event loop only in a task."""
+    import sniffio  # noqa: F401
+
+    async def main():
+        USER.set("Ada")
+        script = Script([])
+        profile = replace(mock_profiles(script, None)(t.Profile("plain", "Plain", "")), hosts_tools=False)
+        async with (
+            t.Runtime(profiles=[profile]) as runtime,
+            runtime.open(t.Agent("plain", Path("mock")), cwd=tmp_path, tools=[greet]),
+            connect(script.received[0].value.mcp_servers["host"]) as client,
+        ):
+            return await client.call_tool("greet", {"greeting": "Hi"})
+
+    assert asyncio.run(main()).content[0].text == "Hi, Ada"
 
 
 async def test_each_session_has_a_secret_of_its_own(serve):

@@ -25,7 +25,7 @@ def options_for(place, function):
         function()
 
     body = async_helper if asyncio.iscoroutinefunction(function) else helper
-    tool = t.tool(name="helper", description="Helps.")(body if place == "tool" else lambda: None)
+    tool = t.tool(name="helper")(body if place == "tool" else lambda: None)
     on_request = function if place == "on_request" else lambda _: t.Allow()
     return {"tools": [tool], "on_request": on_request, "hooks": {place: [function]} if place in PLACES[2:] else {}}
 

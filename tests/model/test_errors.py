@@ -22,6 +22,7 @@ SAMPLES = [
     (t.HandshakeTimeout("x", 1.5, "hm\n"), "1.5 s: hm"),
     (t.ResumeFailed("x", "token", "gone"), "'token': gone"),
     (t.ProtocolFailed("x", "odd"), "x: odd"),
+    (t.GuardFailed("x", t.ToolCall("id", command="rm a")), "x: ran 'rm a' although it was not allowed"),
     (t.ProcessExited("x", -9, "oom"), "signal 9: oom"),
     (t.StoreFailed("full"), "full"),
     (t.RollbackConflict(["a"]), "has changed 'a'"),

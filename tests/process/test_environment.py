@@ -62,3 +62,20 @@ async def test_record_wire_is_private_and_has_both_directions(existed, launched,
 async def test_record_wire_in_a_missing_folder_names_the_option(launched, tmp_path):
     with pytest.raises(InvalidConfiguration, match=r"record_wire: .*No such file"):
         await launched(record_wire=tmp_path / "none/wire.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("given", "exempt"),
+    [
+        ({}, [None, None]),
+        ({"HTTP_PROXY": ""}, [None, None]),
+        ({"HTTPS_PROXY": "http://proxy:3128"}, ["127.0.0.1", "127.0.0.1"]),
+        ({"all_proxy": "socks5://proxy", "NO_PROXY": ".corp"}, [".corp,127.0.0.1", ".corp,127.0.0.1"]),
+        ({"http_proxy": "http://proxy", "no_proxy": "a", "NO_PROXY": "b"}, ["a,127.0.0.1", "b,127.0.0.1"]),
+        ({"http_proxy": "http://proxy", "no_proxy": "*"}, ["*", "*"]),
+    ],
+)
+async def test_a_proxy_stays_set_and_spares_loopback(launched, given, exempt):
+    env, _, _ = await launched(env=given)
+    assert [env.get("no_proxy"), env.get("NO_PROXY")] == exempt
+    assert all(env[name] == value for name, value in given.items() if name.lower() != "no_proxy")

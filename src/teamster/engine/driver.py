@@ -102,6 +102,9 @@ class Driver(ABC):
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None: ...
 
     @abstractmethod
+    def _begin_closing(self, reason: TeamsterError) -> None: ...
+
+    @abstractmethod
     async def restart(self) -> None: ...
 
     @abstractmethod
@@ -256,16 +259,17 @@ class Driver(ABC):
         return signal
 
     def _abort(self, error: TeamsterError) -> None:
-        """Stop the turn now, and fail the session once the events of this read have been published."""
+        """Stop the turn and begin the shutdown. The streams end once the events of this read have been published."""
 
-        async def fail() -> None:
-            raise error
+        async def close_rules() -> None:
+            self.close_rules()
 
         if turn := self.rules.turn:
             turn.raised = copy.copy(error)
         self.rules.cancel(StopReason.FAILED, TurnError(ErrorKind.AGENT, str(error)))
-        self.rules.held += 1
-        self.spawn(fail)
+        if self.ending is None:
+            self._begin_closing(error)
+            self.spawn(close_rules)
 
     def set_info(self, info: SessionInfo) -> None:
         if info != self.info:

@@ -38,6 +38,8 @@ def check_honoured(agent: str, options: Options, adapter: Adapter) -> None:
             raise UnsupportedFeature(agent, f"MCP over {server.transport}", f"the server {name!r} needs it")
         if server.timeout is not None and "mcp_timeout" not in honours:
             raise UnsupportedFeature(agent, "a timeout for an MCP server", f"remove `timeout` from the server {name!r}")
+    for message in options.mcp_unset:
+        adapter.link.emit(Diagnostic("mcp_variable_unset", message))
     for name in options.mcp_auto_approve:
         advice = f"to let its tools run unasked, give Policy(allow=['mcp({name}/*)'])"
         adapter.link.emit(Diagnostic("mcp_auto_approve", f"the entry of {name!r} cannot approve calls; {advice}"))

@@ -130,6 +130,9 @@ class HostTools(Feature):
         future: Future[ToolResult] = Future()
 
         async def serve(scope: anyio.CancelScope) -> None:
+            # `begin` cannot run in that context: outside a task, anyio would not find the event loop there.
+            for variable, value in self._openers_context.items():
+                variable.set(value)
             result = _CANCELLED
             try:
                 result = await self.call(name, arguments, scope)
@@ -138,8 +141,7 @@ class HostTools(Feature):
                     future.set_result(result)
 
         def begin() -> anyio.CancelScope:
-            scope = anyio.CancelScope()  # not in the opener's context, where anyio may not find the event loop
-            self._openers_context.run(self.engine.spawn, partial(serve, scope))
+            self.engine.spawn(partial(serve, scope := anyio.CancelScope()))
             return scope
 
         def hung_up(_: object) -> None:
