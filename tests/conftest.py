@@ -25,7 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--sshd", action="store_true", help="test launchers through a private sshd, and with BusyBox")
     parser.addoption("--node", action="store_true", help="install the pinned Node and run the example written for it")
     parser.addoption("--browser", action="store_true", help="check the chat page in the system's Chromium")
-    parser.addoption("--stress", action="store_true", help="run tests/faults/ at full size")
+    parser.addoption("--stress", action="store_true", help="run tests/faults/ and tests/rollback/ at full size")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -80,9 +80,8 @@ async def test_what_existed_or_the_user_wrote_is_still_in_the_project(start, pro
         return {line for _, content in files(project).values() if content for line in content.splitlines()}
 
     steps = [RunCommand(step) if isinstance(step, str) else step for step in steps]
-    async with start(
-        {"walrus": [WriteFile("earlier.txt", "earlier\n"), "Done."], "narwhal": [*steps, "Done."]}
-    ) as session:
+    script = {"walrus": [WriteFile("earlier.txt", "earlier\n"), "Done."], "narwhal": [*steps, "Done."]}
+    async with start(script) as session:
         await session.run("walrus")
         before = lines() - {b"data/"}
         assert all(call.status == "completed" for call in (await session.run("narwhal")).tools)
@@ -91,9 +90,7 @@ async def test_what_existed_or_the_user_wrote_is_still_in_the_project(start, pro
         mine = {path for path, (_, content) in after.items() if content and b"mine" in content}
         try:
             await session.rollback(files=True)
-            print("ROLLED BACK")
-        except t.RollbackConflict as c:
-            print("CONFLICT", c.paths)
+        except t.RollbackConflict:
             kept = {path: each for path, each in files(project).items() if each[1] is not None or path in after}
             assert (kept, await session.history()) == (after, history)
         assert before <= lines() and all(files(project)[path] == after[path] for path in mine)

@@ -34,6 +34,11 @@ async def test_lines_that_only_look_run(project):
     assert await denied_when_read_only(LOOKING, project) == []
 
 
+async def test_under_one_in_ten_of_the_lines_that_the_rules_were_not_tuned_for_is_denied(project):
+    lines = read_lines("held_out")
+    assert len(await denied_when_read_only(lines, project)) < len(lines) / 10
+
+
 async def test_lines_that_change_something_are_denied(project):
     lines = [line.removeprefix("? ") for line in CHANGING]
     assert await denied_when_read_only(lines, project) == lines

@@ -74,10 +74,11 @@ class StoreFailed(TeamsterError):
 
 
 class RollbackConflict(TeamsterError):
-    """Files that a rollback would put back have been changed by someone else. `paths` are relative to the project."""
+    """A rollback would take someone else's edits, or what may be an only copy. `paths` are relative to the project."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        super().__init__(f"nothing was rolled back, because someone else has changed {', '.join(map(repr, paths))}")
+        reason = f"someone else has changed {', '.join(map(repr, paths))}, or no other copy is known"
+        super().__init__(f"nothing was rolled back, because {reason}; force=True makes a backup and goes ahead")
         self.paths = tuple(paths)
 
 
