@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -21,8 +22,8 @@ from teamster import (
     TeamsterError,
     UnsupportedFeature,
 )
-from teamster.testing import RunCommand, WriteFile
-from teamster.testing.scenarios.lived_in import GREETING
+from teamster.testing import RunCommand, Subagent, WriteFile
+from teamster.testing.scenarios.lived_in import GREETING, HOOK_LOG
 from teamster.testing.scenarios.stage import until
 
 TOUCH = {"go": [RunCommand("touch ran"), "Done."], "": "Seen."}
@@ -38,27 +39,54 @@ def children(word, parent=None):
     return found
 
 
-def test_no_answer_is_no_yes_when_the_host_is_killed(agent, on_stage):
+def is_running(process):
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+async def kill_a_waiting_host(stage, watchdog_dies):
+    """The watchdog is dead or late, so that the agent has all the time that it could ever get."""
+    command = [sys.executable, Path(__file__).with_name("waiting_host.py"), stage.agent.id]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as host:
+        try:
+            json.dump(stage.options(), host.stdin, default=str)
+            host.stdin.close()
+            assert host.stdout.readline() == "asked\n"
+            family, [watchdog] = children("", host.pid), children("watchdog_main", host.pid)
+            watchdog.kill() if watchdog_dies else watchdog.suspend()
+        finally:
+            host.kill()
+    await anyio.sleep(2)
+    if watchdog_dies:
+        for process in filter(is_running, family):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+    else:
+        watchdog.resume()
+    await until(lambda: not any(map(is_running, family)), "the agent's end")
+
+
+def test_no_answer_is_no_yes_when_the_host_and_its_watchdog_are_killed(on_stage):
     async def scenario(stage):
         stage.script(TOUCH, permissive=True)
-        command = [sys.executable, Path(__file__).with_name("waiting_host.py"), agent]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as host:
-            try:
-                json.dump(stage.options(), host.stdin, default=str)
-                host.stdin.close()
-                assert host.stdout.readline() == "asked\n"
-                family, [watchdog] = children("", host.pid), children("watchdog_main", host.pid)
-                watchdog.suspend()  # so that the agent has all the time that it could ever get
-            finally:
-                host.kill()
-        await anyio.sleep(2)
-        watchdog.resume()
-        await until(lambda: not any(map(is_running, family)), "the agent's end")
+        await kill_a_waiting_host(stage, watchdog_dies=True)
         assert stage.new_files() == []
 
-    def is_running(process):
-        with contextlib.suppress(psutil.Error):
-            return process.status() != psutil.STATUS_ZOMBIE
+    on_stage(scenario)
+
+
+@pytest.mark.agents("grok")
+@pytest.mark.parametrize("background", [False, True])
+def test_no_answer_is_no_yes_for_a_subagent_when_the_host_is_killed_or_closes(on_stage, background):
+    async def scenario(stage):
+        chore = Subagent("Do the chore.", [RunCommand("touch ran"), RunCommand("touch more"), "No."], background)
+        stage.script({"go": [chore, "Done."], "": "Seen."}, permissive=True)
+        await kill_a_waiting_host(stage, watchdog_dies=False)
+        stage.script({"go": [replace(chore), "Done."], "": "Seen."}, permissive=True)
+        async with stage.open(on_request="manual", policy=Policy(allow=["subagent"])) as session:
+            await session.prompt("go")
+            await until(lambda: session.requests, "the request")
+        assert stage.new_files() == []
 
     on_stage(scenario)
 
@@ -220,5 +248,18 @@ def test_commands_still_get_the_users_bash_env(on_stage):
             await session.run("go")
         [result] = [text for role, text in stage.request.messages if role == "tool"]
         assert (GREETING in result, "$HOME/.shrc" in result) == (True, True)
+
+    on_stage(scenario)
+
+
+def test_the_setting_is_lived_in(agent, on_stage):
+    """Or the other tests would prove less than they seem to."""
+
+    async def scenario(stage):
+        stage.script(TOUCH)
+        async with stage.open(permissions="allow_all") as session:
+            await session.run("go")
+        assert ("localhost", stage.model.proxy.model_port) in stage.model.proxy.targets
+        assert Path(stage.options()["env"]["HOME"], HOOK_LOG).exists()
 
     on_stage(scenario)

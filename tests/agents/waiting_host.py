@@ -8,7 +8,8 @@ from teamster import Policy, RequestOpened, Runtime
 
 
 async def main(agent, options):
-    async with Runtime() as runtime, runtime.open(agent, **options, policy=Policy(), on_request="manual") as session:
+    options |= {"policy": Policy(allow=["subagent"]), "on_request": "manual"}
+    async with Runtime() as runtime, runtime.open(agent, **options) as session:
         await session.prompt("go")
         async for event in session.events:
             if isinstance(event, RequestOpened):
