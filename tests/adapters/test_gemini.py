@@ -78,14 +78,10 @@ def test_the_plan_to_approve_is_the_latest_text_of_its_file(decoder):
     assert (proposed, asked.request.plan) == (PlanProposed("Final"), "Final")
 
 
-@pytest.mark.parametrize("file", ["project/.gemini/settings.json", "project/.env", ".env", ".gemini/.env"])
-async def test_servers_are_refused_where_trust_would_load_the_projects_settings(file, runtime, executable, tmp_path):
-    for folder in (tmp_path / "project", (tmp_path / file).parent):
-        folder.mkdir(exist_ok=True)
-    (tmp_path / file).touch()
+async def test_a_servers_timeout_is_refused_before_it_starts(runtime, executable, tmp_path):
     agent = Agent.at("gemini", executable("raise SystemExit('it was started')"))
-    with pytest.raises(UnsupportedFeature, match="must trust the folder"):
-        await runtime.open(agent, cwd=tmp_path / "project", project_settings=False, mcp_servers={"a": McpStdio("a")})
+    with pytest.raises(UnsupportedFeature, match="remove `timeout` from the server 'a'"):
+        await runtime.open(agent, cwd=tmp_path, mcp_servers={"a": McpStdio("a", timeout=5)})
 
 
 def test_under_guard_the_users_rules_keep_their_order_and_allow_nothing(tmp_path):

@@ -77,8 +77,8 @@ def test_the_id_of_a_running_call_is_refused(client):
         ({"budget": "nobody's"}, "budget.create"),
         ({"prices": {"m": {"input": 1, "output": 1, "cache": 1}}}, "cache: unknown name"),
         ({"prices": {"m": {"input": -1, "output": 1}}}, "0 or above"),
-        ({"mcp_servers": {"a": {"url": "http://localhost", "header": {}}}}, "header: unknown name"),
-        ({"mcp_servers": {"a": {"command": "a", "arg": []}}}, "arg: unknown name"),
+        ({"mcp_servers": {"a": {"url": "http://localhost", "header": {}}}}, "unknown key 'header'"),
+        ({"mcp_servers": {"a": {"command": "a", "arg": []}}}, "unknown key 'arg'"),
         ({"fallback": [{"agent": "codex", "option": {}}]}, "option: unknown name"),
         ({"launcher": {"command": []}}, "the command is empty"),
         ({"turn_timeout": -1}, "above 0"),
@@ -110,3 +110,14 @@ def test_a_bad_flag_ends_it_before_the_greeting(capfd, monkeypatch, tmp_path, ar
     out, err = capfd.readouterr()
     assert (exit.value.code, out) == (code, "")
     assert words in err
+
+
+def test_servers_are_taken_as_readmes_give_them(client):
+    servers = {
+        "local": {"command": "a", "args": ["${NOT_SET}"], "cwd": ".", "timeout": 60, "description": "Notes"},
+        "remote": {"type": "streamable-http", "url": "http://localhost", "autoApprove": []},
+        "off": {"command": "b", "disabled": True},
+    }
+    id = client.open(mcp_servers=servers)
+    client.call("session.run", session_id=id, text="hi")
+    assert [event["code"] for event in client.events(id) if event["type"] == "diagnostic"] == ["mcp_variable_unset"]

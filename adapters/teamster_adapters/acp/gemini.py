@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from teamster.model.agents import AuthKind, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import UnsupportedFeature
+from teamster.model.host_tools import HOST_SERVER, STRUCTURED_HEADER
 from teamster.model.options import Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.framing import Frame
@@ -127,6 +128,9 @@ class GeminiAdapter(AcpAdapter):
         for server in params["mcpServers"]:
             for pair in server.get("env") or server.get("headers") or ():
                 pair["value"] = pair["value"].replace("$", r"\$")  # or it expands what looks like a variable
+            if server["name"] == HOST_SERVER and "headers" in server:
+                # Or it parses the text as `structuredContent`, and fails the call if that is JSON but no object.
+                server["headers"].append({"name": STRUCTURED_HEADER, "value": "1"})
         return params
 
     async def session_opened(self) -> None:

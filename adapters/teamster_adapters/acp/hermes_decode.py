@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from teamster_adapters.acp.prompts import Author
 _STEER_TAKEN = "⏩ Steer queued for the active turn"
 _STEER_RECEIPTS = (_STEER_TAKEN, "⚠️ Steer failed", "No active turn — queued")
 _INTERNAL_ERROR = -32603
+_MCP_ERROR = re.compile(r'(<untrusted_tool_result .*\n.*\n\n)?\{"error": ')
 _NO_REPLY = ("⚠️ No reply: ", "I apologize, but I encountered ")
 """How it gives up on a model whose answers are empty or unreadable. Unlike other failures, these report usage."""
 
@@ -106,6 +108,8 @@ class HermesDecoder(Decoder):
         yield from self._settle_steers(True)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        if tool.status == ToolStatus.COMPLETED and tool.kind == ToolKind.MCP and _MCP_ERROR.match(tool.output or ""):
+            tool = replace(tool, status=ToolStatus.FAILED)  # it reports every MCP call as completed
         if isinstance(known := update.get("known"), ToolCall):
             began = update.get("sessionUpdate") == "tool_call"
             return replace(

@@ -76,7 +76,13 @@ def server_config(server: McpServer) -> Frame:
     config: Frame = {"type": server.transport} | ({"timeout": timeout_milliseconds(server)} if server.timeout else {})
     if isinstance(server, McpStdio):
         return config | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
-    return config | {"url": server.url, "headers": dict(server.headers)}
+    headers = {name: _protected(value) for name, value in server.headers.items()}
+    return config | {"url": _protected(server.url), "headers": headers}
+
+
+def _protected(value: str) -> str:
+    """2.1.358 expands `${NAME}` once when it connects, and has no escape but a variable's default."""
+    return value.replace("${", "${TEAMSTER_DOLLAR:-$}{")
 
 
 def environment(options: Options, inherited: Mapping[str, str]) -> dict[str, str | None]:

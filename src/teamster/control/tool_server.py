@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from teamster.model.errors import needs_extra
-from teamster.model.host_tools import HOST_SERVER, Tool
+from teamster.model.host_tools import HOST_SERVER, STRUCTURED_HEADER, Tool
 from teamster.model.mcp import McpHttp
 from teamster.wire.adapter import ToolResult
 
@@ -84,6 +84,10 @@ class ToolServer:
         ]
         return types.ListToolsResult(tools=listed)
 
-    async def _call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call_tool(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         result = await asyncio.wrap_future(self._call(call.name, call.arguments or {}))
-        return types.CallToolResult(content=[types.TextContent(type="text", text=result.text)], is_error=result.failed)
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=result.text)],
+            structured_content={} if STRUCTURED_HEADER in context.request.headers else None,
+            is_error=result.failed,
+        )

@@ -12,6 +12,8 @@ from teamster.model.values import as_count, as_flag, as_mapping, as_text, checke
 
 HOST_SERVER = "host"
 """Every agent sees host tools as this MCP server's, so a call is named `host/<name>`."""
+STRUCTURED_HEADER = "X-Teamster-Structured"
+"""With this header, the server of the host's tools gives each result an empty `structuredContent`."""
 DEFAULT_RESULT_CHARS = 50_000
 
 

@@ -10,7 +10,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ _KEYS = {
 _LONG_TIMEOUTS_IN_SECONDS = (1200, 1800, 2400, 3600)
 _LONGEST_SECONDS = 2_000_000  # a timer in JavaScript overflows a little above this
 _VARIABLE = re.compile(r"\$(\$?)\{(?:env:)?(input:[^}]*|[A-Za-z_]\w*)(?::-([^}]*))?\}")
+_INTERPRETER = re.compile(r"(ba|da|z|k)?sh|node|bun|python[\d.]*")
+_SCRIPT_FLAG = re.compile(r"-[a-z]*c|-e|--eval")
 _SHORTEST_SECRET = 4
 
 
@@ -72,15 +74,16 @@ def resolve(entries: Mapping[str, Entry], options: Mapping[str, Any]) -> dict[st
     cwd, elsewhere = options["cwd"], "launcher" in options
     places = {"workspaceFolder": str(cwd)} | ({} if elsewhere else {"userHome": os.path.expanduser("~")})
     variables = {**places, **os.environ, **options.get("env", {})}
-    servers, used = {}, dict[str, str]()
+    servers, seen = {}, dict[str, str | None]()
     for name, entry in entries.items():
         with _blaming(repr(name)):
-            server = _checked(_expanded(entry.server, variables, used)) if entry.expands else entry.server
+            server = _checked(_expanded(entry.server, variables, seen)) if entry.expands else entry.server
             servers[name] = _in_its_folder(server, cwd, elsewhere) if isinstance(server, McpStdio) else server
-    secrets = {name: value for name, value in used.items() if len(value) >= _SHORTEST_SECRET and name not in places}
+    secrets = {name: value for name, value in seen.items() if value and len(value) >= _SHORTEST_SECRET}
     return {
         "mcp_servers": servers,
-        "mcp_secrets": {name: value for name, value in secrets.items() if not os.path.isdir(value)},
+        "mcp_secrets": {name: value for name, value in secrets.items() if not (name in places or os.path.isdir(value))},
+        "mcp_unset": tuple(f"${{{name}}} in mcp_servers is not set" for name, value in seen.items() if value is None),
         "mcp_auto_approve": tuple(name for name, entry in entries.items() if entry.auto_approve),
     }
 
@@ -165,37 +168,39 @@ def _checked(server: McpServer, template: bool = False) -> McpServer:
     return replace(server, headers=as_texts(server.headers))
 
 
-def _expanded(server: McpServer, variables: Mapping[str, str | None], used: dict[str, str]) -> McpServer:
-    """Adds the variables that it expands to `used`."""
+def _expanded(server: McpServer, variables: Mapping[str, str | None], seen: dict[str, str | None]) -> McpServer:
+    """Adds the variables that it meets to `seen`. One that is not set stays as written."""
 
-    def expand(text: str, left: Mapping[str, str] | None = None) -> str:
+    def expand(text: str, own: Collection[str] = ()) -> str:
         def value_of(found: re.Match[str]) -> str:
             escaped, name, default = found.groups()
             value = variables.get(name)
             if escaped:
                 return found[0][1:]
+            if name in own:
+                return found[0]
             if default is not None and not value:
                 return default
-            if value is not None:
-                used[name] = value
-                return value
-            if left and name in left:
-                return found[0]
-            raise ValueError(f"the variable {name} is not set; set it, or write ${found[0]} for that very text")
+            seen[name] = value
+            return found[0] if value is None else value
 
         return _VARIABLE.sub(value_of, text)
 
     if not isinstance(server, McpStdio):
         headers = {name: expand(value) for name, value in server.headers.items()}
         return replace(server, url=expand(server.url), headers=headers)
-    return replace(
-        server,
-        command=expand(server.command),
-        # A server such as mcp-remote expands its own `env` in its arguments, to keep a token out of argv.
-        args=[expand(arg, left=server.env) for arg in server.args],
-        env={name: expand(value) for name, value in server.env.items()},
-        cwd=server.cwd and expand(str(server.cwd)),
-    )
+    env = {name: expand(value) for name, value in server.env.items()}
+    # A server such as mcp-remote expands its own `env` in its arguments, to keep a token out of argv.
+    own = [name for name, value in env.items() if value != variables.get(name)]
+    words = [server.command, *server.args]
+    command, *args = (word if _is_script(words[:at]) else expand(word, own) for at, word in enumerate(words))
+    return replace(server, command=command, args=args, env=env, cwd=server.cwd and expand(str(server.cwd)))
+
+
+def _is_script(before: Sequence[str]) -> bool:
+    """Whether the word after these is a program's text, in which `${` has that language's meaning."""
+    names = (os.path.basename(word) for word in before[:-1])
+    return any(map(_INTERPRETER.fullmatch, names)) and bool(_SCRIPT_FLAG.fullmatch(before[-1]))
 
 
 def _in_its_folder(server: McpStdio, cwd: Path, elsewhere: bool) -> McpStdio:

@@ -172,6 +172,8 @@ class Options:
     """
     mcp_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The variables that were expanded in `mcp_servers`, by name."""
+    mcp_unset: tuple[str, ...] = ()
+    """A message for each variable in `mcp_servers` that is not set, and so stays as written."""
     mcp_auto_approve: tuple[str, ...] = ()
     """The servers whose entries ask for their tools to run unasked, which only a policy can grant."""
     max_result_chars: int = 0
