@@ -102,15 +102,15 @@ def test_under_guard_a_read_is_shown_as_routine_in_the_folder_where_it_happens(d
 @pytest.mark.parametrize(
     ("source", "root", "trusted", "refused"),
     [
-        ("home/project/.mcp.json", "home/project", True, True),
-        ("home/project/.mcp.json", "home/project", False, False),
+        ("home/project/.grok/hooks/a.json", "home/project", True, True),
+        ("home/project/.grok/hooks/a.json", "home/project", False, False),
         ("home/.grok/config.toml", "home/project", True, False),
         ("home/.grok/config.toml", "home", True, False),
     ],
 )
 async def test_only_a_trusted_projects_own_programs_count(source, root, trusted, refused, tmp_path):
-    servers = [{"source": {"path": str(tmp_path / source)}}]
-    found = {"projectRoot": str(tmp_path / root), "projectTrusted": trusted, "mcpServers": servers}
+    hooks = [{"source": {"path": str(tmp_path / source)}}]
+    found = {"projectRoot": str(tmp_path / root), "projectTrusted": trusted, "hooks": hooks}
     link = SimpleNamespace(env={"HOME": str(tmp_path / "home")}, read_file=AsyncMock(return_value=None))
     assert bool(await project_program(link, found, tmp_path / root)) == refused
 

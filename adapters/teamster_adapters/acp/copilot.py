@@ -14,6 +14,7 @@ import anyio
 
 from teamster.model.agents import AuthStatus, Capability, SessionInfo
 from teamster.model.errors import ProtocolFailed, TurnFailed, UnsupportedFeature
+from teamster.model.events import Diagnostic
 from teamster.model.host_tools import HOST_SERVER
 from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Purpose
@@ -32,6 +33,7 @@ from teamster_adapters.acp.prompts import Captured
 _PAIRING_SECONDS = 3.0
 _NO_TOOL = "teamster-allows-no-tool"  # an empty list would allow them all
 _LISTED_HOOKS = re.compile(r"^- (\w+): \d+ hooks?\b(.*)$", re.MULTILINE)
+_LISTED_INSTRUCTIONS = re.compile(r"\*\*Custom Instructions\*\*\s+((?:- .*\n)+)")
 # A project's files are listed by relative paths, and a trusted project can enable plugins.
 _USERS_SOURCE = re.compile(rf"`({PLUGIN}|global settings|(~|/|[A-Z]:\\)[^`]*)`( \(\d+\))?")
 
@@ -86,7 +88,14 @@ class CopilotAdapter(AcpAdapter):
         info = await super().open(resume)
         if not (self._in_session and info.details.auth.logged_in):
             return info
-        hooks = _LISTED_HOOKS.findall((await self.hidden_prompt("/env")).text)
+        loaded = (await self.hidden_prompt("/env")).text
+        hooks = _LISTED_HOOKS.findall(loaded)
+        if self.options.hides_project and (files := _LISTED_INSTRUCTIONS.search(loaded)):
+            # Over ACP, 1.0.102 ignores `--no-custom-instructions`.
+            names = ", ".join(line.removeprefix("- ") for line in files[1].splitlines())
+            self.link.emit(
+                Diagnostic("instructions_not_hidden", f"{self.agent.id} cannot be kept from reading {names}")
+            )
         if not self.options.project_settings:
             self._refuse_project_hooks([sources for _, sources in hooks])
         if any(event == "preToolUse" and f"`{PLUGIN}`" in sources for event, sources in hooks):
@@ -122,8 +131,6 @@ class CopilotAdapter(AcpAdapter):
             args.append("--disable-builtin-mcps")
         if not self.options.project_settings:
             args.append("--excluded-tools=lsp")  # a project can name language servers
-        if self.options.hides_project:
-            args.append("--no-custom-instructions")
         if servers := self.options.mcp_servers:
             # It drops local servers that come by ACP, and ACP has no place for a timeout.
             timeouts = mcp.timeouts(servers)

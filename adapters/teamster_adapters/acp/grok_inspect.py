@@ -11,13 +11,13 @@ from teamster.wire.adapter import EnvChanges, Link
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame, parse
 from teamster_adapters import project_files
+from teamster_adapters.acp import grok_project
 
 BORROWED_SERVERS = tuple(f"GROK_{source}_MCPS_ENABLED" for source in ("CLAUDE", "CURSOR", "CODEX", "MANAGED"))
 """The switches for the servers that it takes from other agents' settings, and from the user's account."""
 
 _PROGRAMS = ("hooks", "lspServers", "agents")  # an agent's definition may bring hooks and servers
 _ASKS_FOR_TRUST = {"GROK_FOLDER_TRUST": "1"}
-_TOOLS = {"mcp": "MCPTool", "webfetch": "WebFetch", "websearch": "WebSearch", "any": "*"}
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class Isolation:
     instructions: str = ""
     """Those of the project that Grok no longer reads by itself."""
     denials: list[str] = field(default_factory=list)
-    """The project's deny rules that Grok no longer reads by itself."""
+    """The project's deny rules that Grok no longer reads by itself, as teamster's rules."""
     hides_instructions: bool = False
     """Grok would read the project's instructions, and must be told not to."""
 
@@ -48,7 +48,7 @@ async def isolate(link: Link, options: Options, env: EnvChanges) -> Isolation:
         elif options.project_rules:
             instructions = project_files.Instructions(link)
             await instructions.add(project.instruction_files(usual))
-            isolation.instructions, isolation.denials = instructions.text, await _denials(link, options.cwd)
+            isolation.instructions, isolation.denials = instructions.text, await grok_project.denials(link, options.cwd)
     for server in mappings(found, "mcpServers"):
         projects = not options.project_settings and project.holds(Path(text(server, "source", "path")))
         name = text(server, "name")
@@ -88,20 +88,3 @@ async def project_program(link: Link, found: Frame, cwd: Path) -> Path | None:
     scripts = (folder / ".envrc" for folder in (cwd, *cwd.parents))
     sources += [file for file in scripts if await link.read_file(str(file), 0) is not None]
     return next(filter(_Project(link, found, cwd).holds, sources), None)
-
-
-async def _denials(link: Link, cwd: Path) -> list[str]:
-    """From Grok's own settings and from Claude Code's, which it reads too."""
-    rules = []
-    for folder in await project_files.project_folders(link, cwd):
-        for file in (folder / ".claude" / "settings.json", folder / ".claude" / "settings.local.json"):
-            settings = await project_files.read_settings(link, file)
-            rules += project_files.listed_rules(file, settings, "permissions", "deny")
-        file = folder / ".grok" / "config.toml"
-        settings = await project_files.read_settings(link, file)
-        rules += project_files.listed_rules(file, settings, "permission", "deny")
-        for rule in mappings(settings, "permission", "rules"):
-            if text(rule, "action") == "deny":
-                tool, pattern = text(rule, "tool") or "any", text(rule, "pattern")
-                rules.append(_TOOLS.get(tool, tool.capitalize()) + (f"({pattern})" if pattern else ""))
-    return rules

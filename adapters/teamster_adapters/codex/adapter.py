@@ -100,7 +100,8 @@ class CodexAdapter(Adapter):
             if trust:
                 command = await self._listener.command(self.agent.id)
                 self._gate.can_rewrite = await hook.check(self._rpc, command, options.cwd)
-            opened = await self._open_thread(method, launch.thread(options, user, trust), source)
+            params = launch.thread(options, user, trust, await project.instructions(options, self.link, user))
+            opened = await self._open_thread(method, params, source)
             self._settings = details.Settings.of(listing, text(opened, "model"), maybe_text(opened, "reasoningEffort"))
             if trust:
                 await self._call("thread/settings/update", threadId=self._root.id, **launch.sandbox(user))
@@ -123,7 +124,7 @@ class CodexAdapter(Adapter):
         self._root.id = text(opened, "thread", "id")
         if not self._root.id:
             raise ProtocolFailed(self.agent.id, f"its answer to {method} names no thread")
-        if token and token != self._instructed and (words := self.options.instructions):
+        if token and token != self._instructed and (words := params.get("developerInstructions")):
             # A thread that has a history ignores `developerInstructions`.
             item = {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": words}]}
             await self._call("thread/inject_items", threadId=self._root.id, items=[item])

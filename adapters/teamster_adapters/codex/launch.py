@@ -49,8 +49,11 @@ def arguments(options: Options, hook: str | None) -> list[str]:
     return [word for setting in settings for word in ("-c", setting)]
 
 
-def thread(options: Options, user: Frame, trust: Frame) -> Frame:
-    """What starting, resuming and forking all take. `user` is the configuration that is in force."""
+def thread(options: Options, user: Frame, trust: Frame, projects: str = "") -> Frame:
+    """What starting, resuming and forking all take. `user` is the configuration that is in force.
+
+    `projects` are the project's instructions, if Codex does not read them itself.
+    """
     generating = options.purpose == Purpose.GENERATE
     config = dict(_GENERATE if generating else _SESSION)
     if options.guarded:
@@ -69,6 +72,9 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
         config["tool_output_token_limit"] = max(limit, options.max_result_bytes // 4)
     if trust:
         config["hooks.state"] = trust
+    instructions = options.instructions
+    if projects:
+        instructions = "\n\n".join(filter(None, [projects, instructions or text(user, "developer_instructions")]))
     params = {
         "cwd": str(options.cwd),
         "config": config,
@@ -77,7 +83,7 @@ def thread(options: Options, user: Frame, trust: Frame) -> Frame:
         # Opened with a sandbox that can write, Codex marks the project as trusted in the user's config.toml.
         "sandbox": "read-only",
         "baseInstructions": options.system_prompt or (_GENERATE_PROMPT if generating else None),
-        "developerInstructions": options.instructions,
+        "developerInstructions": instructions,
         "ephemeral": generating or None,
     }
     return {key: value for key, value in params.items() if value is not None}

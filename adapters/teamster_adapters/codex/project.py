@@ -1,4 +1,4 @@
-"""A project's forbidden commands. Codex reads `.codex/rules` only where it also runs the project's hooks."""
+"""A project's instructions and forbidden commands. Codex reads neither in a folder that it is told to distrust."""
 
 from __future__ import annotations
 
@@ -9,7 +9,23 @@ from collections.abc import Iterator
 
 from teamster.model.options import Options
 from teamster.wire.adapter import Link
+from teamster.wire.fields import count, texts
+from teamster.wire.framing import Frame
 from teamster_adapters import project_files
+
+
+async def instructions(options: Options, link: Link, user: Frame) -> str:
+    """Of each folder, the first file that Codex would try. `user` is the configuration that is in force."""
+    limit = count(user, "project_doc_max_bytes")
+    if not options.project_rules or limit == 0:
+        return ""
+    found = project_files.Instructions(link)
+    for folder in await project_files.project_folders(link, options.cwd):
+        for name in ("AGENTS.override.md", "AGENTS.md", *texts(user, "project_doc_fallback_filenames")):
+            if await link.read_file(str(folder / name), 1):
+                await found.add([folder / name])
+                break
+    return found.text
 
 
 async def denials(options: Options, link: Link) -> list[str]:
