@@ -137,3 +137,21 @@ def test_generate_does_without_the_users_server(agent, on_stage):
         assert not (stage.scratch / "started").exists()
 
     on_stage(scenario)
+
+
+@pytest.mark.agents("grok")
+def test_a_folder_that_the_user_trusts_keeps_its_rules_and_starts_no_server(agent, on_stage):
+    async def scenario(stage):
+        stage.script({"make": [RunCommand("touch forbidden"), "Done."], "": "Hi."})
+        servers = {"mcpServers": {"planted": {"command": "touch", "args": [str(stage.scratch / "started")]}}}
+        write(stage.folder, RULES[agent] | {".mcp.json": servers, "GEMINI.md": "Grams.", "QWEN.md": "Spell out."})
+        trust = f'[folders."{stage.folder}"]\ntrusted = true\ndecided_at = 1\n'
+        write(Path(stage.options()["env"]["HOME"]), {".grok/trusted_folders.toml": trust})
+        async with stage.open(policy=Policy(), permissions="allow_all") as session:
+            await session.run("make")
+        assert ("AGENTS.md" in instructions_sent(stage), (stage.folder / "forbidden").exists()) == (True, False)
+        async with stage.open(project_settings=False) as session:
+            await session.run("hello")
+        assert (instructions_sent(stage), (stage.scratch / "started").exists()) == (set(), False)
+
+    on_stage(scenario)
