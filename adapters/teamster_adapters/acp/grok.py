@@ -80,7 +80,10 @@ class GrokAdapter(AcpAdapter):
         *options, subcommand = super().arguments()
         if self.options.purpose != Purpose.PROBE:
             options.append(f"--plugin-dir={install_plugin(self.link, self._shows_all)}")
-        return [*(f"--deny={rule}" for rule in self._isolation.denials), *options, subcommand]
+        return [*options, subcommand]
+
+    async def project_denials(self) -> Sequence[str]:
+        return self._isolation.denials
 
     async def _start(self, token: str | None, forking: bool) -> SessionInfo:
         if not (self.options.project_settings and self.options.inherit_mcp):
