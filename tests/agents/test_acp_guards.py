@@ -102,10 +102,10 @@ async def test_rules_are_refused_where_the_plugin_does_not_load(agent, runtime, 
 @pytest.mark.agents("gemini", "grok")
 async def test_a_projects_programs_do_not_start_beside_servers(agent, runtime, scripted, tmp_path):
     facts_of(agent).plant_in_project(tmp_path, ["touch", str(tmp_path / "ran")])
-    options = scripted([]).options(agent, cwd=tmp_path)
+    options = scripted([[CallMcp("local", "echo", {"text": "hi"}), "Done."]]).options(agent, cwd=tmp_path)
     options["mcp_servers"] = {"local": McpStdio(sys.executable, ["-I", mcp_server.__file__])}
-    with pytest.raises(UnsupportedFeature, match=rf"\.{agent}"):
-        await runtime.open(agent, **options, policy=Policy())
+    async with runtime.open(agent, **options, policy=Policy(allow=["mcp"])) as session:
+        assert [call.status for call in (await session.run("go")).tools if call.kind == "mcp"] == ["completed"]
     assert not (tmp_path / "ran").exists()
 
 
