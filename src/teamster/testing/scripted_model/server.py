@@ -82,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Keep the test's output clean."""
 
     def do_GET(self) -> None:
-        prefix, _, rest = self.path.removeprefix("/").partition("/")
+        prefix, _, rest = urlsplit(self.path).path.removeprefix("/").partition("/")
         caller = self.server.callers.get(prefix)
         if caller and caller.client.listed_models and rest == "v1/models":
             self._send_json(200, {"object": "list", "data": [{"id": id} for id in caller.client.listed_models]})

@@ -75,7 +75,7 @@ class Gemini(Client):
         return None
 
     def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        add_settings(Path(env["HOME"], ".gemini", "settings.json"), command_hooks("BeforeTool", hook))
+        add_settings(Path(env["HOME"], ".gemini", "settings.json"), command_hooks("BeforeAgent", hook))
         rules = Path(env["HOME"], ".gemini", "policies", "git.toml")
         rules.parent.mkdir(exist_ok=True)
         rule = 'toolName = "run_shell_command"\ncommandPrefix = "git status"\ndecision = "allow"\npriority = 100\n'
