@@ -2,6 +2,7 @@
 
 import getpass
 import re
+import tempfile
 from pathlib import Path
 
 from teamster import Allow, Deny, TextDelta, TurnFailed
@@ -59,4 +60,5 @@ def scrubbed(recording, places):
     for folder, stand_in in sorted(places.items(), key=lambda place: -len(str(place[0]))):
         for old, new in ((str(folder), stand_in), (str(folder)[1:], stand_in[1:])):
             recording = recording.replace(old, new).replace(re.sub(r"\W|_", "-", old), new.replace("/", "-"))
+    recording = re.sub(rf"{re.escape(tempfile.gettempdir())}/teamster-\w+", "/private", recording)
     return re.sub(rf"/(home/)?{getpass.getuser()}/", "/home/user/", recording)
