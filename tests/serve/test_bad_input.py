@@ -48,6 +48,7 @@ def test_a_string_cut_inside_an_emoji_is_taken(client):
     client.write(CALL.replace(b"read", b"write") + b'"params": {"key": "a", "text": "%s"}}\n' % text)
     assert "error" not in client.reply("x")
     assert client.call("memory.read", key="a") == "\ufffd 🚚 \\ud83d \ufffd🚚 \ufffd"
+    client.call("memory.delete", key="a")  # other tests share this sidecar
 
 
 def test_a_bom_crlf_blank_lines_and_calls_without_an_id(client):
