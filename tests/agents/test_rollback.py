@@ -1,10 +1,12 @@
 """An agent's own rollback of files, without checkpoints, loses nothing."""
 
+import subprocess
+
 import pytest
 
 import teamster as t
 from teamster.testing import RunCommand, WriteFile
-from tests.rollback.support import contents, refused, sh, state
+from tests.rollback.support import contents, make_large, refused, sh, state
 
 pytestmark = [pytest.mark.agents("claude", "opencode", "grok"), pytest.mark.timeout(300)]
 
@@ -107,3 +109,40 @@ async def test_what_a_command_made_is_removed_when_that_loses_nothing(start, pro
         await session.run("walrus")
         backup = await session.rollback(files=True)
     assert (files(project), contents(backup)) == (before, {b"new\n", b"the notes\nmore\n"})
+
+
+async def test_a_large_file_moved_over_the_agents_is_kept_and_a_refusal_can_be_forced(start, project):
+    make_large(project / "data" / "big", size=101 << 20)
+    big = state(project / "data")["big"][1]
+    script = {"walrus": [WriteFile("notes.txt", "edited\n"), RunCommand("mv data/big notes.txt"), "Done."]}
+    async with start(script) as session:
+        await session.run("walrus")
+        for _ in range(2):
+            assert await refused(session, project) == ("notes.txt",)
+        assert await session.backups() == []
+        backup = await session.rollback(files=True, force=True)
+        assert await session.history() == []
+    assert (contents(backup), (project / "notes.txt").read_text()) == ({big}, "the notes\n")
+
+
+async def test_a_servers_ignored_log_is_left_alone(start, project):
+    writing = "exec > data/server.log; while :; do echo line; sleep 0.005; done"
+    with subprocess.Popen(["sh", "-c", writing], cwd=project) as server:
+        try:
+            async with start({"walrus": [WriteFile("made.txt", "x"), "Done."]}) as session:
+                await session.run("walrus")
+                log = (project / "data" / "server.log").stat()
+                assert contents(await session.rollback(files=True)) == {b"x"}
+        finally:
+            server.kill()
+    assert (project / "data" / "server.log").stat().st_ino == log.st_ino
+
+
+@pytest.mark.agents("opencode")
+async def test_an_edit_between_two_commands_is_a_conflict(start, project):
+    script = {name: [RunCommand(f"echo {name} >> notes.txt"), "Done."] for name in ("walrus", "narwhal")}
+    async with start(script) as session:
+        await session.run("walrus")
+        sh(project, "echo mine >> notes.txt")
+        await session.run("narwhal")
+        assert await refused(session, project, 2) == ("notes.txt",)

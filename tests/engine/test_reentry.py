@@ -93,6 +93,9 @@ async def in_an_asyncio_task_group(work):
         in_an_asyncio_task_group,
         lambda work: asyncio.gather(work()),
         lambda work: asyncio.create_task(work()),
+        lambda work: asyncio.wait_for(work(), 600),
+        lambda work: asyncio.wait_for(asyncio.gather(asyncio.shield(work())), 600),
+        lambda work: asyncio.wait([asyncio.create_task(work())]),
     ],
 )
 async def test_from_a_task_that_the_handler_waits_for(play, wait_for):

@@ -84,7 +84,7 @@ async def test_the_files_stay_if_the_agent_will_not_forget_the_turn(project, mon
 @pytest.mark.parametrize("then", ["nothing", "another turn", "reopen"])
 @pytest.mark.parametrize(
     ("edit", "conflicts"),
-    [("true", ()), ("echo mine >> a", ("a",)), ("echo mine > d/new; rm d/e/c", ("d/e/c", "d/new"))],
+    [("true", ()), ("echo mine >> a", ("a",)), ("echo mine > d/new; rm d/e/c", ("d/e/c",))],
 )
 async def test_edits_after_a_failed_checkpoint_are_not_taken_for_the_turns(project, store, disk, edit, conflicts, then):
     def work():
@@ -125,6 +125,15 @@ async def test_after_a_kill_the_turns_edits_are_undone_and_the_users_are_not(pro
             else:
                 await session.rollback(files=True)
                 assert state(project) == before
+
+
+async def test_a_file_that_the_user_made_after_a_kill_stays(project, store):
+    assert run_host(store, project, "sleep 0.05; echo agent > made; kill -9 $PPID")
+    await anyio.sleep(0.2)
+    sh(project, "echo mine > mine")
+    async with opened(project, store=store, session_id="s") as (session, _):
+        await session.rollback(files=True)
+    assert ((project / "mine").exists(), (project / "made").exists()) == (True, False)
 
 
 @pytest.mark.parametrize("step", [1, 2, 4, 7])

@@ -54,10 +54,14 @@ async def test_a_nested_repository_goes_back_with_its_history(project):
         ("mv ../outside x", ("x",)),
         ("mv ../outside a", ("a",)),
         ("mv .git/HEAD x", ("x",)),
+        ("mv data/a.csv survey; sed s/only/one/ survey > x; rm survey", ("x",)),
+        ("cat data/a.csv data/raw/* > all; rm data/a.csv data/raw/*", ("all",)),
+        ("cp -p ../outside x; rm ../outside", ("x",)),  # as a move from another disk does
     ],
 )
 async def test_what_may_be_the_only_copy_is_refused_and_can_be_forced(project, script, conflicts):
     (project.parent / "outside").write_text("from the downloads folder")
+    os.utime(project.parent / "outside", (1e9, 1e9))
     async with opened(project) as (session, turn):
         await turn(script)
         after = state(project)
@@ -78,13 +82,27 @@ async def test_a_file_from_deep_in_a_huge_ignored_folder_is_not_lost(project):
         assert await refused(session, project) == ("z",)
 
 
-async def test_a_turn_that_cleans_ignored_files_and_writes_new_ones_is_undone(project):
+async def test_a_turn_that_cleans_what_tools_made_and_writes_new_files_is_undone(project):
+    sh(project, "printf 'dist/\\n__pycache__/\\n' >> .gitignore; mkdir dist d/__pycache__; echo built > dist/index.js")
     for size in range(50):
-        (project / "data" / f"n{size}.o").write_bytes(bytes(size))
+        (project / "d" / "__pycache__" / f"n{size}.pyc").write_bytes(bytes(size))
     async with opened(project) as (session, turn):
-        await turn("rm -r data; echo 'one new file' > n1.py; echo 'and the second' > n2.py; mkdir out.log")
+        await turn("rm -r dist d/__pycache__ d/*.log; echo 'a new file' > index.ts; echo again > n6.py; : > empty")
         await session.rollback(files=True)
-    assert sorted(os.listdir(project)) == [".git", ".gitignore", "a", "b", "d", "link", "out.log"]
+    assert sorted(os.listdir(project)) == [".git", ".gitignore", "a", "b", "d", "data", "link"]
+
+
+async def test_ignored_data_goes_back_whole_among_many_caches(project):
+    sh(project, "echo __pycache__/ >> .gitignore")
+    for number in range(300):
+        (project / f"p{number}" / "__pycache__").mkdir(parents=True)
+        (project / f"p{number}" / "__init__.py").touch()
+        (project / "data" / str(number)).write_text(f"row {number}")
+    before = state(project)
+    async with opened(project) as (session, turn):
+        await turn("mv data dataset")
+        await session.rollback(files=True)
+    assert state(project) == before
 
 
 @pytest.mark.parametrize(

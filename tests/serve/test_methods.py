@@ -179,6 +179,20 @@ def test_a_checkpoint_gives_a_diff(client, tmp_path):
     assert "+made in the turn" in client.call("session.diff", session_id=id)
 
 
+def test_a_conflict_over_a_name_that_is_not_unicode_is_reported_and_can_be_forced(client, tmp_path):
+    id, file = client.open(cwd=tmp_path, checkpoints=True), tmp_path / "caf\udce9.txt"
+    client.call("session.prompt", session_id=id, text="hold")
+    client.event(id, "text_delta")
+    file.write_text("the turn's")
+    client.call("session.cancel", session_id=id)
+    file.write_text("mine")
+    assert client.error("session.rollback", session_id=id, files=True)["data"]["paths"] == ["caf?.txt"]
+    backup = client.call("session.rollback", session_id=id, files=True, force=True)
+    assert (file.exists(), client.call("session.backups", session_id=id)) == (False, [backup])
+    client.call("session.restore_backup", session_id=id)
+    assert file.read_text() == "mine"
+
+
 def test_no_reader_finds_a_line_break_inside_a_message(client):
     text = "a\x85b\u2028c\\\u2029d\r\n\x0c"
     client.call("memory.write", key="breaks", text=text)

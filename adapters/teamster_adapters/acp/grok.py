@@ -46,6 +46,7 @@ class GrokAdapter(AcpAdapter):
     )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
     mcp_transports = frozenset({"stdio", "http"})  # it advertises SSE, and then speaks HTTP to such a server
+    rolls_back_commands = False
     earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
     _fork_at: str | None = None

@@ -38,6 +38,7 @@ class ClaudeAdapter(Adapter):
         | {"mcp_timeout"}
     )
     mcp_transports = frozenset({"stdio", "http", "sse"})
+    rolls_back_commands = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from teamster.model.options import Options, Permissions, Purpose
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny, PermissionRequest, Request
-from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.tools import EDITS, ToolCall, ToolKind, edited_paths
 
 if TYPE_CHECKING:
     from teamster.model.host_tools import Tool
     from teamster.model.policy import PolicyLike, Verdict
 
-_EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
 _CHANGE_NOTHING = (ToolKind.READ, ToolKind.SEARCH, ToolKind.FETCH, ToolKind.SUBAGENT)
 
 
@@ -76,7 +75,7 @@ class Gate:
             return Allow()
         if self.mode.forbids_changes:
             return None if tool.kind == ToolKind.FETCH else Allow()
-        if self.mode == Permissions.ACCEPT_EDITS and tool.kind in _EDITS and self._is_ordinary_edit(tool):
+        if self.mode == Permissions.ACCEPT_EDITS and tool.kind in EDITS and self._is_ordinary_edit(tool):
             return Allow()
         return None
 
@@ -116,7 +115,7 @@ class Gate:
     def _is_ordinary_edit(self, tool: ToolCall) -> bool:
         from teamster.control.protected_files import may_edit_unasked
 
-        paths = {*tool.paths, *(diff.path for diff in tool.diffs)}
+        paths = set(edited_paths(tool))
         env = {**os.environ, **self._options.env}
         return bool(paths) and all(may_edit_unasked(path, self._cwd, self._options.config_home, env) for path in paths)
 
@@ -125,7 +124,7 @@ def _sameness(tool: ToolCall) -> Hashable:
     """What "always" covers: the same command, the same files, the same MCP tool, or else the very same call."""
     if tool.kind == ToolKind.EXECUTE and tool.command:
         return tool.kind, tool.command
-    if tool.kind in (*_EDITS, ToolKind.READ) and tool.paths:
+    if tool.kind in (*EDITS, ToolKind.READ) and tool.paths:
         return tool.kind, tool.paths
     if tool.kind == ToolKind.MCP and tool.name:
         return tool.kind, tool.name

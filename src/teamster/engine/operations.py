@@ -133,7 +133,10 @@ class Operations:
             known = engine.conversation.transcript.turn_ids()
             if not (dropped := known[_turns_kept(known, turns, to) :]):
                 return None
-            forget = self._way_to_forget(dropped, with_files=files and not engine.options.checkpoints)
+            by_agent = (
+                files and not engine.options.checkpoints and not engine.feature(GuardedRollback).was_refused(dropped)
+            )
+            forget = self._way_to_forget(dropped, with_files=by_agent)
             backup = None
             if not files:
                 await forget(False)

@@ -7,6 +7,7 @@ that runs a turn later, and not wait for that task. So the call is refused only 
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -83,13 +84,18 @@ def _is_awaited_by(tasks: set[int]) -> bool:
 
 
 def _asyncio_waiters() -> Iterator[tuple[int, int]]:
-    """Each task with one that waits for it. asyncio has no public record of that, so a missing field finds none."""
+    """Each task or future with one that waits for it. asyncio has no public record, so a missing field finds none."""
     import asyncio
 
-    for task in asyncio.all_tasks():
-        awaited: Any = getattr(task, "_fut_waiter", None)
-        for child in getattr(awaited, "_children", [awaited] if awaited else []):  # `gather`, or a plain `await`
-            yield id(child), id(task)
-        for done, _ in getattr(task, "_callbacks", None) or ():  # a `TaskGroup`
-            if parent := getattr(getattr(done, "__self__", None), "_parent_task", None):
-                yield id(task), id(parent)
+    futures: list[Any] = list(asyncio.all_tasks())
+    seen = set(futures)
+    for future in futures:  # grows as it goes
+        for done, _ in getattr(future, "_callbacks", None) or ():
+            owner = getattr(done, "__self__", None)  # a task that awaits it, or a `TaskGroup`
+            # `gather`, `shield`, `wait` and `wait_for` each pass the result on to a future of their own.
+            held = [*getattr(done, "args", ()), *gc.get_referents(*(getattr(done, "__closure__", None) or ()))]
+            for waiter in filter(asyncio.isfuture, [getattr(owner, "_parent_task", owner), *held]):
+                yield id(future), id(waiter)
+                if waiter not in seen:
+                    seen.add(waiter)
+                    futures.append(waiter)

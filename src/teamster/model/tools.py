@@ -88,3 +88,11 @@ class PlanStep:
 
     text: str
     status: StepStatus = StepStatus.PENDING
+
+
+EDITS = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
+
+
+def edited_paths(call: ToolCall) -> tuple[str, ...]:
+    """The files that an edit, a delete or a move names."""
+    return (*call.paths, *(diff.path for diff in call.diffs)) if call.kind in EDITS else ()

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from teamster.model.errors import RollbackConflict
 from teamster.store import locations
 from teamster.store.backups import Backups
-from teamster.store.file_times import COARSEST_TICK_NS, birth_time
-from teamster.store.files import failing_as, is_folder, parents, status_of
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time, wait_past
+from teamster.store.files import failing_as, parents, status_of
 from teamster.store.git import repository_files
+from teamster.store.origins import GENERATED
+from teamster.store.snapshots import SIZE_LIMIT
 from teamster.store.turn_log import LoggedTurn, stamp_of
 
 # After such a command, a file that a command made may be all that is left of another.
@@ -29,9 +33,12 @@ _MAY_DELETE = re.compile(
 class AgentRollback:
     """One rollback by the agent. Every method blocks."""
 
-    def __init__(self, backups: Backups, turns: Sequence[LoggedTurn], reported: Iterable[str]) -> None:
-        """`turns` are the first dropped one and all since, and `reported` is every file that an edit tool has named."""
-        self._backups, self._project, self._turns = backups, backups.project, turns
+    def __init__(self, backups: Backups, turns: Sequence[LoggedTurn], reported: Iterable[str], commands: bool) -> None:
+        """`turns` are the first dropped one and all since, and `reported` is every file that an edit tool has named.
+
+        With `commands`, the agent also undoes what its commands did.
+        """
+        self._backups, self._project, self._turns, self._commands = backups, backups.project, turns, commands
         self._reported = set(map(self._name, reported))
         self._written = {self._name(path) for turn in turns for path in turn.written}
         self._edited_by_others = {self._name(path) for turn in turns for path in turn.edited_after}
@@ -41,6 +48,9 @@ class AgentRollback:
         self._created: list[str] = []
         self._made_by_size: dict[int, list[str]] = {}
         self._backup: Path | None = None
+        self._saved_at = 0
+        self._outcome: Path | None = None
+        self._removed: list[str] = []
         self.touched: list[str] = []
         """The saved files that the agent removed or overwrote."""
 
@@ -50,23 +60,45 @@ class AgentRollback:
             raise RollbackConflict(sorted(conflicts))
 
     def save(self) -> None:
-        """Copies each file that the agent may remove or overwrite."""
-        began = self._turns[0].began
+        """Saves each file that the agent may remove or overwrite."""
         with failing_as(f"making a backup of {self._project}"):
-            statuses = dict(self._walk())
-            self._existing = set(statuses)
-            recent = {path for path, status in statuses.items() if status.st_ctime_ns > began - COARSEST_TICK_NS}
-            tracked, untracked = repository_files(str(self._project))
-            # A file keeps its times when its folder is renamed, or when it stops being ignored.
-            at_risk = {*recent, *self._reported, *untracked}
-            at_risk.update(path for path in tracked if not recent.isdisjoint(parents(path)))
-            for path in at_risk:
+            self._existing = self._in_reach()
+            for path in self._at_risk():
                 full = self._project / path
                 if (status := status_of(full)) and _can_be_saved(full):
                     self._saved[path] = status
-                    if (birth_time(full) or began) < self._turns[0].began_on_disk:
+                    if (birth_time(full) or self._turns[0].began) < self._turns[0].began_on_disk:
                         self._older.add(path)
-            self._backup = self._backups.save(self._saved, doomed=False)
+            # An edit tool writes in place. Git, with which an agent undoes commands, makes a new file.
+            small = {path for path, status in self._saved.items() if status.st_size <= SIZE_LIMIT}
+            self._saved_at = wait_past(time.time_ns())
+            self._backup = self._backups.save(self._saved, copied=small | self._reported)
+
+    def _in_reach(self) -> set[str]:
+        """The files that the agent could change. Any other may be changing right now, as a server's log does."""
+        listed = (path for kind in repository_files(str(self._project)) for path in kind) if self._commands else ()
+        return {path for path in (*self._reported, *listed) if os.path.lexists(self._project / path)}
+
+    def _at_risk(self) -> set[str]:
+        if not self._commands:
+            return self._reported
+
+        @cache
+        def is_recent(path: str) -> bool:
+            status = status_of(self._project / path)
+            return status is not None and status.st_ctime_ns > self._turns[0].began - COARSEST_TICK_NS
+
+        tracked, untracked = repository_files(str(self._project))
+        # A file keeps its times when its folder is renamed, or when it stops being ignored.
+        at_risk = {
+            *self._reported,
+            *untracked,
+            *(path for path in tracked if any(map(is_recent, (path, *parents(path))))),
+        }
+        rules = [".git/info/exclude", *(path for path in self._existing if os.path.basename(path) == ".gitignore")]
+        if any(map(is_recent, rules)):  # what is ignored now may not have been when the agent saw it change
+            at_risk.update(filter(is_recent, self._walk()))
+        return at_risk
 
     def losses(self) -> list[str]:
         """After the agent's rollback: the files that it took though they were not, or not only, the turns' own work."""
@@ -74,7 +106,9 @@ class AgentRollback:
             return []
         with failing_as(f"checking a rollback in {self._project}"):
             self.touched = [path for path in self._saved if self._was_touched(backup, path)]
-            self._created = [path for path, _ in self._walk() if path not in self._existing]
+            appeared = self._in_reach() - self._existing - self._saved.keys()
+            # One that is older has only come into view, as when the agent has restored `.gitignore`.
+            self._created = [path for path in appeared if os.lstat(self._project / path).st_ctime_ns >= self._saved_at]
             for path in (*self._created, *self.touched):
                 if status := status_of(self._project / path):
                     self._made_by_size.setdefault(status.st_size, []).append(path)
@@ -93,10 +127,17 @@ class AgentRollback:
         return [str(self._project / path) for path in (*self.touched, *self._created)]
 
     def take_back(self) -> None:
-        """Leaves the files as they were before the agent's rollback."""
+        """Leaves the files as they were before the agent's rollback, and remembers its outcome for `redo`."""
+        self._removed = [path for path in self.touched if not os.path.lexists(self._project / path)]
         if backup := self.keep():
-            made = (path for path in self._created if not is_folder(self._project / path))
-            self._backups.restore(backup, also_remove=made)
+            outcome = self._backups.apply(backup, remove=self._created)
+            with failing_as(f"removing the backup {backup}"):
+                shutil.rmtree(backup)
+                self._outcome = outcome and outcome.rename(f"{outcome}.refused")  # no longer among the backups
+
+    def redo(self) -> Path | None:
+        """Does what the agent did before `take_back`, since the agent cannot do it twice. Returns the backup."""
+        return self._backups.apply(self._outcome, remove=self._removed)
 
     def _was_touched(self, backup: Path, path: str) -> bool:
         before, now = self._saved[path], status_of(self._project / path)
@@ -123,17 +164,14 @@ class AgentRollback:
     def _name(self, path: str) -> str:
         return Path(path).relative_to(self._project).as_posix() if self._project in Path(path).parents else path
 
-    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
-        """All files and folders of the project, ignored ones too, apart from git's and teamster's own."""
-        waiting, own = [""], os.path.realpath(locations.state_folder())
-        while waiting:
-            folder = waiting.pop()
-            with suppress(OSError), os.scandir(self._project / folder) as entries:
-                for entry in entries:
-                    if entry.name != ".git" and entry.path != own and (status := status_of(entry.path)):
-                        yield folder + entry.name, status
-                        if entry.is_dir(follow_symlinks=False):
-                            waiting.append(f"{folder}{entry.name}/")
+    def _walk(self) -> Iterator[str]:
+        """All files of the project, ignored ones too, apart from git's, teamster's own and what a build makes."""
+        own = os.path.realpath(locations.state_folder())
+        for folder, inner, names in os.walk(self._project):
+            inner[:] = (
+                name for name in inner if name not in (".git", *GENERATED) and os.path.join(folder, name) != own
+            )
+            yield from (Path(folder, name).relative_to(self._project).as_posix() for name in names)
 
 
 def _can_be_saved(path: Path) -> bool:

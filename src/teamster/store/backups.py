@@ -10,7 +10,7 @@ import filecmp
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,11 +34,11 @@ class Backups:
         with failing_as(f"listing the backups of {self.project}"):
             return sorted(self._folder().glob("*Z"), reverse=True)
 
-    def save(self, paths: Iterable[str], *, doomed: bool = True) -> Path | None:
+    def save(self, paths: Iterable[str], *, copied: Container[str] = ()) -> Path | None:
         """Makes a backup of the files and links among `paths`, if there are any.
 
-        Files that are `doomed` are about to be unlinked, so a hard link will do. It takes no time or space, and it
-        keeps what a program that has the file open writes later.
+        For a file that is about to be unlinked, a hard link will do. It takes no time or space, and it keeps what a
+        program that has the file open writes later. Those that may be overwritten in place must be `copied`.
         """
         files = {path: status for path in paths if (status := status_of(self.project / path)) and _has_bytes(status)}
         if not files:
@@ -48,7 +48,7 @@ class Backups:
             draft = folder / f"{now():%Y%m%dT%H%M%S.%fZ}{_UNFINISHED}"
             try:
                 for path, status in files.items():
-                    link = (doomed and status.st_nlink == 1) or status.st_size > SIZE_LIMIT
+                    link = path not in copied and (status.st_nlink == 1 or status.st_size > SIZE_LIMIT)
                     _copy(self.project / path, _place(draft, path), link and stat.S_ISREG(status.st_mode))
                 return draft.rename(draft.with_suffix(""))
             finally:
@@ -68,22 +68,26 @@ class Backups:
                 os.rmdir(folder)
         return backup if backup.exists() else None
 
-    def restore(self, backup: Path | None, also_remove: Iterable[str] = ()) -> Path | None:
+    def restore(self, backup: Path | None) -> Path | None:
         """Copies a backup's files back, by default the newest one's. Returns the backup of what they replaced."""
         known = self.newest_first()
         backup = next((each for each in known if backup is None or each.resolve() == backup.resolve()), None)
         if backup is None:
             raise InvalidRequest(f"{self.project} has no such backup" if known else f"{self.project} has no backup")
+        return self.apply(backup)
+
+    def apply(self, backup: Path | None, remove: Iterable[str] = ()) -> Path | None:
+        """Copies in the files of `backup`, and removes those of `remove`. Returns the backup of what is gone."""
         with failing_as(f"restoring the backup {backup}"):
-            paths = [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]
-            paths = [path for path in paths if not _identical(_place(backup, path), self.project / path)]
-            displaced = {*also_remove, *(each for path in paths for each in in_the_way(self.project, path))}
+            copies = {path: copy for path, copy in _copies(backup) if not _identical(copy, self.project / path)}
+            displaced = {each for path in remove for each in leaves(self.project, path)}
+            displaced.update(each for path in copies for each in in_the_way(self.project, path))
             saved = self.save(displaced)
-            for path in displaced.difference(paths):
+            for path in displaced - copies.keys():
                 (self.project / path).unlink()
-            for path in paths:
+            for path, copy in copies.items():
                 with replacing(self.project / path) as draft:
-                    shutil.copy2(_place(backup, path), draft, follow_symlinks=False)
+                    shutil.copy2(copy, draft, follow_symlinks=False)
             return saved
 
     def _folder(self) -> Path:
@@ -93,6 +97,14 @@ class Backups:
 def _place(backup: Path, path: str) -> Path:
     anchor = Path(path).anchor
     return backup / "outside" / Path(path).relative_to(anchor) if anchor else backup / "project" / path
+
+
+def _copies(backup: Path | None) -> list[tuple[str, Path]]:
+    """Each path that the backup holds, with its copy."""
+    if backup is None:
+        return []
+    paths = [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]
+    return [(path, _place(backup, path)) for path in paths]
 
 
 def _has_bytes(status: os.stat_result) -> bool:

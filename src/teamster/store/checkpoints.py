@@ -26,7 +26,7 @@ from teamster.model.errors import InvalidRequest
 from teamster.store import locations
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
-from teamster.store.file_times import wait_past
+from teamster.store.file_times import birth_time, wait_past
 from teamster.store.files import Damaged, failing_as, parents, read_json, status_of, within, write_json
 from teamster.store.git import Git
 from teamster.store.origins import Origins, Sighting, survey
@@ -181,6 +181,9 @@ class Checkpoints:
             changes = Changes.of_files(files)
         alive = self._turn_file(running["turn"], "alive")
         if not on_time and (mark := status_of(alive)):
+            for path in [path for path, (old, _) in changes.files.items() if old is None]:
+                if (birth_time(self._project / path) or 0) > mark.st_mtime_ns:  # someone made it after the turn
+                    del changes.files[path]
             changes.disputed |= {path for path in changes.files if self._last_change(path) > mark.st_mtime_ns}
             changes.folders = {
                 path: modes for path, modes in changes.folders.items() if self._last_change(path) <= mark.st_mtime_ns
@@ -218,6 +221,7 @@ class Checkpoints:
             if not os.path.lexists(self._project / folder):
                 changes.folders[folder] = stat.S_IMODE(surveyed[folder].mode), None
         restored = {old.blob for old, _ in changes.files.values() if old}
+        restored.update(entry.version.blob for entry in before.values())  # so a copy of any file is no only copy
         changes.disputed = origins.unexplained(
             (path for path, version in arrived.items() if version.stored and version.blob not in restored),
             created=arrived.keys() - before.keys(),

@@ -7,20 +7,26 @@ evidence is their names, sizes, inodes and times.
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from teamster.store.file_times import birth_time
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time
 from teamster.store.files import status_of, within
 
 SURVEY_LIMIT = 5000
 """About how many ignored files are looked at before a turn, so that a huge ignored folder costs little."""
+GENERATED = frozenset(
+    {"node_modules", "__pycache__", ".venv", "venv", "build", "dist", "target", "coverage", "htmlcov", ".cache", ".tox"}
+    | {".pytest_cache", ".mypy_cache", ".ruff_cache", ".gradle", ".next", ".nuxt", ".turbo", ".parcel-cache"}
+)
+"""The names of folders that tools fill, and fill again."""
+_DISPOSABLE = re.compile(r"\.(log|tmp|pyc|o|a|so|class|swp|pid|lock|tsbuildinfo|coverage|DS_Store)$|\.egg-info/")
 _LEAST_SHARE = 20
 _FEW_DELETED = 20
 
@@ -39,15 +45,16 @@ class Sighting(NamedTuple):
 
 
 def survey(root: str, ignored: Collection[str]) -> dict[str, Sighting]:
-    """Looks at each ignored name, and inside the folders among them, from the top down, each for an equal share."""
+    """Looks at each ignored name, and inside the folders among them, from the top down. Data comes first."""
     seen: dict[str, Sighting] = {}
     tops = sorted(ignored, key=lambda path: (path.count("/"), path))[:SURVEY_LIMIT]
     for top in tops:
         if status := status_of(root + top):
             seen[top] = Sighting.of(status)
     folders = [top for top, each in seen.items() if stat.S_ISDIR(each.mode) and os.path.basename(top) != ".git"]
-    for top in folders:
-        left, waiting = max(SURVEY_LIMIT // len(folders), _LEAST_SHARE), deque([top])
+    data = {top for top in folders if not _is_generated(top)}
+    for top in sorted(folders, key=_is_generated):
+        left, waiting = max(SURVEY_LIMIT // len(data if top in data else folders), _LEAST_SHARE), deque([top])
         while waiting and left and len(seen) < 2 * SURVEY_LIMIT:
             folder = waiting.popleft()
             with suppress(OSError), os.scandir(root + folder) as entries:
@@ -82,26 +89,30 @@ class Origins:
 
         `covered` are the inodes whose content is in the checkpoint, and `explained` the places that will be refilled.
         """
-        deleted = [
-            (Path(path), each.size)
+        deleted = {
+            path: each.size
             for path, each in self._surveyed.items()
             if each.size and not stat.S_ISDIR(each.mode)
             if not os.path.lexists(self._root + path) and not within(path, explained)
-        ]
-        # Among many deleted files, as after `rm -r build`, one has the same size or name by chance.
-        few = len(deleted) <= _FEW_DELETED
-        sizes, stems = ({size for _, size in deleted}, {_stem(path) for path, _ in deleted}) if few else ((), ())
-        sizes_and_names = {(size, part) for path, size in deleted for part in (_stem(path), path.suffix)}
+        }
+        data_sizes = [size for path, size in deleted.items() if not (_is_generated(path) or _DISPOSABLE.search(path))]
+        smallest_data = min(data_sizes, default=None)
+        # Among many deleted files, as after `rm -r build`, one has the same size by chance.
+        sizes = set(deleted.values()) if len(deleted) <= _FEW_DELETED else set()
+        still_there = {(each.size, each.modified) for path, each in self._surveyed.items() if path not in deleted}
         found = set()
         for path in paths:
-            if (status := status_of(self._root + path)) is None:
+            if (status := status_of(self._root + path)) is None or not status.st_size:
                 continue
             # Elsewhere than on Linux, a file that an editor replaces inherits the birth time of the one before it.
             older = (sys.platform == "linux" or path in created) and self._is_older(path)
             moved_in = older and status.st_ino not in covered and status.st_nlink == 1
-            size, stem = status.st_size, _stem(Path(path))
-            alike = not sizes_and_names.isdisjoint([(size, stem), (size, Path(path).suffix)])
-            if moved_in or alike or size in sizes or (path in created and stem in stems):
+            # A move from another disk makes a new file, which keeps only its modification time.
+            backdated = not older and status.st_mtime_ns < self._began - COARSEST_TICK_NS
+            from_afar = backdated and (status.st_size, status.st_mtime_ns) not in still_there
+            # Deleted data may have been packed into a new file, or added to an old one.
+            holds_data = smallest_data is not None and (path in created or status.st_size >= smallest_data)
+            if holds_data or moved_in or from_afar or status.st_size in sizes:
                 found.add(path)
         return found
 
@@ -110,6 +121,5 @@ class Origins:
         return (birth_time(self._root + path) or self._began) < self._began
 
 
-def _stem(path: Path) -> str:
-    """`data/a.csv` and `a.csv.gz` have the same."""
-    return path.name.lstrip(".").partition(".")[0]
+def _is_generated(path: str) -> bool:
+    return not GENERATED.isdisjoint(path.split("/"))

@@ -1,18 +1,20 @@
-"""When each turn ran, and which files its tools said they wrote. It costs a `stat` for each of those files."""
+"""When each turn ran, and which files its calls wrote by name. It costs a `stat` for each of those files."""
 
 from __future__ import annotations
 
 import os
+import re
+import stat
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.tools import EDITS, ToolCall, ToolKind, ToolStatus, edited_paths
 from teamster.store.file_times import file_clock
 from teamster.store.files import status_of
 
-_WRITES = (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE)
+_WORD = re.compile(r""""([^"\s][^"\n]*)"|'([^'\s][^'\n]*)'|([^\s"'<>|;&()=]+)""")
 _Stamp = tuple[int, ...] | None
 
 
@@ -53,11 +55,23 @@ class TurnLog:
         turn.ended = file_clock()
         for call in calls:
             if call.status != ToolStatus.DENIED:
-                turn.written.update(written_by(call, self._project))
+                turn.written.update(resolved(edited_paths(call), self._project))
                 turn.commands += [call.command] if call.command else []
-        if all(call.kind in (*_WRITES, ToolKind.READ, ToolKind.SEARCH) for call in calls):  # it ran no command
+        if all(call.kind in (*EDITS, ToolKind.READ, ToolKind.SEARCH) for call in calls):  # it ran no command
             turn.edited_after |= self._edited().difference(turn.written, also_track)
-        self.stamps = {path: stamp_of(status_of(path)) for path in (*self.stamps, *turn.written, *also_track)}
+        tracked = (*self.stamps, *turn.written, *also_track, *self._changed_by_commands(turn))
+        self.stamps = {path: stamp_of(status_of(path)) for path in tracked}
+
+    def _changed_by_commands(self, turn: LoggedTurn) -> Iterator[str]:
+        """As far as the commands name them. Looking at every file would slow each turn."""
+        words = {word for command in turn.commands for found in _WORD.findall(command) for word in found if word}
+        for path in (self._project / word for word in words):
+            if (
+                (status := status_of(path))
+                and stat.S_ISREG(status.st_mode)
+                and status.st_ctime_ns >= turn.began_on_disk
+            ):
+                yield os.path.realpath(path)
 
     def _note_edits(self) -> None:
         if self._turns:
@@ -67,9 +81,8 @@ class TurnLog:
         return {path for path, stamp in self.stamps.items() if stamp_of(status_of(path)) != stamp}
 
 
-def written_by(call: ToolCall, project: Path) -> list[str]:
-    named = (*call.paths, *(diff.path for diff in call.diffs)) if call.kind in _WRITES else ()
-    return [os.path.realpath(project / path) for path in named if "\0" not in path]
+def resolved(paths: Iterable[str], project: Path) -> list[str]:
+    return [os.path.realpath(project / path) for path in paths if "\0" not in path]
 
 
 def stamp_of(status: os.stat_result | None) -> _Stamp:

@@ -163,6 +163,8 @@ class Adapter(ABC):
     `fork_at`, `mcp_timeout` (a server's `timeout`) and `instructions`. The engine refuses the rest, except that
     `instructions` lead the first prompt."""
     mcp_transports: ClassVar[frozenset[str]] = frozenset()
+    rolls_back_commands: ClassVar[bool] = True
+    """Its own rollback of files may change any file that git does not ignore, beyond what its edit tools wrote."""
 
     def __init__(self, setup: Setup) -> None:
         self.profile = setup.profile

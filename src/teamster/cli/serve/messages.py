@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from dataclasses import dataclass
 from enum import IntEnum
@@ -52,8 +53,8 @@ class Failure:
         if notes := getattr(error, "__notes__", None):
             facts["notes"] = notes
         try:
-            facts = to_jsonable_python(facts)
-        except ValueError:  # such as a path that is not Unicode; the call must still get its reply
+            facts = json.loads(_encodable(json.dumps(to_jsonable_python(facts), ensure_ascii=False)))
+        except ValueError:  # such as a `Path` that is not Unicode; the call must still get its reply
             facts = {}
         return cls(code, _encodable(str(error)), {**facts, "type": type(error).__name__})
 

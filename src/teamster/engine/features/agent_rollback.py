@@ -14,15 +14,24 @@ from teamster.engine.file_work import backups_of, finish_in_thread
 from teamster.engine.turn import Turn
 from teamster.model.agents import Capability
 from teamster.model.errors import RollbackConflict, TurnFailed, UnsupportedFeature
-from teamster.model.events import Event, HistoryChange, HistoryChanged
-from teamster.model.tools import ToolKind, ToolStatus
+from teamster.model.events import Event, HistoryChange, HistoryChanged, ToolUpdated
+from teamster.model.tools import ToolKind, ToolStatus, edited_paths
 
 if TYPE_CHECKING:
+    from teamster.engine.engine import Engine
+    from teamster.store.agent_rollback import AgentRollback
     from teamster.store.turn_log import TurnLog
 
 
 class GuardedRollback(Feature):
     _turn: Turn | None = None
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._edits: set[tuple[str, ...]] = set()
+        """The paths that each edit has named, also in a subagent or between turns."""
+        self._refused: dict[tuple[str, ...], tuple[AgentRollback, list[str]]] = {}
+        """By the turns to drop: a rollback that was taken back, and what it would lose."""
 
     @cached_property
     def _log(self) -> TurnLog:
@@ -32,6 +41,9 @@ class GuardedRollback(Feature):
 
     def observe(self, events: Sequence[Event]) -> None:
         engine = self.engine
+        for event in events:
+            if type(event) is ToolUpdated and event.tool.status == ToolStatus.COMPLETED:
+                self._edits.add(edited_paths(event.tool))
         if (turn := engine.rules.turn) is self._turn:
             return
         if self._turn:
@@ -41,21 +53,35 @@ class GuardedRollback(Feature):
         if self._turn:
             self._log.begin(self._turn.id)
 
+    def was_refused(self, dropped: Sequence[str]) -> bool:
+        """If so, teamster knows what the agent would do to the files, and needs it only to forget the turns."""
+        return tuple(dropped) in self._refused
+
     async def roll_back(
         self, dropped: Sequence[str], force: bool, ask_agent: Callable[[bool], Awaitable[None]]
     ) -> Path | None:
         """`ask_agent` has the agent drop the turns, and if given True their files too. Returns the backup."""
         from teamster.store.agent_rollback import AgentRollback
-        from teamster.store.turn_log import written_by
+        from teamster.store.turn_log import resolved
 
         engine = self.engine
         if engine.options.launcher:
             self._check_nothing_changed(dropped)
             await ask_agent(False)
             return None
-        calls = (message.tool for message in engine.conversation.transcript.messages() if message.tool)
-        reported = {*self._log.stamps, *(path for call in calls for path in written_by(call, engine.options.cwd))}
-        rollback = AgentRollback(backups_of(engine.options), self._log.since(dropped[0]), reported)
+        if self.was_refused(dropped):
+            rollback, losses = self._refused[tuple(dropped)]
+            if not force:
+                raise RollbackConflict(losses)
+            backup = await finish_in_thread(rollback.redo)
+            await ask_agent(False)
+            return backup
+        # After a resume, the agent also knows the files of earlier turns.
+        earlier = (edited_paths(each.tool) for each in engine.conversation.transcript.messages() if each.tool)
+        reported = resolved((path for paths in (*self._edits, *earlier) for path in paths), engine.options.cwd)
+        turns = self._log.since(dropped[0])
+        reported += [path for turn in turns for path in turn.written]
+        rollback = AgentRollback(backups_of(engine.options), turns, reported, engine.adapter.rolls_back_commands)
         if not force:
             rollback.check()
         await finish_in_thread(rollback.save)
@@ -72,6 +98,7 @@ class GuardedRollback(Feature):
                     backup = await finish_in_thread(rollback.keep)
                 self._log.end(also_track=rollback.changed_paths)
         if refused:
+            self._refused[tuple(dropped)] = rollback, losses
             await self._refuse(dropped, losses)
         return backup
 

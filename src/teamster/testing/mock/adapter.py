@@ -55,6 +55,7 @@ class MockAdapter(Adapter):
         | {"mcp_timeout"}
     )
     mcp_transports = frozenset({"stdio", "http", "sse"})
+    rolls_back_commands = False
 
     def __init__(self, setup: Setup, playing: Playing, capabilities: Capabilities) -> None:
         super().__init__(setup)
