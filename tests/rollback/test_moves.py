@@ -61,7 +61,6 @@ async def test_a_nested_repository_goes_back_with_its_history(project):
 )
 async def test_what_may_be_the_only_copy_is_refused_and_can_be_forced(project, script, conflicts):
     (project.parent / "outside").write_text("from the downloads folder")
-    os.utime(project.parent / "outside", (1e9, 1e9))
     async with opened(project) as (session, turn):
         await turn(script)
         after = state(project)

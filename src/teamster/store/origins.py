@@ -108,7 +108,8 @@ class Origins:
             older = (sys.platform == "linux" or path in created) and self._is_older(path)
             moved_in = older and status.st_ino not in covered and status.st_nlink == 1
             # A move from another disk makes a new file, which keeps only its modification time.
-            backdated = not older and status.st_mtime_ns < self._began - COARSEST_TICK_NS
+            tick = 0 if status.st_mtime_ns % 10**7 else COARSEST_TICK_NS  # a round time may have been cut to a tick
+            backdated = not older and status.st_mtime_ns < self._began - tick
             from_afar = backdated and (status.st_size, status.st_mtime_ns) not in still_there
             # Deleted data may have been packed into a new file, or added to an old one.
             holds_data = smallest_data is not None and (path in created or status.st_size >= smallest_data)
