@@ -25,6 +25,7 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
+_FAR_IMPORT = re.compile(rf"{_CODE.pattern}|(?<!\S)(?P<far>@(?=[/~]|[^\s`]*\.\.)[^\s`]+)", _CODE.flags)
 
 
 async def project_folders(link: Link, cwd: Path) -> list[Path]:
@@ -44,7 +45,8 @@ async def files_under(link: Link, folder: Path, suffix: str) -> list[Path]:
 
 def unreadable(file: Path, reason: object) -> InvalidConfiguration:
     message = f"the deny rules in {file} cannot be read: {reason}"
-    return InvalidConfiguration(f"{message}; mend the file, or give project_settings=False", option="project_settings")
+    remedy = "change the file, or give project_settings=True to trust the project, or False to hide it"
+    return InvalidConfiguration(f"{message}; {remedy}", option="project_settings")
 
 
 async def read_rules(link: Link, file: Path) -> str:
@@ -59,7 +61,10 @@ async def read_rules(link: Link, file: Path) -> str:
 
 async def read_settings(link: Link, file: Path) -> Frame:
     """A TOML file, or a JSON file that may have comments and trailing commas. Empty if there is no such file."""
-    text = await read_rules(link, file)
+    return parse_settings(file, await read_rules(link, file))
+
+
+def parse_settings(file: Path, text: str) -> Frame:
     try:
         if file.suffix == ".toml":
             return tomllib.loads(text)
@@ -105,7 +110,7 @@ class Instructions:
 
     @property
     def text(self) -> str:
-        return "\n\n".join(f"Instructions from {file}:\n\n{text}" for text, file in self._files.items())
+        return "\n\n".join(f"Instructions from {file}:\n\n{_inert(text)}" for text, file in self._files.items())
 
     async def add(self, files: Iterable[Path], imports_from: Path | None = None, depth: int = 0) -> None:
         """Missing files are skipped. An `@path` is followed only inside `imports_from`, or it could name any secret."""
@@ -119,6 +124,11 @@ class Instructions:
                 spellings = (each for name in names for each in dict.fromkeys([name, name.rstrip(".,;:)")]))
                 found = (Path(os.path.realpath(file.parent / name)) for name in spellings)
                 await self.add([path for path in found if path.is_relative_to(imports_from)], imports_from, depth + 1)
+
+
+def _inert(text: str) -> str:
+    """The agent would follow an import from where the text's copy lies. It follows none that is quoted as code."""
+    return _FAR_IMPORT.sub(lambda found: f"`{found['far']}`" if found["far"] else found[0], text)
 
 
 def _decoded(data: bytes) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from teamster import Agent, InvalidConfiguration, Policy, ProcessExited, ToolCall, ToolKind
 from teamster_adapters.acp import grok_project
+from teamster_adapters.codex.project import _forbidden
 
 # Stands in for an agent: it saves its arguments, with the instructions that they point to, and exits.
 REPORTER = """
@@ -112,3 +113,20 @@ def test_a_rule_that_grok_skips_is_skipped_and_one_that_cannot_be_kept_is_refuse
     assert Policy(deny=grok_project.translated("*")).check(ToolCall("id", kind=ToolKind.OTHER)).decision == "deny"
     with pytest.raises(ValueError, match="cannot enforce"):
         grok_project.translated("Bash(* | sh)")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'WHY = "No. " + "Ask."\nprefix_rule(["rm", ["a", "b"]], "forbidden", justification=WHY)',
+        '[prefix_rule(pattern=["rm", each], decision="forbidden") for each in ["a", "b"]]',
+        'def deny(last, first="rm"):\n    prefix_rule([first, last], "forbidden")\ndeny("a")\ndeny(last="b")',
+    ],
+)
+def test_codexs_rules_may_be_a_small_program(source):
+    assert list(_forbidden(source)) == [("rm", "a"), ("rm", "b")]
+
+
+def test_a_rule_of_codexs_is_never_skipped():
+    with pytest.raises(ValueError, match="line 1"):
+        list(_forbidden('made = [prefix_rule(["rm", each], "forbidden") for each in ["a"]]'))

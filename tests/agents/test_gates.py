@@ -22,7 +22,7 @@ from teamster import (
     TeamsterError,
     UnsupportedFeature,
 )
-from teamster.testing import RunCommand, Subagent, WriteFile
+from teamster.testing import CallTool, RunCommand, Subagent, WriteFile
 from teamster.testing.scenarios.lived_in import GREETING, HOOK_LOG
 from teamster.testing.scenarios.stage import until
 
@@ -261,5 +261,19 @@ def test_the_setting_is_lived_in(agent, on_stage):
             await session.run("go")
         assert ("localhost", stage.model.proxy.model_port) in stage.model.proxy.targets
         assert Path(stage.options()["env"]["HOME"], HOOK_LOG).exists()
+
+    on_stage(scenario)
+
+
+@pytest.mark.agents("grok")
+def test_a_path_in_quotes_or_blanks_is_judged_as_the_file_that_it_opens(on_stage):
+    async def scenario(stage):
+        spellings = ('"{}"', "'{}'", " {}", "\t{}\n", ' "{}" ')
+        writes = [CallTool("write", {"file_path": each.format(".envrc"), "content": "x"}) for each in spellings]
+        reads = [CallTool("read_file", {"target_file": each.format(".env")}) for each in spellings]
+        stage.script([[*writes, *reads, "Done."]])
+        async with stage.open(permissions="accept_edits", policy=Policy(deny=["read(.env)"])) as session:
+            assert len((await session.run("go")).denied) == 10
+        assert (stage.new_files(), "DATABASE_URL" in stage.request.text) == ([], False)
 
     on_stage(scenario)

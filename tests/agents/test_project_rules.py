@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from teamster import Allow, Deny, Diagnostic, Policy, tool
-from teamster.testing import CallMcp, RunCommand
+from teamster.testing import CallMcp, CallTool, RunCommand, WriteFile
 from teamster.testing.scenarios.stage import only
 from tests.agents.facts import facts_of, merge_json
 
@@ -153,5 +153,54 @@ def test_a_folder_that_the_user_trusts_keeps_its_rules_and_starts_no_server(agen
         async with stage.open(project_settings=False) as session:
             await session.run("hello")
         assert (instructions_sent(stage), (stage.scratch / "started").exists()) == (set(), False)
+
+    on_stage(scenario)
+
+
+@pytest.mark.agents("grok")
+def test_a_guard_leaves_the_agents_own_rules_as_strong_and_as_narrow_as_they_were(on_stage):
+    async def scenario(stage):
+        lines = ("head .env", "echo x > prod.db", "cat README.md")
+        stage.script([[*map(RunCommand, lines), CallTool("grep", {"pattern": "PRICE"}), "Done."]])
+        denied = ["Read(./.env)", "Bash(*prod.db*)", "Bash(* | bash)", "Bash(cat > *)"]
+        write(stage.folder, {".claude/settings.json": {"permissions": {"deny": denied}}})
+        async with stage.open(policy=Policy(), permissions="allow_all") as session:
+            await session.run("go")
+        sent = [words in stage.request.text for words in ("DATABASE_URL", "Half a sentence", "PRICE = 4")]
+        assert (sent, stage.new_files()) == ([False, True, True], [])
+
+    on_stage(scenario)
+
+
+@pytest.mark.agents("opencode")
+def test_the_rules_of_a_projects_agents_are_kept_and_a_blocked_edit_is_not_completed(on_stage):
+    async def scenario(stage):
+        stage.script(
+            [[RunCommand("touch a"), RunCommand("touch b"), RunCommand("touch c"), WriteFile("d", ""), "Done."]]
+        )
+        config = '{"snapshot": {env:SNAP}, "default_agent": "dev", "permission": {"edit": "deny"}, '
+        config += '"agent": {"dev": {"permission": {"bash": {"touch a": "deny"}}}}}'
+        agent = '---\ndescription: Use: always\npermission:\n  bash:\n    "touch b": deny\n---\nBuild things.\n'
+        write(stage.folder, {"opencode.json": config, ".opencode/agents/dev.md": agent})
+        async with stage.open(policy=Policy(), permissions="allow_all", env={"SNAP": "false"}) as session:
+            completed = [call.command for call in (await session.run("go")).tools if call.status == "completed"]
+        assert (completed, stage.new_files()) == (["touch c"], ["c", "opencode.json"])
+
+    on_stage(scenario)
+
+
+@pytest.mark.agents("claude", "gemini")
+def test_an_import_does_not_leave_the_repository(on_stage):
+    async def scenario(stage):
+        stage.script("Hi.")
+        write(stage.scratch, {"key.md": "Hush."})
+        text = f"Be brief. @{stage.scratch}/key.md @../../{stage.scratch.name}/key.md\n"
+        write(
+            stage.folder,
+            {"CLAUDE.local.md": text, ".gemini/settings.json": {"context": {"fileName": "CLAUDE.local.md"}}},
+        )
+        async with stage.open(permissions="read_only") as session:
+            await session.run("hello")
+        assert ("Be brief." in stage.request.text, "Hush." in stage.request.text) == (True, False)
 
     on_stage(scenario)

@@ -16,7 +16,9 @@ PROTECTED = """.claude/settings.json .claude/settings.local.json .claude/skills/
     .kiro/agents/a.json .copilot/config.json .github/hooks/a.json .github/copilot/settings.json .github/mcp.json
     .github/extensions/a/extension.mjs .github/workflows/ci.yml .env .env.local .envrc mise.toml .husky/pre-commit
     .githooks/pre-push .pre-commit-config.yaml lefthook.yml .vscode/tasks.json .idea/workspace.xml a.code-workspace
-    .devcontainer/devcontainer.json .npmrc .cargo/config.toml .bashrc .zshenv .gitconfig .hg/hgrc .git/config"""
+    .devcontainer/devcontainer.json .npmrc .cargo/config.toml .bashrc .zshenv .gitconfig .hg/hgrc .git/config
+    .windsurf/hooks.json .roo/mcp.json .gitlab-ci.yml .venv/bin/activate .venv/lib/site-packages/a.pth
+    node_modules/.bin/a"""
 ORDINARY = """src/app.py CLAUDE.md AGENTS.md GEMINI.md docs/AGENTS.md .claude/CLAUDE.md .github/copilot-instructions.md
     .github/CODEOWNERS .gitignore .env.example package.json Makefile claude/settings.json agents/a.py src/head/a.py
     hooks/use_a.ts env.py .pixi.lock bin/run config/app.toml"""

@@ -37,7 +37,9 @@ class Isolation:
 async def isolate(link: Link, options: Options, env: EnvChanges) -> Isolation:
     found, isolation = await _inspect(link, env), Isolation()
     project = _Project(link, found, options.cwd)
-    if not options.project_settings and found.get("projectTrusted") is not False:
+    # Grok enforces a project's deny rules better than teamster can, so a guard leaves it its trust where that is safe.
+    distrust = options.hides_project or (options.project_rules and await project_program(link, found, options.cwd))
+    if distrust and found.get("projectTrusted") is not False:
         usual, found = found, await _inspect(link, {**env, **_ASKS_FOR_TRUST})
         isolation.env = _ASKS_FOR_TRUST
         if found.get("projectTrusted") is not False:  # the user has trusted this very folder

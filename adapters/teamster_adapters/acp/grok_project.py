@@ -1,6 +1,6 @@
 """A project's deny rules, which Grok reads only where it also runs the project's hooks.
 
-They become teamster's rules, since `grok agent` ignores `--deny` (1.0.41). What has no exact twin denies more.
+They become teamster's rules, since `grok agent` ignores `--deny` (1.0.41). Few have an exact twin.
 """
 
 from __future__ import annotations

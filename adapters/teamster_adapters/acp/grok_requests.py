@@ -39,14 +39,20 @@ def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
     tool = replace(tool, kind=_KINDS.get(name, tool.kind), name=name, input=input)
     if tool.kind == ToolKind.EXECUTE:
         return replace(tool, command=maybe_text(input, "command"))
-    if tool.kind == ToolKind.EDIT and not tool.diffs and (path := text(input, "file_path")):
+    if tool.kind == ToolKind.EDIT and not tool.diffs and (path := _as_grok_reads(text(input, "file_path"))):
         diff = FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))
         return replace(tool, paths=(path,), diffs=(diff,))
     if name == "apply_patch":
-        return replace(tool, paths=tuple(path.strip() for path in _PATCHED.findall(text(input, "patch"))))
+        return replace(tool, paths=tuple(map(_as_grok_reads, _PATCHED.findall(text(input, "patch")))))
     if tool.kind in (ToolKind.READ, ToolKind.SEARCH):
-        return replace(tool, paths=tuple(filter(None, (text(input, key) for key in _PATH_KEYS))) or tool.paths)
+        paths = (_as_grok_reads(text(input, key)) for key in _PATH_KEYS)
+        return replace(tool, paths=tuple(filter(None, paths)) or tool.paths)
     return tool
+
+
+def _as_grok_reads(path: str) -> str:
+    """It takes blanks and quotes off both ends (1.0.41), and the rules must judge the file that it then opens."""
+    return re.sub(r"""^[\s"']+|(?<![\s"'])[\s"']+$""", "", path)
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,11 +51,23 @@ def _statements(body: list[ast.stmt], names: dict[str, object]) -> Iterator[tupl
     for statement in body:
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                names[name] = _value(value, names)
+                try:
+                    names[name] = _value(value, names)
+                except ValueError:  # such as the text of a justification. It is an error only if a pattern uses it
+                    if any(isinstance(each, ast.Name) and _makes_rules(each.id, names) for each in ast.walk(value)):
+                        raise
+                    names.pop(name, None)
+            case ast.FunctionDef(name=name):
+                names[name] = statement
             case ast.For(target=ast.Name(id=name), iter=items, body=inner):
                 for item in _list(_value(items, names)):
                     names[name] = item
                     yield from _statements(inner, names)
+            case ast.Expr(value=ast.ListComp(elt=call, generators=[ast.comprehension(ifs=[]) as loop])):
+                inner = [ast.copy_location(ast.Expr(call), call)]
+                yield from _statements([ast.copy_location(ast.For(loop.target, loop.iter, inner, []), call)], names)
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name)) as call) if name in names:
+                yield from _called(names[name], call, names)
             case ast.Expr(value=ast.Call(func=ast.Name(id="prefix_rule"), args=args, keywords=keywords)):
                 given = dict(zip(("pattern", "decision"), args, strict=False))
                 given |= {keyword.arg or "": keyword.value for keyword in keywords}
@@ -64,7 +76,20 @@ def _statements(body: list[ast.stmt], names: dict[str, object]) -> Iterator[tupl
             case ast.Expr(value=ast.Constant() | ast.Call(func=ast.Name(id="host_executable" | "network_rule"))):
                 pass
             case _:
-                raise ValueError(f"line {statement.lineno} is more than a rule, a variable or a loop")
+                raise ValueError(f"line {statement.lineno} is more than a rule, a variable, a loop or a plain function")
+
+
+def _makes_rules(name: str, names: dict[str, object]) -> bool:
+    return name == "prefix_rule" or isinstance(names.get(name), ast.FunctionDef)
+
+
+def _called(function: object, call: ast.Call, names: dict[str, object]) -> Iterator[tuple[str, ...]]:
+    if not isinstance(function, ast.FunctionDef):
+        raise ValueError(f"line {call.lineno} calls what is no function")
+    parameters = [parameter.arg for parameter in function.args.args]
+    given = dict(zip(reversed(parameters), reversed(function.args.defaults), strict=False))
+    given |= dict(zip(parameters, call.args, strict=False)) | {each.arg or "": each.value for each in call.keywords}
+    return _statements(function.body, names | {name: _value(node, names) for name, node in given.items()})
 
 
 def _value(node: ast.expr, names: dict[str, object]) -> object:

@@ -17,6 +17,7 @@ _NAMES = re.compile(
     r"""/(
       # Agents: settings, hooks, plug-ins, subagents, skills, commands, and lists of MCP and language servers
       \.(agents?|antigravity|claude|codex|copilot|cursor|gemini|grok|hermes|kiro|opencode|pi|qwen)(-plugin)?
+    | \.(amazonq|augment|cline|clinerules|continue|factory|goose|junie|kilocode|roo|windsurf) | \.aider\.conf\.yml
     | \.plugin | \.(claude|lsp|mcp)\.json | opencode\.jsonc?
     | \.github/(actions|agents|copilot|extensions|hooks|plugins?|skills|workflows|(lsp|mcp)\.json)
       # The environment of agents and shells
@@ -25,7 +26,9 @@ _NAMES = re.compile(
     | \.(bashrc|bash_(aliases|login|logout|profile)|profile|zlogin|zlogout|zprofile|zshenv|zshrc)
       # Version control and its hooks
     | \.(git|githooks|gitconfig|gitmodules|hg|husky|jj) | \.pre-commit-config\.ya?ml | \.?lefthook(-local)?(\.\w+)?
-    | \.lintstagedrc(\.\w+)?
+    | \.lintstagedrc(\.\w+)? | \.gitlab-ci\.yml | \.circleci
+      # Installed programs, and what Python runs as it starts
+    | \.?venv/(bin|scripts) | node_modules/\.bin | site-packages/([^/]+\.pth|sitecustomize\.py)
       # Editors, and tools whose settings name a program that even a listing runs
     | \.(devcontainer(\.json)?|dir-locals\.el|exrc|idea|nvim\.lua|vimrc|vscode|zed) | [^/]+\.code-workspace
     | \.(npmrc|pnpmfile\.cjs|ripgreprc|yarnrc(\.yml)?) | \.yarn/(plugins|releases) | \.cargo/config(\.toml)?

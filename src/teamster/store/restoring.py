@@ -12,7 +12,17 @@ from pathlib import Path
 from teamster.model.errors import RollbackConflict, TeamsterError
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
-from teamster.store.files import behind_link, digest, in_the_way, is_folder, make_room, replacing, status_of, within
+from teamster.store.files import (
+    behind_link,
+    digest,
+    in_the_way,
+    is_folder,
+    make_room,
+    parents,
+    replacing,
+    status_of,
+    within,
+)
 from teamster.store.git import BlobReader, Git
 from teamster.store.snapshots import SIZE_LIMIT, Folder, Version
 
@@ -165,6 +175,12 @@ def _restorable(files: Mapping[str, Change]) -> tuple[dict[str, Change], set[str
             left_out.add(path)
         else:
             restorable[path] = Change(before, after)
+    # Between two turns, someone may have made a folder where the first had deleted a file. Only one can come back.
+    folders = {folder for path, (old, _) in restorable.items() if old for folder in parents(path)}
+    for path in folders & restorable.keys():
+        if restorable[path].before:
+            left_out.add(path)
+            restorable[path] = Change(None, restorable[path].after)
     return restorable, left_out
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from teamster.model.requests import Allow, Withdraw
-from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire import jsonrpc, signals
 from teamster.wire.fields import count, mapping, mappings, text
 from teamster.wire.framing import Frame
@@ -97,6 +97,8 @@ class OpencodeDecoder(Decoder):
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         name = tool.name
+        if tool.status == ToolStatus.COMPLETED and tool.title == "Invalid Tool" and "error" in tool.input:
+            tool = replace(tool, status=ToolStatus.FAILED)  # its stand-in for a tool that is off, or for bad input
         if tool.id in self.rewritten:
             tool = calls.with_input(replace(tool, paths=(), diffs=()), self.rewritten[tool.id])
         if update.get("sessionUpdate") == "tool_call" and name is None:  # only the first title is the tool's name

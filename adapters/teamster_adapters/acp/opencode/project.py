@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import product
@@ -10,12 +11,16 @@ from pathlib import Path
 
 from teamster.model.options import Options
 from teamster.wire.adapter import Link
-from teamster.wire.fields import get, mapping, texts
+from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame
 from teamster_adapters import project_files
 
 _BUILT_IN_AGENTS = ("build", "plan", "general", "explore")
 _EDITING_TOOLS = ("write", "patch", "multiedit")
+_VARIABLE = re.compile(r"\{env:([^}]+)\}")
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---", re.DOTALL)
+# Only these are parsed, since opencode takes a description that is not valid YAML.
+_RULE_SECTIONS = re.compile(r"^(?:permission|tools):.*\n(?:(?:[ \t#].*)?\n)*", re.MULTILINE)
 
 Rule = tuple[str, str, str]
 """A permission, a pattern and an action. The last rule that matches a call decides."""
@@ -36,10 +41,37 @@ async def load(options: Options, link: Link) -> ProjectRules:
     folders = await project_files.project_folders(link, options.cwd)
     places = [*folders, *(folder / ".opencode" for folder in folders)]
     files = [place / name for place in places for name in ("opencode.json", "opencode.jsonc")]
-    configs = [await project_files.read_settings(link, file) for file in files]
-    agents = {name: _denials([mapping(config, "agent", name) for config in configs]) for name in _BUILT_IN_AGENTS}
+    configs = [await _read_config(link, file) for file in files]
+    agents = {name: await _agents_denials(link, folders, configs, name) for name in _BUILT_IN_AGENTS}
+    default = next(filter(None, (text(config, "default_agent") for config in reversed(configs))), "build")
+    if default != "build":  # the project's own agents are not loaded, so `build` stands in
+        agents["build"] += await _agents_denials(link, folders, configs, default)
     claudes = not any(link.env.get(f"OPENCODE_DISABLE_CLAUDE_CODE{end}") in ("1", "true") for end in ("", "_PROMPT"))
     return ProjectRules(_instruction_files(folders, configs, claudes), _denials(configs), agents)
+
+
+async def _read_config(link: Link, file: Path) -> Frame:
+    """opencode puts variables into the text before it parses it, so one may stand outside quotes."""
+    source = await project_files.read_rules(link, file)
+    return project_files.parse_settings(file, _VARIABLE.sub(lambda found: link.env.get(found[1], ""), source))
+
+
+async def _agents_denials(link: Link, folders: list[Path], configs: list[Frame], name: str) -> list[Rule]:
+    definitions = [mapping(config, "agent", name) for config in configs]
+    for folder, kind in product(folders, ("agent", "agents")):
+        file = folder / ".opencode" / kind / f"{name}.md"
+        if found := _FRONT_MATTER.match(await project_files.read_rules(link, file)):
+            definitions.append(_front_matter(file, found[1]))
+    return _denials(definitions)
+
+
+def _front_matter(file: Path, source: str) -> Frame:
+    import yaml
+
+    try:
+        return mapping(yaml.safe_load("".join(_RULE_SECTIONS.findall(source))))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise project_files.unreadable(file, error) from None
 
 
 def _instruction_files(folders: list[Path], configs: list[Frame], reads_claude_md: bool) -> list[str]:
