@@ -9,7 +9,6 @@ import codecs
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -65,6 +64,8 @@ async def read_settings(link: Link, file: Path) -> Frame:
 
 
 def parse_settings(file: Path, text: str) -> Frame:
+    import tomllib  # only a guarded session needs it
+
     try:
         if file.suffix == ".toml":
             return tomllib.loads(text)

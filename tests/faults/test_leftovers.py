@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import anyio
@@ -148,3 +149,18 @@ async def test_closing_at_the_limit_of_open_files_leaves_nothing(
         with anyio.fail_after(PATIENCE):
             assert [event async for event in events] == []
         assert await store.remove(session.id)
+
+
+def test_an_agent_never_sees_its_input_close_when_the_host_is_killed(executable, tmp_path):
+    """Grok takes that for a yes."""
+    agent = executable("import sys\nopen('started', 'w').close()\nsys.stdin.read()\nopen('saw the end', 'w').close()")
+    opening = f"teamster.sync.Runtime().open(teamster.Agent.at('claude', {str(agent)!r}), cwd='.')"
+    with subprocess.Popen([sys.executable, "-c", f"import teamster.sync; {opening}"], cwd=tmp_path) as host:
+        try:
+            anyio.run(until, (tmp_path / "started").exists)
+            time.sleep(0.2)  # the pipes are handed over just after the start
+            family_now = psutil.Process(host.pid).children()
+        finally:
+            host.kill()
+    anyio.run(until, lambda: all(map(has_ended, family_now)))
+    assert not (tmp_path / "saw the end").exists()

@@ -12,6 +12,8 @@ Nothing is imported until there is work.
 
 import sys
 
+_DESCRIPTOR_BYTES = 4
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -41,12 +43,12 @@ def main() -> None:
 
 
 def receive_descriptors() -> list[int]:
-    import socket
+    import _socket  # importing `socket`, for its `recv_fds`, would double this process's CPU time
 
-    channel = socket.socket(fileno=int(sys.argv[3]))
-    _, descriptors, _, _ = socket.recv_fds(channel, 1, 2)
+    channel = _socket.socket(fileno=int(sys.argv[3]))
+    _, messages, _, _ = channel.recvmsg(1, _socket.CMSG_LEN(2 * _DESCRIPTOR_BYTES))
     channel.detach()
-    return descriptors
+    return [descriptor for _, _, data in messages for descriptor in memoryview(data).cast("i")]
 
 
 def close(mark: str, *tables: dict[str, int]) -> None:
