@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from teamster.model.patches import parse_patch
 from teamster.model.requests import Allow, Answer, Deny, PermissionRequest
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import signals
@@ -32,7 +33,6 @@ _KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
 _UNASKED = (ToolKind.READ, ToolKind.SEARCH, ToolKind.SUBAGENT)
 # They touch only the session's own state. Any other tool of no known kind is asked about.
 _HARMLESS = re.compile(r"(read|stop|list)_(bash|powershell)|(read|write)_agent|list_agents|report_intent|sql|skill")
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
 _EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
 
 
@@ -180,7 +180,8 @@ def _described(tool: ToolCall, name: str, input: Any) -> ToolCall:
     kind = _KINDS.get(name, ToolKind.OTHER)
     if name == "apply_patch":
         patch = text(input) or text(input, "input") or text(input, "patch")
-        tool = replace(tool, input=tool.input or {"patch": patch}, paths=tuple(_PATCHED.findall(patch)) or tool.paths)
+        paths = [section.path for section in parse_patch(patch, strict=True) if section.path]
+        tool = replace(tool, input=tool.input or {"patch": patch}, paths=tuple(paths) or tool.paths)
     elif paths := [*filter(None, [text(input, "path"), text(input, "paths")]), *texts(input, "paths")]:
         tool = replace(tool, paths=tuple(paths))
     command = (maybe_text(input, "command") or maybe_text(input, "input")) if kind == ToolKind.EXECUTE else None

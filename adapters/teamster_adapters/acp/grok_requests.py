@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from teamster.model.patches import parse_patch
 from teamster.model.requests import Allow, Answer, Deny, Question, Reply
 from teamster.model.tools import FileDiff, ToolCall, ToolKind
 from teamster.wire import jsonrpc
@@ -25,7 +26,6 @@ NAMES = {
 }
 _KINDS = {name: kind for kind, names in NAMES.items() for name in names}
 _PATH_KEYS = ("target_file", "target_directory", "file_path", "filePath", "path")
-_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):([^\n]*)")
 
 
 def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
@@ -43,7 +43,7 @@ def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
         diff = FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))
         return replace(tool, paths=(path,), diffs=(diff,))
     if name == "apply_patch":
-        return replace(tool, paths=tuple(map(_as_grok_reads, _PATCHED.findall(text(input, "patch")))))
+        return replace(tool, paths=tuple(_as_grok_reads(each.path) for each in parse_patch(text(input, "patch"))))
     if tool.kind in (ToolKind.READ, ToolKind.SEARCH):
         paths = (_as_grok_reads(text(input, key)) for key in _PATH_KEYS)
         return replace(tool, paths=tuple(filter(None, paths)) or tool.paths)

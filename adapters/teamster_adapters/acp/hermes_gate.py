@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from teamster.model.options import Options
+from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire import signals
 from teamster.wire.adapter import Link
@@ -33,7 +33,6 @@ _KINDS = {name: kind for kind, names in _NAMES.items() for name in names}
 _ROUTINE_KINDS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.SUBAGENT)
 _ROUTINE_NAMES = ("todo", "skills_list", "skill_view", "session_search", "tool_search", "tool_describe")
 _WATCHING = ("list", "poll", "log", "wait")
-_PATCHED = re.compile(r"\*\*\*\s*(?:Add|Update|Delete|Move)\s+File:([^\n]*)")
 
 
 class Gate(PluginGate):
@@ -96,7 +95,8 @@ def described(id: str, name: str, cwd: Path, input: Frame) -> ToolCall:
             return replace(tool, kind=ToolKind.FETCH, input=input | {"url": image})
         return replace(tool, kind=ToolKind.READ, paths=(image.removeprefix("file://"),))
     if name == "patch" and input.get("mode") == "patch":
-        ends = (end.strip() for line in _PATCHED.findall(text(input, "patch")) for end in (line, *line.split("->", 1)))
+        named = (section.path for section in parse_patch(text(input, "patch")))
+        ends = (end.strip() for each in named for end in (each, *each.split("->", 1)))
         return replace(tool, paths=tuple(dict.fromkeys(ends)))
     if path and tool.kind == ToolKind.EDIT:
         new_text = text(input, "content") or text(input, "new_string")

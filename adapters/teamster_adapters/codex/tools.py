@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
@@ -24,8 +25,6 @@ _PLAIN_ITEMS = {
     "dynamicToolCall": ToolKind.OTHER,
     "sleep": ToolKind.OTHER,
 }
-# Codex accepts a header with white space around it, so a stricter reading here could miss a file.
-_PATCH_HEADER = re.compile(r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*?)\s*")
 MCP_PREFIX = "mcp__"
 _HOOKED_KINDS = {"view_image": ToolKind.READ, "read_mcp_resource": ToolKind.MCP}
 # They touch only the conversation and its subagents. The hook joins a namespace to a name with nothing between.
@@ -76,12 +75,7 @@ def hook_input(tool: ToolCall, input: Mapping[str, Any]) -> Frame | None:
 
 
 def _patch(id: str, body: str, folder: str) -> ToolCall:
-    sections: list[tuple[str, str, list[str]]] = []
-    for line in body.split("\n"):
-        if header := _PATCH_HEADER.fullmatch(line):
-            sections.append((header[1], os.path.join(folder, header[2]), []))
-        elif sections:
-            sections[-1][2].append(line)
+    sections = [(verb, os.path.join(folder, path), lines) for verb, path, lines in parse_patch(body, strict=True)]
     diffs = [
         FileDiff(path, None if verb == "Add File" else _side(lines, "-"), _side(lines, "+"))
         for verb, path, lines in sections

@@ -1,24 +1,20 @@
-"""The deletes and moves inside a patch, which several agents' edit tools take in much the same form."""
-
-from __future__ import annotations
+"""The deletes and moves inside a patch."""
 
 import os
-import re
 from collections.abc import Iterator
 
+from teamster.model.patches import parse_patch
 from teamster.model.tools import ToolCall, ToolKind
-
-_HEADER = re.compile(r"\*\*\*\s*(Add|Update|Delete|Move)\s+(File|to):([^\n]*)")
 
 
 def deletes_and_moves(call: ToolCall) -> Iterator[tuple[ToolKind, str]]:
-    """Only of files that the call says it changes, so that a file's text that quotes a patch counts for nothing."""
+    """Only files that the call says it changes count, so a patch that is quoted in a file's text has no effect."""
     changed = {*call.paths, *(diff.path for diff in call.diffs)}
     for text in (call.command, *call.input.values()) if changed else ():
-        before = ""
-        for verb, form, name in _HEADER.findall(text) if isinstance(text, str) else ():
-            if verb in ("Delete", "Move"):
-                named = [before, name] if form == "to" else name.split("->") if verb == "Move" else [name]
-                ends = {os.path.basename(each.strip()) for each in named}
-                yield from ((ToolKind(verb.lower()), path) for path in changed if os.path.basename(path) in ends)
-            before = name
+        previous = ""
+        for action, path, _ in parse_patch(text) if isinstance(text, str) else ():
+            named = {"Delete File": [path], "Move to": [previous, path], "Move File": path.split("->")}.get(action, [])
+            names = {os.path.basename(each.strip()) for each in named}
+            kind = ToolKind.DELETE if action == "Delete File" else ToolKind.MOVE
+            yield from ((kind, file) for file in changed if os.path.basename(file) in names)
+            previous = path

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
@@ -23,7 +24,6 @@ _KINDS = {
     "websearch": ToolKind.FETCH,
     "task": ToolKind.SUBAGENT,
 }
-_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):([^\n]*)")
 _STATUSES = {"running": ToolStatus.RUNNING, "completed": ToolStatus.COMPLETED, "error": ToolStatus.FAILED}
 
 
@@ -41,7 +41,7 @@ def with_input(tool: ToolCall, input: Frame) -> ToolCall:
     stated = (FileDiff(path, maybe_text(input, "oldString"), new_text),) if path and new_text is not None else ()
     paths = [path or text(input, "path")]
     if tool.name == "apply_patch":
-        paths = [found.strip() for found in _PATCHED.findall(text(input, "patchText"))]
+        paths = [section.path.strip() for section in parse_patch(text(input, "patchText"))]
     about_files = tool.kind in (ToolKind.READ, ToolKind.SEARCH, ToolKind.EDIT)
     return replace(
         tool,
