@@ -8,7 +8,7 @@ import pytest
 import teamster
 import teamster.testing
 
-INTERNAL = {"Options", "Purpose"}
+INTERNAL = {"Options", "OptionSpec", "Purpose", "_ModelOptions"}
 
 
 @pytest.mark.parametrize("package", [teamster, teamster.testing])

@@ -12,8 +12,8 @@ import anyio
 
 from teamster.engine.binding import Observer
 from teamster.fleet import Fleet
-from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
-from teamster.model.checks import check_timeout, check_warming, suggestion
+from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, CapabilityName, Discovery
+from teamster.model.checks import check_warming
 from teamster.model.errors import (
     AuthRequired,
     HandshakeTimeout,
@@ -28,6 +28,7 @@ from teamster.model.errors import (
 )
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, Purpose, StrPath
 from teamster.model.usage import PlanUsage
+from teamster.model.values import as_positive, checked, suggestion
 from teamster.process.discovery import SearchPath
 from teamster.wire.adapter import Profile
 
@@ -84,7 +85,7 @@ class Runtime:
         cls,
         script: ScriptLike | Callable[[], ScriptLike],
         *,
-        capabilities: Iterable[Capability | str] | None = None,
+        capabilities: Iterable[Capability | CapabilityName] | None = None,
         store: SessionStore | None = None,
         observers: Iterable[Observer] = (),
     ) -> Self:
@@ -209,7 +210,8 @@ class Runtime:
         from teamster.engine.session import check_prompt, shape_of
 
         check_prompt(prompt)
-        check_timeout(timeout)
+        if timeout is not None:
+            checked("timeout", as_positive, timeout)
         shape = shape_of(output)
         await self._fleet.read_login_path()
         failures: list[TeamsterError] = []

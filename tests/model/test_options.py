@@ -1,6 +1,12 @@
+from pathlib import Path
+from typing import get_args
+
 import pytest
 
-from teamster import InvalidConfiguration, OpenOptions, Runtime
+from teamster import Capability, InvalidConfiguration, OpenOptions, Permissions, Runtime, ToolKind
+from teamster.model.agents import CapabilityName
+from teamster.model.options import SPECS, PermissionsName
+from teamster.model.tools import ToolKindName
 from teamster.testing import Script
 
 NOT_POSITIVE = [0, -1, True, "5", float("nan")]
@@ -58,8 +64,32 @@ BAD = {
 }
 
 
+def test_every_option_is_both_a_keyword_and_a_field():
+    keywords = OpenOptions.__optional_keys__ | {"cwd"}
+    assert not keywords - SPECS.keys(), "add these to Options in model/options.py, as `name: type = _option(check)`"
+    assert not SPECS.keys() - keywords, "add these to OpenOptions in model/options.py, or to one of its bases"
+
+
+def test_every_option_that_takes_a_path_says_so():
+    typed = {name for name, annotation in OpenOptions.__annotations__.items() if "StrPath" in str(annotation)}
+    assert {name for name, spec in SPECS.items() if spec.path} == typed | {"cwd"}, "give _option path=True"
+
+
+def test_every_option_is_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+    section = page.partition("\n## Options\n")[2].partition("\n## ")[0]
+    assert not {name for name in OpenOptions.__optional_keys__ if f"`{name}`" not in section}, "add to docs/api.md"
+
+
+@pytest.mark.parametrize(
+    ("enum", "names"), [(Permissions, PermissionsName), (Capability, CapabilityName), (ToolKind, ToolKindName)]
+)
+def test_a_literal_lists_its_enum_s_members(enum, names):
+    assert list(get_args(names)) == list(enum), f"{enum.__name__}Name must list every {enum.__name__}"
+
+
 def test_every_option_has_bad_values():
-    assert set(BAD) == OpenOptions.__optional_keys__ | {"cwd"}
+    assert set(BAD) == OpenOptions.__optional_keys__ | {"cwd"}, "give BAD some values that the option must refuse"
 
 
 @pytest.mark.parametrize("name", BAD)

@@ -9,12 +9,12 @@ from teamster.model.agents import Agent
 from teamster.model.checks import check_options
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.host_tools import Tool
-from teamster.model.options import OpenOptions, Permissions, Purpose, StrPath
+from teamster.model.options import SPECS, OpenOptions, Permissions, Purpose, StrPath
 from teamster.runtime import Runtime
 
 DESCRIPTION = "Hand a task or a question to another coding agent, and get its answer. It sees only your prompt."
 _PROMPT = {"type": "string", "description": "The whole task, with all that the other agent needs to know"}
-_NEED_THE_RUNTIMES_STORE = ("memory", "session_id")
+_NEED_A_STORE = {name for name, spec in SPECS.items() if spec.needs_store}
 
 
 def agent_tool(
@@ -31,8 +31,8 @@ def agent_tool(
         raise InvalidConfiguration("expected a teamster.Runtime; the blocking one takes teamster.sync.agent_tool")
     if not isinstance(agent, Agent | str):
         raise InvalidConfiguration(f"expected an Agent or an agent's id, not {agent!r}", option="agent")
-    # Checked now, since the error of a call goes only to the model.
-    given = {key: value for key, value in options.items() if key not in _NEED_THE_RUNTIMES_STORE}
+    # Checked now, since an error during a call reaches only the model. The runtime adds its store later, at `open`.
+    given = {key: value for key, value in options.items() if key not in _NEED_A_STORE}
     checked = check_options(Purpose.SESSION, cwd, given)
     read_only = checked.permissions == Permissions.READ_ONLY and checked.policy is None  # a rule beats the mode
 

@@ -13,18 +13,13 @@ import platformdirs
 
 from teamster.control.policy import Policy
 from teamster.model.budget import Budget
-from teamster.model.checks import check_option, suggestion
+from teamster.model.checks import check_option
 from teamster.model.errors import InvalidConfiguration
-from teamster.model.options import OpenOptions, StrPath
+from teamster.model.options import SPECS, StrPath
 from teamster.model.usage import Price
-from teamster.model.values import as_mapping, as_name, as_path, checked
+from teamster.model.values import as_mapping, as_name, as_path, checked, suggestion
 
-_REFUSED = {
-    **dict.fromkeys(("cwd", "resume", "fork_from", "fork_at", "session_id"), "it belongs to one conversation"),
-    **dict.fromkeys(("store", "tools", "commands", "hooks", "on_request", "launcher"), "only a program can give it"),
-}
-_KEYS = (OpenOptions.__optional_keys__ | {"agent"}) - _REFUSED.keys()
-_PATHS = ("config_home", "record_wire", "checkpoints", "cwd")
+_KEYS = {"agent", *(name for name, spec in SPECS.items() if not spec.no_preset)}
 
 
 def load_preset(name: str, path: StrPath | None = None) -> dict[str, Any]:
@@ -77,8 +72,8 @@ def _read(file: Path) -> dict[str, dict[str, Any]]:
 
 
 def _option(key: str, value: Any, folder: Path) -> Any:
-    if key in _REFUSED:
-        raise ValueError(f"a preset cannot hold this, since {_REFUSED[key]}")
+    if key in SPECS and SPECS[key].no_preset:
+        raise ValueError(f"a preset cannot hold this, since {SPECS[key].no_preset}")
     if key not in _KEYS:
         raise ValueError(f"there is no such option{suggestion(key, _KEYS)}")
     if key == "agent":
@@ -110,7 +105,7 @@ def _anchored(key: str, value: object, folder: Path) -> object:
     """A path starts from the file, so that a preset cannot lead into whichever repository it is used in."""
     if key == "mcp_servers" and isinstance(value, dict):
         return {name: _anchored_server(server, folder) for name, server in value.items()}
-    if key in _PATHS and isinstance(value, str):
+    if key in SPECS and SPECS[key].path and isinstance(value, str):
         return as_path(value if as_name(value).startswith("~") else folder / value)
     return value
 

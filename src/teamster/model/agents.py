@@ -88,6 +88,27 @@ class Capability(StrEnum):
     HOST_TOOLS = "host_tools"
 
 
+CapabilityName = Literal[
+    "images",
+    "resume",
+    "steer",
+    "permissions",
+    "questions",
+    "rollback",
+    "rollback_files",
+    "fork",
+    "compact",
+    "slash_commands",
+    "plan",
+    "subagents",
+    "context_usage",
+    "plan_usage",
+    "output_schema",
+    "mcp",
+    "host_tools",
+]
+
+
 class Support(StrEnum):
     NATIVE = "native"
     EMULATED = "emulated"
@@ -98,10 +119,10 @@ class Capabilities:
     native: frozenset[Capability] = frozenset()
     emulated: frozenset[Capability] = frozenset()
 
-    def supports(self, capability: Capability | str) -> bool:
+    def supports(self, capability: Capability | CapabilityName) -> bool:
         return self.how(capability) is not None
 
-    def how(self, capability: Capability | str) -> Support | None:
+    def how(self, capability: Capability | CapabilityName) -> Support | None:
         """Whether the agent does it itself or teamster does it for the agent. None if neither does."""
         if capability in self.native:
             return Support.NATIVE

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar
 from teamster.model.requests import Request
 from teamster.model.tools import ToolCall
 from teamster.model.turns import TurnError
+from teamster.model.values import as_mapping, suggestion
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,3 +115,13 @@ class Hooks(TypedDict, total=False):
     notification: _Hooks[NotificationContext]
     stop: _Hooks[StopContext]
     error: _Hooks[ErrorContext]
+
+
+def as_hooks(value: object) -> dict[str, tuple[Callable[[Any], Any], ...]]:
+    hooks, known = as_mapping(value), Hooks.__optional_keys__
+    for name, functions in hooks.items():
+        if name not in known:
+            raise ValueError(f"unknown hook {name!r}{suggestion(str(name), known)}")
+        if not isinstance(functions, Sequence) or not all(map(callable, functions)):
+            raise TypeError(f"{name} takes a list of functions, not {functions!r}")
+    return {name: tuple(functions) for name, functions in hooks.items() if functions}

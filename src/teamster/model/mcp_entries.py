@@ -15,9 +15,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from teamster.model.checks import suggestion
 from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
-from teamster.model.values import as_flag, as_list, as_mapping, as_name, as_positive, as_text, as_texts, as_words
+from teamster.model.values import (
+    as_flag,
+    as_list,
+    as_mapping,
+    as_name,
+    as_positive,
+    as_text,
+    as_texts,
+    as_words,
+    suggestion,
+)
 
 _SYNONYMS = {
     **dict.fromkeys(("transport", "transportType"), "type"),

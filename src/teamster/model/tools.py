@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 
 class ToolKind(StrEnum):
@@ -18,6 +18,9 @@ class ToolKind(StrEnum):
     MCP = "mcp"
     SUBAGENT = "subagent"
     OTHER = "other"
+
+
+ToolKindName = Literal["read", "search", "edit", "delete", "move", "execute", "fetch", "mcp", "subagent", "other"]
 
 
 class ToolStatus(StrEnum):

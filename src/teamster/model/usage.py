@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from teamster.model.values import as_mapping
+
 _Number = TypeVar("_Number", int, float)
 
 
@@ -62,6 +64,19 @@ class Price:
             (usage.cache_write_tokens, self.cache_write),
         )
         return sum((tokens or 0) * (self.input if price is None else price) for tokens, price in parts) / 1e6
+
+
+def as_prices(value: object) -> dict[str, Price]:
+    prices = dict(as_mapping(value))
+    for model, price in prices.items():
+        if not isinstance(price, Price):
+            raise TypeError(f"{model} must be a Price, not {type(price).__name__}")
+        for name in ("input", "output", "cache_read", "cache_write"):
+            dollars = getattr(price, name)
+            left_out = dollars is None and name.startswith("cache")
+            if not (left_out or (type(dollars) in (int, float) and 0 <= dollars < float("inf"))):
+                raise ValueError(f"{model}: {name} must be a number, 0 or above")
+    return prices
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,11 +15,19 @@ _Value = TypeVar("_Value")
 
 
 def checked(name: str, check: Callable[[Any], _Value], value: object) -> _Value:
-    """Run `check`, and blame its complaint on the option `name`."""
+    """Run `check` on the option `name`. Raises `InvalidConfiguration`, with `name` in the message."""
     try:
         return check(value)
     except (TypeError, ValueError, OSError) as error:
         raise InvalidConfiguration(f"{name}: {error}", option=name) from None
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """A "did you mean" to append to an error message. Empty if nothing in `known` resembles `word`."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def as_text(value: object) -> str:
@@ -51,10 +60,20 @@ def as_flag(value: object) -> bool:
     return value
 
 
+def as_flag_or(check: Callable[[object], object]) -> Callable[[object], object]:
+    return lambda value: value if isinstance(value, bool) else check(value)
+
+
 def as_positive(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
         raise ValueError(f"expected a number above 0, not {value!r}")
     return value
+
+
+def as_context_share(value: object) -> float:
+    if (share := as_positive(value)) >= 1:
+        raise ValueError(f"expected a share of the context window, between 0 and 1, not {value!r}")
+    return share
 
 
 def as_count(value: object) -> int:
@@ -89,7 +108,7 @@ def as_folder(value: object) -> Path:
 
 
 def as_folder_elsewhere(value: object) -> Path:
-    """A folder behind a launcher. Whether it exists shows only there."""
+    """A folder on a launcher's machine, whose existence cannot be checked from this one."""
     if value is None:
         raise ValueError("it is required: give the folder that the agent works in")
     if not (path := as_name(value)).startswith("/"):
@@ -134,3 +153,19 @@ def as_members(kind: type[StrEnum]) -> Callable[[object], frozenset[StrEnum]]:
 
 def as_texts(value: object) -> dict[str, str]:
     return {as_name(name): as_word(content) for name, content in as_mapping(value).items()}
+
+
+def as_instance(name: str) -> Callable[[object], object]:
+    """A check for the class `teamster.<name>`, which is imported only once there is a value to check."""
+
+    def check(value: object) -> object:
+        if not isinstance(value, getattr(sys.modules["teamster"], name)):
+            raise TypeError(f"expected a {name}, not {type(value).__name__}")
+        return value
+
+    return check
+
+
+def as_instances(name: str) -> Callable[[object], object]:
+    """Like `as_instance`, for a list."""
+    return lambda value: as_list(value, getattr(sys.modules["teamster"], name))

@@ -10,7 +10,7 @@ import anyio
 
 from teamster import runtime
 from teamster.engine.binding import Observer
-from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, Discovery
+from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, CapabilityName, Discovery
 from teamster.model.errors import TeamsterError
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, StrPath
 from teamster.model.usage import PlanUsage
@@ -49,7 +49,7 @@ class Runtime:
         cls,
         script: ScriptLike | Callable[[], ScriptLike],
         *,
-        capabilities: Iterable[Capability | str] | None = None,
+        capabilities: Iterable[Capability | CapabilityName] | None = None,
         store: SessionStore | None = None,
         observers: Iterable[Observer] = (),
     ) -> Self:

@@ -1,29 +1,22 @@
-"""The options as JSON. Only their shapes are here: the library checks the values, as it does for any caller."""
+"""The options as JSON, derived from `model.options`. These models check types; the library checks the values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, create_model
 
 from teamster.control.policy import Policy
 from teamster.control.skills import Skill
+from teamster.model import options as python
 from teamster.model.agents import Agent, Capability
 from teamster.model.budget import Budget
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.launcher import Launcher
-from teamster.model.options import Permissions
 from teamster.model.tools import ToolKind
-from teamster.model.usage import Price
 
-NOT_JSON = {
-    "hooks": "hooks are Python functions; use policy, or answer requests",
-    "hook_timeout": "hooks are Python functions; use policy, or answer requests",
-    "tools": "tools are Python functions; offer yours through mcp_servers",
-    "commands": "commands are Python functions; use skills",
-    "store": "give the store to the command, as --store",
-}
+NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json}
 
 
 class Strict(BaseModel):
@@ -77,64 +70,66 @@ class SshLauncher(Strict):
     name: str | None = None
 
 
-class ProcessOptions(Strict):
-    launcher: CommandLauncher | SshLauncher | None = None
-    env: dict[str, str | None] | None = None
-    inherit_env: bool | None = None
-    args: list[str] | None = None
-    config_home: str | None = None
-    record_wire: str | None = None
-    handshake_timeout: float | None = None
-    max_line_bytes: int | None = None
-
-    def keywords(self, budgets: Mapping[str, Budget]) -> dict[str, Any]:
-        """For the Python call. What was left out stays out, since null is not the default of every option."""
-        return {name: _built(name, getattr(self, name), budgets) for name in self.model_fields_set}
-
-
-class _ModelOptions(ProcessOptions):
-    model: str | None = None
-    effort: str | None = None
-    config: dict[str, str] | None = None
-    instructions: str | None = None
-    system_prompt: str | None = None
-
-
-class GenerateOptions(_ModelOptions):
-    prices: dict[str, Price] | None = None
-    budget: BudgetLimits | str | None = None
-
-
-class AgentOptions(_ModelOptions):
-    project_settings: bool | None = None
-    builtin_tools: list[ToolKind] | None = None
-    mcp_servers: dict[str, dict[str, Any]] | None = None
-    inherit_mcp: bool | None = None
-
-
 class Fallback(Strict):
     agent: str | AgentFile
     options: AgentOptions | None = None
 
 
-class OpenOptions(AgentOptions, GenerateOptions):
-    resume: str | None = None
-    fork_from: str | None = None
-    fork_at: str | None = None
-    require: list[Capability] | None = None
-    session_id: str | None = None
-    checkpoints: bool | str | None = None
-    auto_compact: float | None = None
-    context_limit: int | None = None
-    fallback: list[str | AgentFile | Fallback] | None = None
-    max_steps: int | None = None
-    skills: bool | list[Skill] | None = None
-    memory: bool | None = None
-    policy: PolicyRules | None = None
-    permissions: Permissions | None = None
-    on_request: Literal["manual"] | None = None
-    turn_timeout: float | None = None
-    stall_after: float | None = None
+_JSON_TYPES: dict[str, object] = {
+    "Mapping": dict,
+    "Sequence": list,
+    "StrPath": str,
+    "Agent": AgentFile,
+    "AgentWithOptions": Fallback,
+    "Budget": BudgetLimits | str,
+    "Launcher": CommandLauncher | SshLauncher,
+    "McpServer": dict[str, Any],
+    "PolicyLike": PolicyRules,
+    "RequestHandler": None,
+    "Skill": Skill,
+    "CapabilityName": Capability,
+    "PermissionsName": python.Permissions,
+    "ToolKindName": ToolKind,
+}
+"""What a name in an option's Python annotation stands for in JSON. `_python_value` converts such values back."""
+
+
+class JsonOptions(Strict):
+    def keywords(self, budgets: Mapping[str, Budget]) -> dict[str, Any]:
+        """The keywords for the Python call. An omitted option stays omitted, since null is not always the default."""
+        return {name: _python_value(name, getattr(self, name), budgets) for name in self.model_fields_set}
+
+
+def _with_fields_of(keywords: type) -> Callable[[type[JsonOptions]], type[JsonOptions]]:
+    """Give a model an optional field for each key of the `TypedDict` `keywords`, except those in `NOT_JSON`."""
+    fields: dict[str, Any] = {}
+    for name, annotation in keywords.__annotations__.items():
+        if name not in NOT_JSON:
+            try:
+                fields[name] = eval(annotation.__forward_arg__, vars(python), _JSON_TYPES) | None, None
+            except NameError as error:
+                raise TypeError(f"option {name}: add {error.name} to _JSON_TYPES, or declare no_json") from None
+    return lambda model: create_model(model.__name__, __base__=model, __doc__=model.__doc__, **fields)
+
+
+@_with_fields_of(python.ProcessOptions)
+class ProcessOptions(JsonOptions):
+    """The options of every call that starts an agent."""
+
+
+@_with_fields_of(python.GenerateOptions)
+class GenerateOptions(JsonOptions):
+    """The options of `runtime.generate`."""
+
+
+@_with_fields_of(python.AgentOptions)
+class AgentOptions(JsonOptions):
+    """The options of `session.handoff`, and of an entry in `fallback`."""
+
+
+@_with_fields_of(python.OpenOptions)
+class OpenOptions(JsonOptions):
+    """The options of `runtime.open`."""
 
 
 def budget_named(id: str, budgets: Mapping[str, Budget]) -> Budget:
@@ -143,7 +138,7 @@ def budget_named(id: str, budgets: Mapping[str, Budget]) -> Budget:
     return budgets[id]
 
 
-def _built(name: str, value: object, budgets: Mapping[str, Budget]) -> object:
+def _python_value(name: str, value: object, budgets: Mapping[str, Budget]) -> object:
     match name, value:
         case _, PolicyRules() as rules:
             return rules.build()

@@ -13,8 +13,8 @@ import orjson
 from pydantic import BaseModel, TypeAdapter, ValidationError, create_model
 
 from teamster.cli.serve.options import NOT_JSON, Strict
-from teamster.model.checks import suggestion
 from teamster.model.errors import InvalidConfiguration, InvalidRequest, TeamsterError
+from teamster.model.values import suggestion
 
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 

@@ -15,8 +15,8 @@ from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.peer import CallId, Peer
 from teamster.cli.serve.stdio import MAX_LINE_BYTES, Input, Output
 from teamster.model import codec
-from teamster.model.checks import suggestion
 from teamster.model.errors import InvalidRequest, TeamsterError
+from teamster.model.values import suggestion
 from teamster.runtime import Runtime
 from teamster.store.base import SessionStore
 from teamster.wire import jsonrpc
