@@ -1,12 +1,17 @@
 """The parts of the generic ACP adapter that known agents build on."""
 
+from pathlib import Path
+
 import pytest
 
-from teamster import CommandOutput, StopReason
+from teamster import Agent, CommandOutput, Profile, Runtime, StopReason
 from teamster.wire.signals import Steered, Text, TurnDone
+from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.gemini import GeminiAdapter, GeminiDecoder
 from teamster_adapters.acp.prompts import Author, Captured
 from teamster_adapters.acp.settings import Settings
+from tests import recordings
 
 
 @pytest.fixture
@@ -64,3 +69,26 @@ def test_only_asking_modes_are_offered_and_under_their_neutral_names():
     assert settings.change("mode", "plan") == ("session/set_mode", {"modeId": "#plan"})
     settings.note_mode("#plan")
     assert settings.value("mode") == "plan"
+
+
+class Shouting(Decoder):
+    def said(self, words, update):
+        return (Text(words.upper()),)
+
+
+@pytest.mark.parametrize("base", [AcpAdapter, GeminiAdapter])
+@pytest.mark.parametrize("name", ["new_decoder", "_new_decoder"])
+async def test_a_subclass_chooses_the_decoder_by_either_name(base, name, executable, tmp_path):
+    inherited = []
+
+    def new_decoder(self):
+        inherited.append(type(getattr(base, name)(self)))
+        return Shouting()
+
+    profile = Profile("mine", "Mine", type("Mine", (base,), {name: new_decoder}))
+    agent = Agent.at("mine", executable(Path(__file__).parents[1] / "replay_agent.py"))
+    env = {"REPLAY": recordings.FOLDER / "gemini.jsonl"}
+    async with Runtime(profiles=[profile]) as runtime, runtime.open(agent, cwd=tmp_path, env=env) as session:
+        result = await session.run("go")
+    assert result.text.isupper()
+    assert set(inherited) == {Decoder if base is AcpAdapter else GeminiDecoder}

@@ -155,7 +155,7 @@ def test_an_input_is_allowed_or_denied_at_any_depth(depth):
         input = {"inner": input}
     decoder, request = prompted(), control.request("q", "can_use_tool", tool_name="mcp__a__b", input=input)
     [signal] = decoder.decode(request)
-    reply = decoder.guard.answer("q", t.Allow()) if isinstance(signal, signals.Asked) else signal.frame
+    reply = decoder.gate.answer("q", t.Allow()) if isinstance(signal, signals.Asked) else signal.frame
     assert (b'"allow"' if depth < 200 else b'"deny"') in encode(reply)
 
 

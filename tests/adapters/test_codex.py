@@ -15,11 +15,11 @@ from teamster import Agent, Allow, Deny, ErrorKind, PlanUsageUpdated, TextDelta
 from teamster.model.options import Options
 from teamster.wire import signals
 from teamster.wire.adapter import Message, Setup
-from teamster_adapters import hook_main
 from teamster_adapters.catalog import PROFILES
 from teamster_adapters.codex import details, hook, results, schemas, tools
 from teamster_adapters.codex.adapter import CodexAdapter
-from teamster_adapters.hook_listener import HookListener
+from teamster_adapters.gating import hook_main
+from teamster_adapters.gating.listener import HookListener
 
 
 class Wire:

@@ -1,8 +1,8 @@
 import pytest
 
 from teamster.wire.signals import Text
-from teamster_adapters.acp.copilot_decode import CopilotDecoder
-from teamster_adapters.hook_listener import CALLED
+from teamster_adapters.acp.copilot.decode import CopilotDecoder
+from teamster_adapters.gating.listener import CALLED
 
 
 @pytest.fixture

@@ -143,7 +143,7 @@ async def test_kiros_compact_returns_once_it_has_happened(start):
 
 @pytest.mark.parametrize(("how", "words"), [("fails", "no room"), ("refused", "too short")])
 async def test_kiros_compact_raises_if_it_has_not(start, monkeypatch, how, words):
-    monkeypatch.setattr("teamster_adapters.acp.kiro._COMPACTION_START_SECONDS", 0.05)
+    monkeypatch.setattr("teamster_adapters.acp.kiro.adapter._COMPACTION_START_SECONDS", 0.05)
     with pytest.raises(TurnFailed, match=words):
         await (await start("kiro", env={"COMPACTION": how})).compact()
 

@@ -5,8 +5,8 @@ import pytest
 
 from teamster import CommandOutput, PlanUpdated, ToolKind
 from teamster.wire import signals
-from teamster_adapters.acp.grok_decode import GrokDecoder
-from teamster_adapters.acp.grok_inspect import project_program
+from teamster_adapters.acp.grok.decode import GrokDecoder
+from teamster_adapters.acp.grok.launch import project_program
 
 
 @pytest.fixture

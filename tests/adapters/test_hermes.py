@@ -2,8 +2,8 @@ import pytest
 
 from teamster import Usage
 from teamster.wire.signals import Steered, Text, TurnDone, Used
-from teamster_adapters.acp.hermes_decode import HermesDecoder
-from teamster_adapters.acp.hermes_gate import described
+from teamster_adapters.acp.hermes.decode import HermesDecoder
+from teamster_adapters.acp.hermes.tools import described
 
 USAGE = {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}
 

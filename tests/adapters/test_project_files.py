@@ -5,7 +5,7 @@ import json
 import pytest
 
 from teamster import Agent, InvalidConfiguration, Policy, ProcessExited, ToolCall, ToolKind
-from teamster_adapters.acp import grok_project
+from teamster_adapters.acp.grok import project as grok_project
 from teamster_adapters.codex.project import _forbidden
 
 # Stands in for an agent: it saves its arguments, with the instructions that they point to, and exits.

@@ -3,8 +3,9 @@ import pytest
 from teamster import Allow, Deny, Reply, ToolCall
 from teamster.wire import signals
 from teamster.wire.adapter import Message
-from teamster_adapters.acp.qwen_decode import QwenDecoder
-from teamster_adapters.acp.qwen_requests import Approval, Guard, Questions
+from teamster_adapters.acp.qwen.decode import QwenDecoder
+from teamster_adapters.acp.qwen.gate import GuardCall
+from teamster_adapters.acp.qwen.requests import Approval, Questions
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_a_tool_of_no_known_kind_is_asked_about(decoder):
 
 
 def test_a_reason_is_fitted_to_what_the_guard_accepts():
-    reason = Guard(0).response(Deny("No\n\u2028" + "🚚" * 600))["result"]["reason"]
+    reason = GuardCall(0, ToolCall("call")).response(Deny("No\n\u2028" + "🚚" * 600))["result"]["reason"]
     assert reason.startswith("No  🚚") and len(reason.encode("utf-16-le")) <= 1000
 
 

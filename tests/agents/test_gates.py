@@ -141,11 +141,11 @@ def test_a_hook_that_is_killed_denies(on_stage):
 
 @pytest.mark.agents("codex", "copilot", "claude", "grok")
 def test_a_hook_that_times_out_denies(agent, on_stage, monkeypatch):
-    from teamster_adapters.acp import grok_gate
-    from teamster_adapters.claude import guard
+    from teamster_adapters.acp.grok import gate as grok_gate
+    from teamster_adapters.claude import gate as claude_gate
 
-    monkeypatch.setattr("teamster_adapters.hook_listener.TIMEOUT_SECONDS", 4)
-    for hooks in (guard.HOOKS, grok_gate.HOOKS):
+    monkeypatch.setattr("teamster_adapters.gating.listener.TIMEOUT_SECONDS", 4)
+    for hooks in (claude_gate.HOOKS, grok_gate.HOOKS):
         monkeypatch.setitem(hooks["PreToolUse"][0], "timeout", 1)
 
     async def scenario(stage):

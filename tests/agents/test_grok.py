@@ -8,7 +8,7 @@ from teamster import Allow, Deny, Diagnostic, McpStdio
 from teamster.testing import CallMcp, CallTool, Pause, RunCommand, Subagent, WriteFile
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import until
-from teamster_adapters.acp import grok
+from teamster_adapters.acp.grok import adapter as grok
 
 pytestmark = pytest.mark.agents("grok")
 

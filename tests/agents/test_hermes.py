@@ -6,7 +6,7 @@ import pytest
 from teamster import Deny, Diagnostic, TurnFailed
 from teamster.testing import Fail, RunCommand, WriteFile
 from teamster.testing.scenarios.stage import until, waiting_command
-from teamster_adapters.acp import hermes
+from teamster_adapters.acp.hermes import adapter as hermes
 from tests.agents.facts import merge_json
 
 pytestmark = pytest.mark.agents("hermes")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from teamster.control.policy import Policy
 from teamster.control.read_only import is_read_only
-from teamster_adapters.folders import in_folder
+from teamster_adapters.tool_calls import in_folder
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 DENY = Policy(allow=["execute"], deny=["execute(rm *)", "execute(git push *)"], backstop=False)

@@ -10,16 +10,16 @@ import anyio
 
 from teamster.model.agents import AgentDetails, AuthStatus, Capability, SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed, UnsupportedFeature
-from teamster.model.events import CompactionStarted
+from teamster.model.events import CompactionStarted, Diagnostic
 from teamster.model.options import Purpose
-from teamster.model.requests import Answer
+from teamster.model.requests import Answer, Deny
 from teamster.model.tools import ToolKind
 from teamster.wire import jsonrpc
 from teamster.wire.adapter import Adapter, Message, Setup
 from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
-from teamster.wire.signals import Signal
+from teamster.wire.signals import Retracted, Signal
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.decode import LOGIN_NEEDED, PROMPTS_ANSWERED, Decoder
 from teamster_adapters.acp.prompts import Author, Captured
@@ -45,34 +45,59 @@ class AcpAdapter(Adapter):
         self.decoder = self._new_decoder()
         self.offers: Frame = {}
         """The agent's `agentCapabilities`."""
+        self.fork_point: str | None = None
+        """The `fork_point` of the turn with which `fork_session` must end the copy. None copies every turn."""
         self._ids = itertools.count(1)
 
-    def _new_decoder(self) -> Decoder:
+    def new_decoder(self) -> Decoder:
         decoder = self.decoder_class()
         decoder.settings.asking_modes = self.asking_modes
         return decoder
 
+    def _new_decoder(self) -> Decoder:
+        """The earlier name of `new_decoder`. The adapter calls this name, so a subclass may override either."""
+        return self.new_decoder()
+
     def arguments(self) -> list[str]:
         return list(self.profile.args)
 
+    async def before_launch(self) -> None:
+        """Do the I/O that `arguments` and `environment` depend on, such as reading the project's settings."""
+
+    async def launch_agent(self) -> None:
+        """Start the agent's process, with the user's arguments after the adapter's."""
+        await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
+
     async def open(self, resume: str | None) -> SessionInfo:
-        return await self._start(resume, forking=False)
+        return await self.start_session(resume, forking=False)
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
-        return await self._start(token, forking=True)
+        self.fork_point = at
+        return await self.start_session(token, forking=True)
 
-    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
-        await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
+    async def start_session(self, token: str | None, forking: bool) -> SessionInfo:
+        """The steps of both `open` and `fork`: launch, `initialize`, `open_session` and `session_opened`."""
+        await self.before_launch()
+        await self.launch_agent()
         self.decoder = self._new_decoder()
         try:
             hello = await self.initialize()
-            if logged_in := await self._open_session(token, forking):
+            if logged_in := await self.open_session(token, forking):
                 await self.session_opened()
         except RpcError as error:
             raise ProtocolFailed(self.agent.id, f"refused to open a session: {error}") from error
-        if logged_in and self.options.purpose == Purpose.PROBE and self.decoder.settings.commands is None:
-            with anyio.move_on_after(_COMMAND_LIST_SECONDS):  # the list follows the session's result, if it comes
+        if logged_in and self.options.purpose == Purpose.PROBE:
+            await self.wait_for_commands()
+        return self.session_info(hello, logged_in)
+
+    async def wait_for_commands(self) -> None:
+        """Wait briefly for the list of slash commands. An agent sends the list after the session opens, or never."""
+        if self.decoder.settings.commands is None:
+            with anyio.move_on_after(_COMMAND_LIST_SECONDS):
                 await self.link.expect(COMMANDS_LISTED)
+
+    def session_info(self, hello: Frame, logged_in: bool) -> SessionInfo:
+        """What `open` returns. `hello` is the result of `initialize`."""
         self.decoder.settings.capabilities = self.capabilities
         settings = self.decoder.settings.as_signal()
         auth = self.auth_status(logged_in)
@@ -148,7 +173,7 @@ class AcpAdapter(Adapter):
             raise UnsupportedFeature(self.agent.id, "fork")
         return await self.call_replaying("session/fork", sessionId=token, **self.session_params())
 
-    async def _open_session(self, token: str | None, forking: bool) -> bool:
+    async def open_session(self, token: str | None, forking: bool) -> bool:
         """False if the agent wants a login first."""
         try:
             reopen = self.fork_session if forking else self.resume_session
@@ -277,6 +302,19 @@ class AcpAdapter(Adapter):
     def answer(self, request_id: str, answer: Answer) -> None:
         if asking := self.decoder.asked.pop(request_id, None):
             self.link.send(asking.response(answer))
+
+    def deny_after(self, seconds: float, request_id: str) -> None:
+        """Deny the request if it is still open after `seconds`. For agents that stop waiting without saying so."""
+        decoder = self.decoder
+
+        async def expire() -> None:
+            await anyio.sleep(seconds)
+            if decoder is self.decoder and request_id in decoder.asked:  # after a restart, the ids begin again
+                self.answer(request_id, Deny("Nobody answered in time."))
+                reason = f"{self.agent.id} waits only {seconds:g} s for an answer, so the call was refused"
+                self.link.emit(Retracted(request_id), Diagnostic("request_expired", reason))
+
+        self.link.spawn(expire)
 
     async def farewell(self) -> None:
         if self.decoder.prompts:  # the cancel is what stops a running command; EOF would orphan it

@@ -19,6 +19,7 @@ from teamster_adapters.acp.forms import Form
 from teamster_adapters.acp.permissions import Asking, Pending
 from teamster_adapters.acp.prompts import Author, Steers
 from teamster_adapters.acp.updates import Updates
+from teamster_adapters.gating.decision import HeldCall
 
 LOGIN_NEEDED = -32000
 PROMPTS_ANSWERED = "prompts answered"
@@ -97,7 +98,8 @@ class Decoder(Updates):
 
     def is_routine(self, request: Request) -> bool:
         """Whether the agent asks this only because the session is guarded."""
-        return False
+        pending = self.asked.get(request.id)
+        return isinstance(pending, HeldCall) and pending.routine
 
     def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
         self.asked[request.id] = pending

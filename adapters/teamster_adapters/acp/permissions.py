@@ -7,7 +7,9 @@ from typing import Any, Protocol
 
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny
 from teamster.wire import jsonrpc
+from teamster.wire.fields import mappings
 from teamster.wire.framing import Frame
+from teamster.wire.signals import Send
 
 
 class Pending(Protocol):
@@ -41,3 +43,8 @@ class Asking:
     def _first(self, kind: str) -> Frame | None:
         # A second option of the same kind may do more, such as change the mode.
         return next((option for option in self.options if option.get("kind") == kind and "optionId" in option), None)
+
+
+def approval(frame: Frame) -> Send:
+    """The reply that allows a `session/request_permission` once, for a call that the session has allowed already."""
+    return Send(Asking(frame["id"], mappings(frame, "params", "options")).response(Allow()))

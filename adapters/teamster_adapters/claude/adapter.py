@@ -27,7 +27,7 @@ from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import get, mapping, maybe_text, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, TurnDone
-from teamster_adapters.claude import control, details, guard, host, launch, project, schemas
+from teamster_adapters.claude import control, details, gate, host, launch, project, schemas
 from teamster_adapters.claude.decode import Decoder
 from teamster_adapters.claude.turns import Prompted, Transcript
 
@@ -76,7 +76,7 @@ class ClaudeAdapter(Adapter):
         decoder = self._decoder = Decoder(options, transcript, resumed=origin is not None)
         decoder.requests["mcp_message"] = host.HostServer(options.tools, self.link).receive
         decoder.structured = schemas.fits(options.output_schema)
-        wishes: Frame = {"hooks": guard.HOOKS} if options.guarded else {}
+        wishes: Frame = {"hooks": gate.HOOKS} if options.guarded else {}
         if decoder.structured:
             wishes["jsonSchema"] = options.output_schema
         try:
@@ -100,7 +100,7 @@ class ClaudeAdapter(Adapter):
             servers[HOST_SERVER] = host.SERVER
         errors = mapping(await self._control("mcp_set_servers", servers=servers), "errors")
         for name in errors:
-            self.link.emit(*self._decoder.work.server_failed(name, text(errors, name)))
+            self.link.emit(*self._decoder.calls.server_failed(name, text(errors, name)))
 
     async def _learn_settings(self, auth: AuthStatus) -> None:
         model, purpose = self.options.model, self.options.purpose
@@ -144,10 +144,10 @@ class ClaudeAdapter(Adapter):
         self.link.send(control.request(next(self._request_ids), "interrupt", cancel_queued=True))
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        self.link.send(self._decoder.guard.answer(request_id, answer))
+        self.link.send(self._decoder.gate.answer(request_id, answer))
 
     def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
-        return self._decoder.guard.rewrite(request_id, input)
+        return self._decoder.gate.rewrite(request_id, input)
 
     def takes_schema(self, schema: Mapping[str, Any]) -> bool:
         return self._decoder.structured and schema == self.options.output_schema

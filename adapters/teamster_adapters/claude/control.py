@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
 from teamster.model.requests import Allow, Answer, Deny, Reply
 from teamster.wire.adapter import Message
-from teamster.wire.fields import is_too_deep, mappings, text
-from teamster.wire.framing import Frame, encode, parse
+from teamster.wire.fields import mappings, text
+from teamster.wire.framing import Frame
 
 # The ids of requests that nothing waits for. The decoder reads their replies.
 SETTINGS_REPORT = "settings"
@@ -70,12 +69,3 @@ def hook_decision(answer: Answer, rewritten: Frame | None = None) -> Frame:
 
 def _reason(answer: Answer) -> str:
     return answer.message or "The user denied this." if isinstance(answer, Deny) else "The request was withdrawn."
-
-
-def as_sent(input: Mapping[str, Any]) -> Frame | None:
-    """What Claude Code would read of it, or None if it is not JSON."""
-    try:
-        plain = parse(encode(dict(input)))
-    except TypeError:
-        return None
-    return None if is_too_deep(plain) else plain

@@ -12,11 +12,11 @@ from teamster.wire.fields import count, mapping, mappings, maybe_text, number, t
 from teamster.wire.framing import Frame, encode
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.claude import control, details, quotas, results
-from teamster_adapters.claude.guard import Guard
-from teamster_adapters.claude.meter import Meter
+from teamster_adapters.claude.calls import Calls
+from teamster_adapters.claude.gate import Gate
+from teamster_adapters.claude.results import Meter
 from teamster_adapters.claude.settings import Settings
 from teamster_adapters.claude.turns import Transcript, Turns
-from teamster_adapters.claude.work import Work
 
 _SILENT_FRAMES = frozenset({"keep_alive", "tool_progress", "tool_use_summary", "auth_status"})
 _SILENT_STREAM_EVENTS = frozenset({"content_block_start", "content_block_stop", "ping"})
@@ -27,11 +27,11 @@ class Decoder:
 
     def __init__(self, options: Options, transcript: Transcript, resumed: bool = False) -> None:
         self.turns = Turns(transcript)
-        self.work = Work(options.mcp_servers)
-        self.guard = Guard(self.work, options.cwd)
+        self.calls = Calls(options.mcp_servers)
+        self.gate = Gate(self.calls, options.cwd)
         self.requests: dict[str, Callable[[str, Frame], Iterable[Signal]]] = {
-            "can_use_tool": self.guard.ask,
-            "hook_callback": self.guard.before_use,
+            "can_use_tool": self.gate.ask,
+            "hook_callback": self.gate.before_use,
         }
         """Who serves each kind of control request."""
         self.structured = False
@@ -69,9 +69,9 @@ class Decoder:
             "compact_boundary": self._compacted,
             "commands_changed": self._commands_changed,
             "model_fallback": self._fallback,
-            "task_started": self.work.task_started,
-            "task_updated": self.work.task_updated,
-            "task_notification": self.work.task_ended,
+            "task_started": self.calls.task_started,
+            "task_updated": self.calls.task_updated,
+            "task_notification": self.calls.task_ended,
         }
 
     def decode(self, frame: Frame) -> Iterable[Signal]:
@@ -134,7 +134,7 @@ class Decoder:
             yield from self._void_broken_message()
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_use":
-                tool = self.work.called(text(block, "id"), text(block, "name"), mapping(block, "input"))
+                tool = self.calls.called(text(block, "id"), text(block, "name"), mapping(block, "input"))
                 if self.structured and tool.name == "StructuredOutput":
                     self._output = encode(dict(tool.input)).decode().strip()
                 yield signals.ToolSeen(tool, parent)
@@ -152,7 +152,7 @@ class Decoder:
             self.turns.transcript.fork_point = maybe_text(frame, "uuid")
         for block in mappings(frame, "message", "content"):
             if block.get("type") == "tool_result":
-                yield from self.work.returned(block, frame)
+                yield from self.calls.returned(block, frame)
 
     def _result(self, frame: Frame) -> Iterator[Signal]:
         stop, error = results.ending(frame, self._error_label, self._resets_at)
@@ -185,7 +185,7 @@ class Decoder:
         self.settings.mode = text(frame, "permissionMode") or self.settings.mode
         yield self.settings.changed()
         yield from self._session_named(frame)
-        yield from self.work.servers_listed(mappings(frame, "mcp_servers"))
+        yield from self.calls.servers_listed(mappings(frame, "mcp_servers"))
 
     def _session_named(self, frame: Frame) -> Iterator[Signal]:
         if token := text(frame, "session_id"):
@@ -199,7 +199,7 @@ class Decoder:
         self._cleared = True
         self._meter = Meter(0.0)
         self.turns.transcript.cut(0, None)
-        had_steps, self.work.steps = bool(self.work.steps), {}
+        had_steps, self.calls.steps = bool(self.calls.steps), {}
         return [events.PlanUpdated(())] if had_steps else []
 
     def _status(self, frame: Frame) -> Iterator[Signal]:
@@ -268,13 +268,11 @@ class Decoder:
                 self._meter.spent = number(body, "session", "total_cost_usd")
             if usage := self.quotas.from_report(body):
                 yield events.PlanUsageUpdated(usage)
-        elif (
-            "commands" in body and "models" in body
-        ):  # read here, since the next frame may be decoded before `open` wakes
+        elif "commands" in body and "models" in body:  # read here: the next frame may be decoded before `open` wakes
             self.settings.introduced(body)
         yield signals.Response(id, mapping(frame, "response"))
 
     def _control_cancel(self, frame: Frame) -> Iterator[Signal]:
         id = text(frame, "request_id")
-        self.guard.forget(id)
+        self.gate.forget(id)
         yield signals.Retracted(id)

@@ -11,11 +11,11 @@ from teamster.model.host_tools import HOST_SERVER, Tool
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text
 from teamster.wire.framing import Frame
+from teamster.wire.jsonrpc import METHOD_NOT_FOUND
 from teamster.wire.signals import Send, Signal
 from teamster_adapters.claude import control
 
 SERVER = {"type": "sdk", "name": HOST_SERVER, "timeout": control.LONGEST_MS}
-_METHOD_NOT_FOUND = -32601
 
 
 class HostServer:
@@ -45,7 +45,7 @@ class HostServer:
             if running := self._running.get(str(get(params, "requestId"))):
                 running.cancel()
         elif method != "ping" and not method.startswith("notifications/"):
-            body = {"error": {"code": _METHOD_NOT_FOUND, "message": f"there is no method {method!r}"}}
+            body = {"error": {"code": METHOD_NOT_FOUND, "message": f"there is no method {method!r}"}}
         yield Send(_reply(id, message, body))
 
     async def _call(self, id: str, message: Frame, scope: anyio.CancelScope) -> None:

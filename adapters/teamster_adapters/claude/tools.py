@@ -13,22 +13,17 @@ from typing import Any
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import kinds_by_name, split_mcp_name
 
-_KINDS = {
-    "Bash": ToolKind.EXECUTE,
-    "PowerShell": ToolKind.EXECUTE,
-    "Monitor": ToolKind.EXECUTE,
-    "Read": ToolKind.READ,
-    "Glob": ToolKind.SEARCH,
-    "Grep": ToolKind.SEARCH,
-    "Write": ToolKind.EDIT,
-    "Edit": ToolKind.EDIT,
-    "NotebookEdit": ToolKind.EDIT,
-    "WebFetch": ToolKind.FETCH,
-    "WebSearch": ToolKind.FETCH,
-    "Agent": ToolKind.SUBAGENT,
-    "Task": ToolKind.SUBAGENT,
+_NAMES = {
+    ToolKind.EXECUTE: ("Bash", "PowerShell", "Monitor"),
+    ToolKind.READ: ("Read",),
+    ToolKind.SEARCH: ("Glob", "Grep"),
+    ToolKind.EDIT: ("Write", "Edit", "NotebookEdit"),
+    ToolKind.FETCH: ("WebFetch", "WebSearch"),
+    ToolKind.SUBAGENT: ("Agent", "Task"),
 }
+_KINDS = kinds_by_name(_NAMES)
 _OTHER_TOOLS = (
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "ToolSearch", "TaskStop"),
     *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
@@ -45,18 +40,11 @@ def kind_of(name: str) -> ToolKind:
     return ToolKind.MCP if name.startswith("mcp__") else _KINDS.get(name, ToolKind.OTHER)
 
 
-def _mcp_name(name: str, servers: Collection[str]) -> str:
-    # The wire's name has `_` for each odd character, and a server's own name may hold `__`.
-    for server in sorted(servers, key=len, reverse=True):
-        if name.startswith(prefix := f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"):
-            return f"{server}/{name.removeprefix(prefix)}"
-    return name.removeprefix("mcp__").replace("__", "/", 1)
-
-
 def called(id: str, name: str, input: Frame, servers: Collection[str]) -> ToolCall:
     kind = kind_of(name)
     if kind == ToolKind.MCP:
-        name = _mcp_name(name, servers)
+        exact = split_mcp_name(name, servers, lambda server: f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__")
+        name = exact or name.removeprefix("mcp__").replace("__", "/", 1)
         return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
     known = input if name in _KINDS else {}  # another tool's `command` or `path` could mean anything
     command = maybe_text(known, "command")

@@ -25,7 +25,7 @@ from teamster_adapters.codex.decode import TEXT_DELTA, Decoder
 from teamster_adapters.codex.gate import Gate
 from teamster_adapters.codex.rpc import Rpc
 from teamster_adapters.codex.turns import Turns
-from teamster_adapters.hook_listener import CALLED, HookListener
+from teamster_adapters.gating.listener import CALLED, HookListener
 
 _UNWANTED = ["turn/diff/updated", "thread/status/changed", "remoteControl/status/changed", "hook/started"]
 
@@ -174,7 +174,7 @@ class CodexAdapter(Adapter):
     def answer(self, request_id: str, answer: Answer) -> None:
         if reply := self._decoder.requests.steering_reply(request_id, answer):
             self._turns.steer(Message(request_id, reply))
-        elif request_id in self._gate.runs:
+        elif request_id in self._gate.held:
             self._gate.answer(request_id, answer)
         else:
             self.link.emit(*self._decoder.requests.answered(request_id, answer))

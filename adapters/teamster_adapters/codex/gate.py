@@ -21,16 +21,17 @@ from teamster_adapters.codex.decode import Decoder
 from teamster_adapters.codex.details import EDITS
 from teamster_adapters.codex.rpc import Rpc
 from teamster_adapters.codex.threads import Thread
-from teamster_adapters.hook_listener import HookListener
+from teamster_adapters.gating.decision import GateRules, HeldCall
+from teamster_adapters.gating.listener import HookListener
 
 
-@dataclass(slots=True)
-class _Run:
+@dataclass(slots=True, kw_only=True)
+class _HookCall(HeldCall):
     thread: Thread
-    call: Frame
+    message: Frame
+    """What the hook sent."""
     original: ToolCall
-    tool: ToolCall
-    rewritten: Frame | None = None
+    """The call before any rewrite."""
 
 
 class Gate:
@@ -39,12 +40,15 @@ class Gate:
     def __init__(self, link: Link, options: Options, rpc: Rpc, listener: HookListener, decoder: Decoder) -> None:
         self.retired = False
         self.can_rewrite = False
-        self.runs: dict[str, _Run] = {}
+        self.held: dict[str, _HookCall] = {}
         self._link = link
         self._options = options
         self._rpc = rpc
         self._listener = listener
         self._decoder = decoder
+        # Codex's own settings turn off the other kinds of tool.
+        kinds, unchecked = options.builtin_tools, set(ToolKind) - {ToolKind.EXECUTE, *EDITS}
+        self._rules = GateRules(builtin_tools=None if kinds is None else kinds | unchecked)
         self._mcp_names: dict[str, str | None] = {}
 
     async def ask(self, id: str, call: Frame) -> None:
@@ -62,14 +66,11 @@ class Gate:
         if name == "apply_patch" and shell and shell.kind == ToolKind.EXECUTE:
             call = call | {"tool_use_id": shell.id}  # the patch's item will have this id, and its own gets none
         tool = tools.from_hook(call, self._options.cwd, self._mcp_names.get(name))
-        self.runs[id] = _Run(thread, call, tool, tool)
-        kinds = self._options.builtin_tools
-        if kinds is not None and tool.kind in (ToolKind.EXECUTE, *EDITS) and tool.kind not in kinds:
-            self.answer(id, Deny("This tool is turned off."))
-        elif thread.turn is None:
-            self.answer(id, Deny("The turn is over."))
+        held = self.held[id] = _HookCall(id, tool, tools.is_routine(tool), thread=thread, message=call, original=tool)
+        if answer := self._rules.decide(held, refusal=Deny("The turn is over.") if thread.turn is None else None):
+            self.answer(id, answer)
         else:
-            self._link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent, tools.is_routine(tool)))
+            self._link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent, held.routine))
 
     async def _list_mcp_tools(self) -> None:
         """The hook is told a name from which the server's and the tool's own cannot be read back."""
@@ -87,25 +88,25 @@ class Gate:
         self._mcp_names = names
 
     def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
-        run = self.runs.get(id)
-        if run is None or not self.can_rewrite or (rewritten := tools.hook_input(run.tool, input)) is None:
+        held = self.held.get(id)
+        if held is None or not self.can_rewrite or (rewritten := tools.hook_input(held.tool, input)) is None:
             return None
-        call = run.call | {"tool_input": rewritten}
+        call = held.message | {"tool_input": rewritten}
         if arguments := mapping(call, "arguments"):
             call["arguments"] = arguments | {"cmd": rewritten["command"]}
-        run.rewritten, run.tool = rewritten, tools.from_hook(call, self._options.cwd, run.tool.name)
-        return run.tool
+        held.rewritten, held.tool = rewritten, tools.from_hook(call, self._options.cwd, held.tool.name)
+        return held.tool
 
     def answer(self, id: str, answer: Answer) -> None:
-        run = self.runs.pop(id)
+        held = self.held.pop(id)
         if isinstance(answer, Allow):
-            self._link.emit(*self._decoder.allowed(run.tool, run.thread))
-        if not isinstance(answer, Allow) or run.tool.command != run.original.command:
-            self._decoder.refused[run.tool.id] = run.original
+            self._link.emit(*self._decoder.allowed(held.tool, held.thread))
+        if not isinstance(answer, Allow) or held.tool.command != held.original.command:
+            self._decoder.refused[held.tool.id] = held.original
         self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
-        self._listener.reply(id, hook.verdict(answer, run.rewritten))
+        self._listener.reply(id, hook.verdict(answer, held.rewritten))
 
     def hung_up(self, id: str) -> None:
-        if self.runs.pop(id, None):
+        if self.held.pop(id, None):
             self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
             self._link.emit(signals.Retracted(id))

@@ -19,8 +19,8 @@ from teamster.wire.adapter import Link
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
-from teamster_adapters import hook_listener
 from teamster_adapters.codex.rpc import Rpc
+from teamster_adapters.gating import listener
 
 _MATCHERS = {False: "^(Bash|apply_patch)$", True: "^.*$"}
 _NOT_APPROVED = "The call was not approved."
@@ -40,7 +40,7 @@ esac
 def setting(command: list[str], guarded: bool) -> str:
     """The `key=value` that installs the hook."""
     line = toml_string(_shell_line(command))
-    handler = f'{{type="command",command={line},timeout={hook_listener.TIMEOUT_SECONDS},onFailure="block"}}'
+    handler = f'{{type="command",command={line},timeout={listener.TIMEOUT_SECONDS},onFailure="block"}}'
     return f'hooks.PreToolUse=[{{matcher="{_MATCHERS[guarded]}",hooks=[{handler}]}}]'
 
 

@@ -15,7 +15,7 @@ from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
-from teamster_adapters.folders import in_folder
+from teamster_adapters.tool_calls import in_folder
 
 _STATUSES = {"completed": ToolStatus.COMPLETED, "failed": ToolStatus.FAILED, "declined": ToolStatus.DENIED}
 _PLAIN_ITEMS = {

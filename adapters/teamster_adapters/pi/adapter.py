@@ -16,9 +16,9 @@ from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Retracted, Signal
-from teamster_adapters.pi import details, dialogs, launch
+from teamster_adapters.pi import details, launch, requests
 from teamster_adapters.pi.decode import Decoder
-from teamster_adapters.pi.turn import Turn
+from teamster_adapters.pi.turns import Turn
 
 
 class PiAdapter(Adapter):
@@ -94,7 +94,7 @@ class PiAdapter(Adapter):
     def _run_tool(self, dialog_id: str, call: Frame) -> None:
         async def run() -> None:
             result = await self.link.call_tool(text(call, "name"), mapping(call, "input"))
-            self.link.send(dialogs.tool_result(dialog_id, result))
+            self.link.send(requests.tool_result(dialog_id, result))
 
         self.link.spawn(run)
 

@@ -9,15 +9,17 @@ from typing import Any
 from teamster.model import events
 from teamster.model.events import Diagnostic, DiagnosticLevel
 from teamster.model.options import Options
-from teamster.model.requests import Answer, Deny, PermissionRequest, QuestionRequest, Withdraw
+from teamster.model.requests import Answer, PermissionRequest, QuestionRequest, Withdraw
 from teamster.model.tools import ToolCall
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.wire import signals
-from teamster.wire.fields import count, is_too_deep, mapping, maybe_text, number, text, texts
+from teamster.wire.fields import count, is_too_deep, mapping, mappings, maybe_text, number, text, texts
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.pi import details, dialogs, results, tools
-from teamster_adapters.pi.turn import Turn
+from teamster_adapters.gating.decision import TOO_DEEP, GateRules, HeldCall
+from teamster_adapters.pi import details, requests, results, tools
+from teamster_adapters.pi.turns import Turn
+from teamster_adapters.questions import questions_from
 
 _SILENT_FRAMES = frozenset(
     {
@@ -236,46 +238,46 @@ class Decoder:
 
     def _ui_request(self, frame: Frame) -> Iterator[Signal]:
         method = text(frame, "method")
-        if method in dialogs.METHODS:
+        if method in requests.METHODS:
             yield from self._dialog(frame)
         elif method == "notify":
             yield from self._notify(frame)
         elif frame.get("statusKey") == "teamster:hello":
             self.known.hello = parse(text(frame, "statusText").encode())
         elif method not in _SILENT_UI:
-            yield signals.Send(dialogs.response(frame.get("id"), method, Withdraw()))
+            yield signals.Send(requests.response(frame.get("id"), method, Withdraw()))
             yield signals.unknown(f"request {method!r}", frame)
 
     def _dialog(self, frame: Frame) -> Iterator[Signal]:
-        id, kind = text(frame, "id"), dialogs.kind_of(frame)
-        ours = kind not in dialogs.METHODS
+        id, kind = text(frame, "id"), requests.kind_of(frame)
+        ours = kind not in requests.METHODS
         call = (parse(text(frame, "placeholder").encode()) or {}) if ours else {}
         if not id or (ours and not text(call, "id")):
-            yield signals.Send(dialogs.response(frame.get("id"), kind, Withdraw()))
+            yield signals.Send(requests.response(frame.get("id"), kind, Withdraw()))
             yield signals.malformed("request", frame)
-        elif kind == dialogs.PERMISSION:
+        elif kind == requests.PERMISSION:
             yield from self._gate(id, call)
-        elif kind == dialogs.TOOL:
+        elif kind == requests.TOOL:
             self._run_tool(id, call)
-        elif kind == dialogs.QUESTION:
+        elif kind == requests.QUESTION:
             self.asked[id] = kind
             tool = self._called(call)
-            yield signals.Asked(QuestionRequest(id, dialogs.questions_of_tool(tool.input), tool))
+            questions = questions_from(mappings(tool.input, "questions"), "multiple", "choices")
+            yield signals.Asked(QuestionRequest(id, questions, tool))
         else:
             self.asked[id] = kind
             if limit := number(frame, "timeout"):
                 self._expire(id, limit / 1000)
-            yield signals.Asked(QuestionRequest(id, (dialogs.question_of_dialog(frame),)))
+            yield signals.Asked(QuestionRequest(id, (requests.question_of_dialog(frame),)))
 
     def _gate(self, id: str, call: Frame) -> Iterator[Signal]:
-        if is_too_deep(call):
-            refusal = Deny("Denied: the input is nested too deeply to be checked.")
-            yield signals.Send(dialogs.response(id, dialogs.PERMISSION, refusal))
-            return
         tool = self._called(call)
-        self.asked[id], self._gated[id] = dialogs.PERMISSION, call
         routine = tool.name == tools.QUESTION_TOOL or tools.only_looks_inside(self._options.cwd, tool, call)
-        yield signals.Asked(PermissionRequest(id, tool), routine=routine)
+        if answer := GateRules().decide(HeldCall(id, tool, routine), refusal=TOO_DEEP if is_too_deep(call) else None):
+            yield signals.Send(requests.response(id, requests.PERMISSION, answer))
+        else:
+            self.asked[id], self._gated[id] = requests.PERMISSION, call
+            yield signals.Asked(PermissionRequest(id, tool), routine=routine)
 
     def rewrite(self, id: str, input: Mapping[str, Any]) -> ToolCall | None:
         if id not in self._gated or (call := tools.with_input(self._gated[id], input)) is None:
@@ -285,7 +287,7 @@ class Decoder:
 
     def answer(self, id: str, answer: Answer) -> Frame:
         self._gated.pop(id, None)
-        return dialogs.response(id, self.asked.pop(id, ""), answer, self._rewritten.pop(id, None))
+        return requests.response(id, self.asked.pop(id, ""), answer, self._rewritten.pop(id, None))
 
     def _notify(self, frame: Frame) -> Iterator[Signal]:
         words = text(frame, "message")

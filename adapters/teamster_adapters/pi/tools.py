@@ -9,7 +9,8 @@ from typing import Any
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import is_too_deep, mapping, mappings, maybe_text, text, texts
-from teamster.wire.framing import Frame, encode, parse
+from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import as_json, split_mcp_name
 
 QUESTION_TOOL = "teamster_ask"
 KINDS = {
@@ -32,7 +33,8 @@ def called(call: Frame, servers: Iterable[str]) -> ToolCall:
     if is_too_deep(input):
         input = {}
     if name.startswith("mcp__"):
-        name = _mcp_name(name.removeprefix("mcp__"), servers)
+        exact = split_mcp_name(name, servers, lambda server: f"mcp__{server.replace('-', '_')}__")
+        name = exact or name.removeprefix("mcp__").replace("__", "/", 1)
         return ToolCall(id, ToolKind.MCP, name, name=name, input=input)
     known = input if name in KINDS else {}  # another tool's `command` or `path` could mean anything
     kind = KINDS.get(name, ToolKind.OTHER)
@@ -50,25 +52,14 @@ def called(call: Frame, servers: Iterable[str]) -> ToolCall:
 
 def with_input(call: Frame, input: Mapping[str, Any]) -> Frame | None:
     """The gate's `call` with another input, or None if we could not tell what pi would do with it."""
-    try:
-        plain = parse(encode(dict(input)))
-    except TypeError:
+    if (plain := as_json(input)) is None:
         return None
     path = text(plain, "path")
-    if is_too_deep(plain):
-        return None
     if path == text(call, "input", "path"):
         return call | {"input": plain}
     if path.startswith(("@", "file://")):  # pi reads these as some other path
         return None
     return {"id": call.get("id"), "name": call.get("name"), "input": plain}
-
-
-def _mcp_name(joined: str, servers: Iterable[str]) -> str:
-    for server in sorted(servers, key=len, reverse=True):
-        if joined.startswith(prefix := server.replace("-", "_") + "__"):
-            return f"{server}/{joined.removeprefix(prefix)}"
-    return joined.replace("__", "/", 1)
 
 
 def only_looks_inside(cwd: Path, tool: ToolCall, call: Frame) -> bool:

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import anyio
-
-from teamster.model.agents import Capability, SessionInfo
+from teamster.model.agents import Capability
 from teamster.model.errors import InvalidConfiguration, ResumeFailed, UnsupportedFeature
 from teamster.model.events import Diagnostic
 from teamster.model.options import Purpose
@@ -28,7 +26,6 @@ from teamster_adapters.acp.opencode.events import Run
 from teamster_adapters.acp.opencode.gate import Gate
 from teamster_adapters.acp.opencode.launch import Launch
 from teamster_adapters.acp.prompts import Captured
-from teamster_adapters.acp.updates import COMMANDS_LISTED
 
 _OVER_ACP = {
     Capability.PERMISSIONS,
@@ -48,7 +45,6 @@ _OVER_HTTP = {
     Capability.ROLLBACK,
     Capability.ROLLBACK_FILES,
 }
-_COMMAND_LIST_SECONDS = 1.0
 
 
 class OpencodeAdapter(AcpAdapter):
@@ -70,7 +66,6 @@ class OpencodeAdapter(AcpAdapter):
         self._channel: Channel | None = None
         self._gate = Gate(self.link, self.options, self._state)
         self._asks = False
-        self._fork_point: str | None = None
         self._ran = False
         self._first_messages: dict[str, dict[str, str]] = {}
         """For each turn, the messages that its prompts became. They outlast a restart."""
@@ -85,22 +80,13 @@ class OpencodeAdapter(AcpAdapter):
     def session_params(self) -> Frame:
         return super().session_params() | {"cwd": str(self._api.cwd)}
 
-    async def open(self, resume: str | None) -> SessionInfo:
-        await self._install_gate()
-        return self._as_gated(await super().open(resume))
-
-    async def fork(self, token: str, at: str | None) -> SessionInfo:
-        self._fork_point = at
-        await self._install_gate()
-        return self._as_gated(await super().fork(token, at))
-
     @property
     def _has_gate(self) -> bool:
         return self.options.guarded or self.options.purpose == Purpose.SESSION
 
-    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+    async def before_launch(self) -> None:
+        await self._install_gate()
         await self._launch.read_project()
-        return await super()._start(token, forking)
 
     async def _install_gate(self) -> None:
         if self._has_gate:
@@ -109,13 +95,11 @@ class OpencodeAdapter(AcpAdapter):
     def _state(self) -> tuple[OpencodeDecoder, Run]:
         return self.decoder, self._channel.events.run if self._channel else Run()
 
-    def _as_gated(self, info: SessionInfo) -> SessionInfo:
+    def gated_kinds(self) -> frozenset[ToolKind]:
         gated = self.gated if self._asks else frozenset()
         if self._has_gate and not self._gate.loaded:
-            gated -= {ToolKind.EDIT, ToolKind.EXECUTE}
-        elif self.options.guarded:
-            gated = frozenset(ToolKind)
-        return replace(info, details=replace(info.details, gated=gated))
+            return gated - {ToolKind.EDIT, ToolKind.EXECUTE}
+        return frozenset(ToolKind) if self.options.guarded else gated
 
     async def initialize(self) -> Frame:
         """Only opencode knows what its many settings files add up to. It starts no server before a session opens."""
@@ -124,7 +108,7 @@ class OpencodeAdapter(AcpAdapter):
         config = await self._config()
         if config is not None and self._launch.correct(config):
             await self._install_gate()
-            await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
+            await self.launch_agent()
             hello = await super().initialize()
             config = await self._config()
         left = {} if config is None else self._launch.corrections(config)  # an administrator's settings beat ours
@@ -171,14 +155,12 @@ class OpencodeAdapter(AcpAdapter):
     async def fork_session(self, token: str) -> Frame:
         if folder := await self._other_folder(token):  # the engine then replays the conversation, if it knows it
             raise UnsupportedFeature(self.agent.id, "fork", f"the session belongs to {folder}")
-        if self._fork_point is None:
+        if self.fork_point is None:
             return await super().fork_session(token)
-        return await self.resume_session(await history.fork(self._api, token, self._fork_point))
+        return await self.resume_session(await history.fork(self._api, token, self.fork_point))
 
     async def session_opened(self) -> None:
-        if self.decoder.settings.commands is None:  # `prompt_params` needs them
-            with anyio.move_on_after(_COMMAND_LIST_SECONDS):
-                await self.link.expect(COMMANDS_LISTED)
+        await self.wait_for_commands()  # `prompt_params` needs them
         if self._live and self.decoder.servers:
             for name, server in mapping(await self._api.call("GET", "mcp")).items():
                 if (status := text(server, "status")) not in ("connected", "disabled"):

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
-from teamster.model.errors import ProtocolFailed
-from teamster.wire.framing import Frame, parse
+import httpx
 
-if TYPE_CHECKING:
-    import httpx
+from teamster.model.errors import ProtocolFailed
+from teamster.wire.framing import Frame, LineSplitter, parse
 
 _HOST = "127.0.0.1"
 _USER = "opencode"
@@ -46,8 +46,6 @@ class Api:
         return {"OPENCODE_SERVER_USERNAME": _USER, "OPENCODE_SERVER_PASSWORD": self._password}
 
     def _client(self) -> httpx.AsyncClient:
-        import httpx
-
         return httpx.AsyncClient(
             base_url=f"http://{_HOST}:{self.port}",
             auth=(_USER, self._password),
@@ -58,8 +56,6 @@ class Api:
         )
 
     async def call(self, method: str, *path: str, body: Frame | None = None) -> Any:
-        import httpx
-
         where = "".join("/" + quote(part, safe="") for part in path)
         try:
             async with self._client() as client:
@@ -73,18 +69,13 @@ class Api:
 
     async def listen(self, on_event: Callable[[Frame], None]) -> None:
         """Pass on each event until the stream ends."""
-        import httpx
-
         try:
             async with self._client() as client, client.stream("GET", "/event") as response:
                 response.raise_for_status()
-                pending = bytearray()
-                async for chunk in response.aiter_bytes():  # `aiter_lines` also splits at U+2028, inside the JSON
-                    pending += chunk
-                    if b"\n" in chunk:
-                        *lines, pending = pending.split(b"\n")
-                        for line in lines:
-                            if line.startswith(b"data:") and (event := parse(bytes(line[5:]))):
-                                on_event(event)
+                splitter = LineSplitter(sys.maxsize)  # `aiter_lines` also splits at U+2028, inside the JSON
+                async for chunk in response.aiter_bytes():
+                    for line in splitter.feed(chunk):
+                        if line.startswith(b"data:") and (event := parse(line[5:])):
+                            on_event(event)
         except httpx.HTTPError as error:
             raise ApiError(f"broke off its events: {error!r}") from error

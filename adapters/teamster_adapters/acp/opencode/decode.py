@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from teamster.model.requests import Allow, Withdraw
+from teamster.model.requests import Withdraw
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire import jsonrpc, signals
 from teamster.wire.fields import count, mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.decode import Decoder, usage_from
-from teamster_adapters.acp.opencode import calls
-from teamster_adapters.acp.permissions import Asking, Pending
+from teamster_adapters.acp.opencode import tools
+from teamster_adapters.acp.permissions import Asking, Pending, approval
 from teamster_adapters.acp.prompts import Author
 from teamster_adapters.acp.settings import Settings
 
@@ -75,7 +75,7 @@ class OpencodeDecoder(Decoder):
             yield signals.Send(Asking(frame["id"], []).response(Withdraw()))
             return
         if call in self.allowed:
-            yield signals.Send(Asking(frame["id"], mappings(params, "options")).response(Allow()))
+            yield approval(frame)
             return
         if (known := self.tools.get(call)) and known.input:  # here `rawInput` describes the request, not the call
             params = params | {"toolCall": update | {"rawInput": known.input}}
@@ -100,12 +100,12 @@ class OpencodeDecoder(Decoder):
         if tool.status == ToolStatus.COMPLETED and tool.title == "Invalid Tool" and "error" in tool.input:
             tool = replace(tool, status=ToolStatus.FAILED)  # its stand-in for a tool that is off, or for bad input
         if tool.id in self.rewritten:
-            tool = calls.with_input(replace(tool, paths=(), diffs=()), self.rewritten[tool.id])
+            tool = tools.with_input(replace(tool, paths=(), diffs=()), self.rewritten[tool.id])
         if update.get("sessionUpdate") == "tool_call" and name is None:  # only the first title is the tool's name
             name = "bash" if tool.kind == ToolKind.EXECUTE else tool.title
         if name is None or tool.kind == ToolKind.MCP:
             return tool
-        tool = calls.named(tool, name, self.servers)
+        tool = tools.named(tool, name, self.servers)
         return replace(tool, command=text(tool.input, "command") or None) if tool.kind == ToolKind.EXECUTE else tool
 
     def command_author(self, name: str) -> Author:

@@ -14,7 +14,7 @@ from teamster.wire import signals
 from teamster.wire.fields import get, mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.acp.opencode import calls, figures
+from teamster_adapters.acp.opencode import results, tools
 from teamster_adapters.acp.opencode.decode import OpencodeDecoder
 from teamster_adapters.questions import questions_from
 
@@ -124,7 +124,7 @@ class Events:
         message = run.messages.get(message_id, {})
         if kind == "tool":
             yield from self._tool(part, parent)
-        elif kind == "step-finish" and new and (usage := figures.usage_of(part)).total_tokens:
+        elif kind == "step-finish" and new and (usage := results.usage_of(part)).total_tokens:
             yield signals.Used(usage, f"{text(message, 'providerID')}/{text(message, 'modelID')}")
             if parent is None and message_id not in self._decoder.summaries:
                 self.context_tokens = usage.total_tokens
@@ -151,26 +151,26 @@ class Events:
         if parent:
             tool = self._child_call(text(part, "sessionID"), id, text(part, "tool"))
             id = tool.id
-            tool = calls.from_part(tool, part)
+            tool = tools.from_part(tool, part)
             if id in self._decoder.rewritten:
-                tool = calls.with_input(replace(tool, paths=(), diffs=()), self._decoder.rewritten[id])
+                tool = tools.with_input(replace(tool, paths=(), diffs=()), self._decoder.rewritten[id])
             run.child_calls[id] = tool
             yield signals.ToolSeen(tool, parent)
         elif child and run.children.get(child) != id and id not in self._decoder.tools:
             # ACP is behind, and the subagent's work needs its parent.
-            yield signals.ToolSeen(calls.from_part(ToolCall(id, ToolKind.SUBAGENT, name="task"), part))
+            yield signals.ToolSeen(tools.from_part(ToolCall(id, ToolKind.SUBAGENT, name="task"), part))
         if child:
             run.children[child] = id
 
     def _child_call(self, session: str, call: str, name: str) -> ToolCall:
         id = f"{session}/{call}"  # ids are unique only within a session
-        return self.run.child_calls.get(id) or calls.named(ToolCall(id, title=name), name, self._decoder.servers)
+        return self.run.child_calls.get(id) or tools.named(ToolCall(id, title=name), name, self._decoder.servers)
 
     def _status(self, about: Frame, parent: str | None) -> Iterator[Signal]:
         run, status = self.run, mapping(about, "status")
         if parent:
             if status.get("type") == "retry":
-                retry = figures.retry_of(status)
+                retry = results.retry_of(status)
                 yield signals.MessageDone(discarded=True, parent=parent)
                 yield events.Retrying(retry.error, retry.attempt, None, retry.delay_seconds, parent_tool_id=parent)
             return
@@ -179,12 +179,12 @@ class Events:
         if status.get("type") == "retry":
             if run.deltas > run.deltas_before_call:
                 self._after_text(signals.MessageDone(discarded=True))
-            self._after_text(figures.retry_of(status))
+            self._after_text(results.retry_of(status))
         run.deltas_before_call = run.deltas  # it says `busy` before each model call
 
     def _error(self, about: Frame, parent: str | None) -> Iterable[Signal]:
         if parent is None:
-            self.run.error = figures.error_of(mapping(about, "error"))
+            self.run.error = results.error_of(mapping(about, "error"))
         return ()
 
     def _compacted(self, about: Frame, parent: str | None) -> Iterable[Signal]:
@@ -205,7 +205,7 @@ class Events:
         if parent is None:  # ACP asks about these
             self._asking_calls[id] = call
             return
-        tool = calls.from_request(self._child_call(text(about, "sessionID"), call, text(about, "permission")), about)
+        tool = tools.from_request(self._child_call(text(about, "sessionID"), call, text(about, "permission")), about)
         self.asked[id] = "permission"
         if tool.id in self._decoder.allowed:
             self.allow(id)

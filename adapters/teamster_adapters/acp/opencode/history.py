@@ -8,7 +8,7 @@ from teamster.model.errors import ResumeFailed, UnsupportedFeature
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.opencode.api import Api, ApiError
-from teamster_adapters.acp.opencode.figures import usage_of
+from teamster_adapters.acp.opencode.results import usage_of
 
 
 async def _messages(api: Api, session: str) -> list[Frame]:

@@ -19,7 +19,7 @@ from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame, encode, parse
 from teamster_adapters.acp import mcp
-from teamster_adapters.acp.opencode import plugins, project
+from teamster_adapters.acp.opencode import project
 
 # As installed it asks nothing. These are spelt so as to replace no key of the user's. The last is for MCP tools.
 _ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
@@ -60,8 +60,8 @@ class Launch:
         """Where the session works. With no tools, it need not be near the project's plugins."""
         options = self._options
         if options.purpose != Purpose.SESSION:
-            return plugins.empty_folder(self._link)
-        if not options.project_settings and (found := plugins.in_project(options.cwd, self._link.env.get("HOME"))):
+            return project.empty_folder(self._link)
+        if not options.project_settings and (found := project.find_plugin(options.cwd, self._link.env.get("HOME"))):
             raise UnsupportedFeature("opencode", "project_settings", f"it would load the plugin in {found} regardless")
         return options.cwd
 

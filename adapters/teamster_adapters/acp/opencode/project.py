@@ -24,6 +24,8 @@ _RULE_SECTIONS = re.compile(r"^(?:permission|tools):.*\n(?:(?:[ \t#].*)?\n)*", r
 
 Rule = tuple[str, str, str]
 """A permission, a pattern and an action. The last rule that matches a call decides."""
+_INSTALLED = '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}'
+_NAMES_PLUGINS = re.compile(rb'"plugins?"|\\u00[67]')  # an escape could spell the key too
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,3 +124,28 @@ def as_last_keys(rules: list[Rule]) -> Frame:
                 key += "*"
         table.setdefault(key, {})[pattern] = action
     return table
+
+
+def empty_folder(link: Link) -> Path:
+    """A folder with no plugins, in which opencode's package seems to be installed already.
+
+    At the first prompt opencode imports the plugins of its settings folder and of the session's folder, whatever
+    `OPENCODE_PURE` and `OPENCODE_DISABLE_PROJECT_CONFIG` say. This folder serves as both.
+    """
+    link.private_file("empty/node_modules/.keep", "")
+    return link.private_file("empty/package-lock.json", _INSTALLED).parent
+
+
+def find_plugin(cwd: Path, home: str | None) -> Path | None:
+    """A file of the project's that is, or may name, a plugin."""
+    for folder in (cwd, *cwd.parents):
+        places = [folder] if home and folder == Path(home) else [folder, folder / ".opencode"]
+        for file in (place / name for place in places for name in ("opencode.json", "opencode.jsonc")):
+            if file.is_file() and _NAMES_PLUGINS.search(file.read_bytes()):
+                return file
+        for place in places[1:]:
+            for file in (*place.glob("plugin/*.[jt]s"), *place.glob("plugins/*.[jt]s")):
+                return file
+        if (folder / ".git").exists():
+            break
+    return None

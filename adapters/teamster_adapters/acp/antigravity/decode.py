@@ -1,0 +1,71 @@
+"""Where Antigravity's frames depart from the ACP specification."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from teamster.model.requests import Answer, Question, QuestionRequest, Reply
+from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.turns import StopReason, TurnError
+from teamster.wire import jsonrpc
+from teamster.wire.fields import mappings, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, TurnDone
+from teamster_adapters.acp.decode import Decoder
+
+_FAILURE = "Agent execution error: "
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    wire_id: Any
+    ids: dict[str, str]
+    """Each option's id, by its label."""
+
+    def response(self, answer: Answer) -> Frame:
+        chosen = answer.answers[0] if isinstance(answer, Reply) else ()
+        if len(chosen) == 1 and chosen[0] in self.ids:
+            return jsonrpc.response(self.wire_id, {"outcome": {"outcome": "selected", "optionId": self.ids[chosen[0]]}})
+        return jsonrpc.response(self.wire_id, {"outcome": {"outcome": "cancelled"}})
+
+
+class AntigravityDecoder(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._suspect = ""
+        """A provider's error comes as the last chunk of a turn that ends well. Only the end tells it from a quote."""
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        earlier, self._suspect = self._suspect, ""
+        if self.prompts and words.startswith(_FAILURE):
+            self._suspect, words = words, ""
+        return super().said(earlier + words, update)
+
+    def release_text(self) -> Iterable[Signal]:
+        return [*super().release_text(), *self.said("", {})]
+
+    def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
+        failure, self._suspect = self._suspect.removeprefix(_FAILURE), ""
+        for signal in super().prompt_answered(prompt_id, frame):
+            if failure and isinstance(signal, TurnDone) and signal.stop == StopReason.COMPLETED:
+                status = re.search(r"\(code (\d{3})\)", failure)
+                error = TurnError.from_status(int(status[1]) if status else None, failure)
+                signal = TurnDone(prompt_id, StopReason.FAILED, error)
+            yield signal
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        # The server's questions look like permissions, and allowing one would pick an answer for the user.
+        if not text(params, "toolCall", "toolCallId").startswith("interaction_"):
+            yield from super().permission(params, frame)
+            return
+        ids = {text(option, "name"): text(option, "optionId") for option in mappings(params, "options")}
+        question = Question(text(params, "toolCall", "title"), dict.fromkeys(ids, ""))
+        yield from self.ask(QuestionRequest(next(self.request_ids), (question,)), _Choice(frame["id"], ids), params)
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        if tool.kind == ToolKind.EXECUTE and tool.command is None:
+            return replace(tool, command=maybe_text(tool.input, "CommandLine"))
+        return tool

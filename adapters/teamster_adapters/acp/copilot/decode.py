@@ -1,0 +1,165 @@
+"""Where Copilot's frames depart from the ACP specification.
+
+Errors, status lines and a subagent's words all come as plain message chunks. Each chunk directly follows the session
+event that it was made from, so teamster subscribes to those events and lets them say what the chunk is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from teamster.model import events
+from teamster.model.events import Diagnostic, DiagnosticLevel
+from teamster.model.turns import StopReason, TurnError
+from teamster.model.usage import Usage
+from teamster.wire import signals
+from teamster.wire.fields import count, mapping, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.acp.copilot.gate import CopilotGate
+from teamster_adapters.acp.prompts import Author
+
+_EVENT = "github.com/copilot/sessionEvent"
+_SHOWN_OTHERWISE = ("file_created", "model_retry", "cancellation", "model")
+
+
+class CopilotDecoder(CopilotGate):
+    def __init__(self) -> None:
+        super().__init__()
+        self._agents: dict[str, str] = {}
+        """For each subagent, the call that started it."""
+        self._status: str | None = None
+        self._delta: Text | None = None
+        self._error: TurnError | None = None
+        self._failed_call: Frame = {}
+        self._called_model = False
+        self._failed_servers: set[str] = set()
+        self.events: dict[str, Callable[[Frame, str | None], Iterable[Signal]]] = {
+            "assistant.message_delta": self._message_delta,
+            "assistant.reasoning_delta": self._message_delta,
+            "assistant.usage": self._usage,
+            "assistant.turn_retry": self._retry,
+            "model.call_failure": self._call_failure,
+            "session.error": self._session_error,
+            "session.warning": self._warning,
+            "session.info": self._info,
+            "session.compaction_start": self._compaction_start,
+            "session.compaction_complete": self._compaction_complete,
+            "session.mcp_server_status_changed": self._server_status,
+            "subagent.started": lambda data, parent: (),
+            "tool.execution_start": self._execution_start,
+        }
+
+    def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        if method != _EVENT:
+            yield from super().notification(method, params, frame)
+            return
+        kind, data, agent = text(params, "type"), mapping(params, "data"), text(params, "agentId")
+        if kind == "subagent.started":
+            self._agents[agent] = text(data, "toolCallId")
+        if kind not in self.events:
+            yield signals.unknown(f"event {kind!r}", frame)
+        elif self.replaying is None or kind == "session.mcp_server_status_changed":
+            yield from self.events[kind](data, self._agents.get(agent) if agent else None)
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        status, self._status = self._status, None
+        return () if words == status else self._text(words, False)
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        return self._text(words, True)
+
+    def _text(self, words: str, reasoning: bool) -> Iterable[Signal]:
+        delta, self._delta = self._delta, None
+        if delta is None or delta.text != words:
+            return (Text(words, reasoning=reasoning),) if words else ()
+        delta.reasoning = reasoning
+        return (delta,) if words else ()
+
+    def _message_delta(self, data: Frame, parent: str | None) -> Iterable[Signal]:
+        self._delta = Text(text(data, "deltaContent"), parent=parent)
+        return self.release_text()
+
+    def _execution_start(self, data: Frame, parent: str | None) -> Iterable[Signal]:
+        id = text(data, "toolCallId")
+        self.started[id] = data
+        if parent:
+            self.parents[id] = parent
+        return ()
+
+    def _usage(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        self._called_model = True
+        input, read, written = (count(data, key) for key in ("inputTokens", "cacheReadTokens", "cacheWriteTokens"))
+        uncached = None if input is None else max(0, input - (read or 0) - (written or 0))
+        yield signals.Used(Usage(uncached, count(data, "outputTokens"), read, written), maybe_text(data, "model"))
+
+    def used(self, result: Frame) -> Iterator[Signal]:
+        return iter(())  # a running total of the calls that have been counted one by one
+
+    def used_model(self, result: Frame) -> bool:
+        return self._called_model
+
+    def command_author(self, name: str) -> Author:
+        return Author.EITHER
+
+    def _call_failure(self, data: Frame, parent: str | None) -> Iterable[Signal]:
+        self._failed_call = data
+        return ()
+
+    def _retry(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        failed, self._failed_call = self._failed_call, {}
+        error = TurnError.from_status(count(failed, "statusCode"), text(failed, "errorMessage") or text(data, "reason"))
+        earlier = count(failed, "retryAttempt")
+        yield signals.MessageDone(discarded=True, parent=parent)
+        yield events.Retrying(error, None if earlier is None else earlier + 1)
+
+    def _session_error(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        message = text(data, "message")
+        self._status = f"Error: {message}"
+        if self.compacting_on_request and self.captured:
+            self.captured.failure = message
+        elif parent or not self.prompts:
+            yield Diagnostic("notice", message)
+        else:
+            self._error = TurnError.from_status(count(data, "statusCode"), message)
+
+    def _warning(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        self._status = f"Warning: {text(data, 'message')}"
+        if data.get("warningType") != "mcp":
+            yield Diagnostic("notice", text(data, "message"))
+
+    def _info(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        self._status = f"Info: {text(data, 'message')}"
+        if data.get("infoType") not in _SHOWN_OTHERWISE:
+            yield Diagnostic("notice", text(data, "message"), DiagnosticLevel.INFO)
+
+    def _compaction_start(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        if not parent and not self.compacting_on_request:
+            yield events.CompactionStarted(automatic=self.captured is None)
+
+    def _compaction_complete(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        if spent := mapping(data, "compactionTokensUsed"):
+            called = self._called_model  # the text of /compact is still the command's own
+            yield from self._usage(spent, parent)
+            self._called_model = called
+        if parent:
+            return
+        if data.get("success") is True:
+            self.compaction_reported = True
+            tokens = count(data, "preCompactionTokens"), count(data, "postCompactionTokens")
+            yield events.ContextCompacted(*tokens, automatic=self.captured is None)
+        else:
+            yield Diagnostic("compaction_failed", text(data, "error") or "the compaction failed")
+
+    def _server_status(self, data: Frame, parent: str | None) -> Iterator[Signal]:
+        name = text(data, "serverName")
+        if data.get("status") == "failed" and name not in self._failed_servers:
+            self._failed_servers.add(name)
+            yield Diagnostic("mcp_failed", f"the MCP server {name!r} did not start: {text(data, 'error')}")
+
+    def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
+        error, self._error, self._called_model = self._error, None, False
+        self.allowed.clear()
+        for signal in super().prompt_answered(prompt_id, frame):
+            failed = error and isinstance(signal, signals.TurnDone) and signal.stop == StopReason.COMPLETED
+            yield signals.TurnDone(prompt_id, StopReason.FAILED, error) if failed else signal

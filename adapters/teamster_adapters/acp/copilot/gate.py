@@ -1,0 +1,154 @@
+"""Copilot's tool calls, and which of those that the hook reports become requests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from teamster.model.requests import Allow, Answer, PermissionRequest
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.wire import signals
+from teamster.wire.fields import mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal
+from teamster_adapters.acp.copilot.tools import described, is_routine, with_input
+from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.permissions import approval
+from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
+from teamster_adapters.gating.listener import CALLED
+
+GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
+"""The hook sees every call. These are the ones that become requests in a session that is not guarded."""
+
+_EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
+
+
+class HookCall(HeldCall):
+    """A run of the hook. The hook denies the call, or passes it on to Copilot's own checks, perhaps rewritten."""
+
+    def response(self, answer: Answer) -> Frame:
+        if isinstance(answer, Allow):
+            return {} if self.rewritten is None else {"modifiedArgs": self.rewritten}
+        return {"permissionDecision": "deny", "permissionDecisionReason": denial_reason(answer)}
+
+
+class CopilotGate(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rules = GateRules(asks_routine=False)
+        self.reply: Callable[[str, Frame], None] = lambda hook_id, verdict: None
+        self.hook_parked: Callable[[str], None] = lambda hook_id: None
+        self.allowed: set[str] = set()
+        """The calls allowed at the hook, about which Copilot may go on to ask by itself."""
+        self.started: dict[str, Frame] = {}
+        """The `tool.execution_start` of each open call, which has the names that ACP's updates lack."""
+        self.parents: dict[str, str] = {}
+        """For each call of a subagent, the call that started that subagent."""
+        self._rewritten: dict[str, Frame] = {}
+        self._unhooked: list[str] = []
+        self._parked: dict[str, Frame] = {}
+        """The hook is not told a call's id, and comes by another way, so it may have to wait for its call."""
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        start = self.started.get(tool.id)
+        if (input := self._rewritten.get(tool.id)) is not None:  # Copilot goes on reporting the model's own input
+            tool = with_input(tool, input)
+        elif server := text(start, "mcpServerName"):
+            tool = replace(tool, kind=ToolKind.MCP, name=f"{server}/{text(start, 'mcpToolName')}")
+        elif name := text(start, "toolName"):
+            tool = described(tool, name, (start or {}).get("arguments"))
+        if tool.status.final and not mappings(update, "content"):
+            output = maybe_text(update, "rawOutput", "content") or maybe_text(update, "rawOutput", "message")
+            tool = replace(tool, output=output or tool.output)
+        if tool.kind == ToolKind.EXECUTE and tool.output:
+            tool = replace(tool, output=_EXIT_NOTE.sub("", tool.output))
+        return tool
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        id = text(update, "toolCallId")
+        for signal in super().tool_update(update):
+            yield replace(signal, parent=self.parents.get(id)) if isinstance(signal, signals.ToolSeen) else signal
+        if id not in self.tools:
+            self.started.pop(id, None)
+            self.parents.pop(id, None)
+            self.allowed.discard(id)
+            self._rewritten.pop(id, None)
+        elif update.get("sessionUpdate") == "tool_call":
+            self._unhooked = [each for each in self._unhooked if each in self.tools] + [id]
+            for hook_id in list(self._parked):
+                yield from self._pair(hook_id)
+
+    def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        if method != CALLED:
+            yield from super().request(method, params, frame)
+            return
+        hook_id = text(frame, "id")
+        self._parked[hook_id] = params
+        yield from self._pair(hook_id)
+        if hook_id in self._parked:
+            self.hook_parked(hook_id)
+
+    def _pair(self, hook_id: str) -> Iterator[Signal]:
+        params = self._parked[hook_id]
+        for id in self._unhooked:
+            start = self.started.get(id, {})
+            same = (start.get("toolName"), start.get("arguments")) == (params.get("toolName"), params.get("toolArgs"))
+            if same and id in self.tools:
+                self._unhooked.remove(id)
+                del self._parked[hook_id]
+                yield from self._decide(hook_id, self.tools[id], text(params, "toolName"))
+                return
+
+    def unpaired(self, hook_id: str) -> Iterator[Signal]:
+        """No call like it was shown, as when a hook of the user's has changed its input. It is judged by itself."""
+        if (params := self._parked.pop(hook_id, None)) is not None:
+            name, input = text(params, "toolName"), params.get("toolArgs")
+            tool = described(ToolCall(hook_id, title=name, input=mapping(input)), name, input)
+            if "-" in name:  # server-tool
+                tool = replace(tool, kind=ToolKind.MCP, name=name.replace("-", "/", 1))
+            yield from self._decide(hook_id, tool, name)
+
+    def _decide(self, hook_id: str, tool: ToolCall, name: str) -> Iterator[Signal]:
+        call = HookCall(hook_id, tool, is_routine(tool, name))
+        if answer := self.rules.decide(call):
+            self.reply(hook_id, call.response(answer))
+            return
+        request = PermissionRequest(next(self.request_ids), tool)
+        self.asked[request.id] = call
+        yield from self.release_text()
+        yield signals.Asked(request, self.parents.get(tool.id), call.routine)
+
+    def rewrite(self, request_id: str, input: Frame) -> ToolCall | None:
+        call = self.asked.get(request_id)
+        if not isinstance(call, HookCall) or call.tool.name == "apply_patch":  # whose input is not an object
+            return None
+        call.tool, call.rewritten = with_input(call.tool, input), input
+        if call.tool.id in self.tools:
+            self.tools[call.tool.id], self._rewritten[call.tool.id] = call.tool, input
+        return call.tool
+
+    def answer_hook(self, call: HookCall, answer: Answer) -> None:
+        self.reply(call.wire_id, call.response(answer))
+        if isinstance(answer, Allow) and (id := call.tool.id) in self.tools:
+            if not call.routine:  # Copilot's own request about a routine call, such as a read outside `cwd`, is shown
+                self.allowed.add(id)
+            self.tools[id] = replace(self.tools[id], status=ToolStatus.RUNNING)
+
+    def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        hook_id = text(params, "requestId") if method == "$/cancel_request" else ""
+        self._parked.pop(hook_id, None)
+        for signal in super().notification(method, params, frame):
+            if not (hook_id.startswith("hook") and isinstance(signal, signals.Send)):  # that hook has hung up
+                yield signal
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        call = mapping(params, "toolCall")
+        id = text(call, "toolCallId")
+        if id in self.allowed:
+            yield approval(frame)
+            return
+        if id in self.tools:  # the request's input is not the tool's own
+            params = params | {"toolCall": call | {"rawInput": None}}
+        for signal in super().permission(params, frame):
+            yield replace(signal, parent=self.parents.get(id)) if isinstance(signal, signals.Asked) else signal

@@ -1,0 +1,102 @@
+"""The rules that Gemini CLI is given with `--policy`."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+from teamster.model.errors import InvalidConfiguration
+from teamster.model.options import Options, Purpose
+from teamster.model.tools import ToolKind
+from teamster.wire.fields import count, mappings
+from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import kinds_by_name
+
+_TRACKER = ("create_task", "update_task", "get_task", "list_tasks", "add_dependency", "visualize")
+_TOOLS = {
+    ToolKind.READ: ["read_file", "read_many_files"],
+    ToolKind.SEARCH: ["glob", "grep_search", "list_directory"],
+    ToolKind.EDIT: ["write_file", "replace"],
+    ToolKind.EXECUTE: ["run_shell_command", "list_background_processes", "read_background_output"],
+    ToolKind.FETCH: ["web_fetch", "google_web_search"],
+    ToolKind.SUBAGENT: ["invoke_agent"],
+    ToolKind.OTHER: [
+        *("activate_skill", "write_todos", "update_topic", "enter_plan_mode", "get_internal_docs"),
+        *(f"tracker_{name}" for name in _TRACKER),
+    ],
+}
+KINDS = kinds_by_name(_TOOLS)
+_HIGHEST = 999
+_ABOVE_ALLOWING_SETTINGS = 360  # and below `tools.exclude`
+_NARROWING = {"argsPattern", "commandPrefix", "commandRegex"}
+_ANY_INPUT = {"argsPattern": "."}  # under a rule with no pattern, it runs the commands that it thinks harmless
+_ABOVE_ALLOWED_SERVERS = 101
+
+
+def rules(options: Options) -> str:
+    """As TOML. Empty if the session needs none."""
+    if options.purpose != Purpose.SESSION:
+        return _rule(toolName="*", decision="deny", priority=_HIGHEST)
+    found = []
+    if options.builtin_tools is not None:
+        denied = [name for kind, names in _TOOLS.items() if kind not in options.builtin_tools for name in names]
+        found += [_rule(toolName=name, decision="deny", priority=_HIGHEST) for name in denied]
+    if options.mcp_servers and not (options.inherit_mcp and options.project_settings):
+        # `--allowed-mcp-server-names` also lets those servers' tools run without asking.
+        found.append(
+            _rule(toolName="*", mcpName="*", modes=["default"], decision="ask_user", priority=_ABOVE_ALLOWED_SERVERS)
+        )
+    if options.mcp_servers and not options.project_settings:  # it would ask, had we not made it trust the folder
+        found.append(
+            _rule(toolName="run_shell_command", argsPattern="git", modes=["default"], decision="ask_user", priority=0)
+        )
+    return "".join(found)
+
+
+def asking_about_everything(users_folder: Path) -> list[str]:
+    """For a guarded session. These stand in for the user's own rules, of which only the denials keep their force.
+
+    Each needs a file to itself, since Gemini drops the whole of a file that has a mistake.
+    """
+    users = _read(users_folder)
+    ranks = sorted({count(rule, "priority") or 0 for rule in users})
+    found = [_rule(toolName="*", decision="ask_user", priority=_ABOVE_ALLOWING_SETTINGS, **_ANY_INPUT)]
+    # A subagent's calls are never shown, and the rules of its plan mode let reads through.
+    found += [_rule(toolName=name, decision="deny", priority=_HIGHEST) for name in ("invoke_agent", "enter_plan_mode")]
+    for rule in users:
+        rule["priority"] = min(_ABOVE_ALLOWING_SETTINGS + 1 + ranks.index(count(rule, "priority") or 0), _HIGHEST - 1)
+        if rule.get("decision") != "deny":
+            rule |= {"decision": "ask_user"} | ({} if rule.keys() & _NARROWING else _ANY_INPUT)
+        found.append(_rule(**rule))
+    return found
+
+
+def above_all(denials: Iterable[Frame]) -> list[str]:
+    """The project's deny rules, each for a file of its own."""
+    return [_rule(**rule | {"priority": _HIGHEST}) for rule in denials]
+
+
+def _read(folder: Path) -> list[Frame]:
+    found = []
+    for file in sorted(folder.glob("*.toml")):
+        try:
+            found += mappings(tomllib.loads(file.read_text(encoding="utf-8-sig")), "rule")
+        except (OSError, ValueError) as error:
+            raise InvalidConfiguration(f"Gemini's rules in {file} cannot be read: {error}") from error
+    return found
+
+
+def _rule(**fields: object) -> str:
+    return "[[rule]]\n" + "".join(f"{pair}\n" for pair in _pairs(fields))
+
+
+def _pairs(table: Frame) -> list[str]:
+    return [f"{name if name.isalnum() else _toml(name)} = {_toml(value)}" for name, value in table.items()]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(_pairs(value)) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)

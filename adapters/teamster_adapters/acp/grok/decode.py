@@ -1,0 +1,203 @@
+"""Where Grok's frames depart from the ACP specification."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from teamster.model import events
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.turns import StopReason, TurnError
+from teamster.wire import jsonrpc, signals
+from teamster.wire.fields import count, get, mapping, mappings, maybe_text, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.acp.decode import usage_from
+from teamster_adapters.acp.grok.gate import GrokGate
+from teamster_adapters.acp.grok.tools import described
+from teamster_adapters.acp.grok.turns import LateSteering, UnreadSteers
+
+OUR_PROMPT = "teamster-"
+"""Begins the id of each prompt that we send, which tells it from a turn that Grok begins itself."""
+SERVERS_STARTED = "_x.ai/mcp_initialized"
+
+_MODES = {"currentModeId": "default", "availableModes": [{"id": id, "name": id.title()} for id in ("default", "plan")]}
+_OWN_STOPS = {"end_turn": StopReason.COMPLETED, "cancelled": StopReason.CANCELLED}
+_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+
+
+class GrokDecoder(GrokGate):
+    def __init__(self) -> None:
+        super().__init__()
+        self.settings.read({"modes": _MODES})  # it has them, but does not list them
+        self.servers_started = False
+        self.late = LateSteering(self.steers)
+        self.unread = UnreadSteers()
+        self._windows: dict[str, int | None] = {}
+        self._prompt_index: int | None = None
+        self._failed_servers: set[str] = set()
+        self._background: dict[str, ToolCall] = {}
+        self._notices: dict[str, Callable[[Frame], Iterable[Signal]]] = {
+            "response_completed": self._response_completed,
+            "turn_completed": self._turn_completed,
+            "retry_state": self._retry_state,
+            "auto_compact_started": self._compaction_started,
+            "auto_compact_completed": self._compaction_completed,
+            "subagent_spawned": self._subagent_spawned,
+            "subagent_finished": self._subagent_finished,
+            "task_completed": self._task_completed,
+        }
+
+    def read_models(self, models: Frame) -> None:
+        for model in mappings(models, "availableModels"):
+            self._windows[text(model, "modelId")] = count(model, "_meta", "totalContextTokens")
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        if "_meta" in update and get(update, "_meta", "hostTurn"):
+            return (events.CommandOutput(words),)
+        return self._after_steers((Text(words),)) if words else ()
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        return self._after_steers(super().thought(words, update))
+
+    def _after_steers(self, output: Iterable[Signal]) -> Iterable[Signal]:
+        return (*self.unread.model_spoke(), *output) if self.late.steered else output
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        yield from super().tool_update(update)
+        if self.late.steered and not self.late.interrupted:
+            awaited = (tool for tool in self.tools.values() if tool.status != ToolStatus.BACKGROUND)
+            if update.get("status") in ("completed", "failed") and not any(awaited):  # the next model call follows
+                yield from self.unread.confirm_all()
+
+    def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        update, ours = mapping(params, "update"), params.get("sessionId") == self.session_id
+        if update.get("sessionUpdate") == "plan" and "_meta" not in params:
+            return  # to tidy its screen after a turn, it calls the task in progress completed
+        if not method.startswith("_x.ai/"):
+            if ours and (index := count(update, "_meta", "promptIndex")) is not None and self._prompt_index is None:
+                self._prompt_index = index
+            yield from super().notification(method, params, frame)
+        elif method == "_x.ai/mcp/server_status":
+            yield from self._server_status(params)
+        elif method == SERVERS_STARTED:
+            self.servers_started = True
+            yield signals.Response(SERVERS_STARTED, frame)
+        elif not ours:
+            return
+        elif method == "_x.ai/queue/changed":
+            running = text(params, "runningPromptId")
+            if (self.prompts or self.steers.holding) and self.late.began(running):
+                return
+            if running and running != self.own_turn and not running.startswith(OUR_PROMPT):
+                self.own_turn = running
+                yield signals.AgentTurnBegan()
+        elif handler := self._notices.get(text(update, "sessionUpdate")):  # its many others are for its own screen
+            yield from handler(update)
+
+    def _server_status(self, params: Frame) -> Iterator[Signal]:
+        name = text(params, "name")
+        if params.get("status") == "ready":
+            self._failed_servers.discard(name)
+        elif params.get("status") == "unavailable" and name not in self._failed_servers:  # it tries again and again
+            self._failed_servers.add(name)
+            yield events.Diagnostic("mcp_failed", f"the MCP server {name!r} failed: {text(params, 'detail')}")
+
+    def _response_completed(self, update: Frame) -> Iterator[Signal]:
+        yield signals.MessageDone()
+        self.unread.response_ended()
+        if used := sum(count(update, "usage", part) or 0 for part in _TOKENS):
+            self.context_tokens = used
+            yield events.ContextUsage(used, self._windows.get(self.settings.value("model") or ""))
+
+    def _turn_completed(self, update: Frame) -> Iterator[Signal]:
+        for model, used in mapping(update, "usage", "modelUsage").items():
+            renamed = {"cachedWriteTokens": get(used, "cacheCreationTokens"), "thoughtTokens": None}
+            yield signals.Used(usage_from(mapping(used) | renamed), model)
+        turn, reason = text(update, "prompt_id"), text(update, "stop_reason")
+        if turn != self.own_turn and not self.late.is_running(turn):
+            return
+        stop = _OWN_STOPS.get(reason, StopReason.FAILED)
+        error = self._error(text(update, "agent_result") or reason) if stop == StopReason.FAILED else None
+        self._prompt_index = None
+        if turn == self.own_turn:
+            self.own_turn = None
+            self.cancelling &= bool(self.prompts)
+            yield signals.TurnDone(None, stop, error)
+        else:
+            yield from self.late.ended(turn, error)
+
+    def _error(self, words: str) -> TurnError:
+        return self.failure(jsonrpc.RpcError(words))
+
+    def _retry_state(self, update: Frame) -> Iterator[Signal]:
+        if update.get("type") == "retrying":
+            yield signals.MessageDone(discarded=True)
+            error = self._error(text(update, "reason"))
+            yield events.Retrying(error, count(update, "attempt"), count(update, "max_retries"))
+
+    def _compaction_started(self, update: Frame) -> Iterator[Signal]:
+        if not self.compacting_on_request:
+            yield events.CompactionStarted(automatic=True)
+
+    def _compaction_completed(self, update: Frame) -> Iterator[Signal]:
+        yield self.compacted(count(update, "tokens_before"), count(update, "tokens_after"))
+
+    def _subagent_spawned(self, update: Frame) -> Iterator[Signal]:
+        """It does not name the call that started it, so the description has to tell."""
+        taken, title = set(self.subagents.values()), text(update, "description")
+        calls = [tool for tool in self.tools.values() if tool.kind == ToolKind.SUBAGENT and tool.id not in taken]
+        child = text(update, "child_session_id")
+        tool = next((call for call in calls if call.input.get("description") == title), None)
+        if tool is None:  # in the background, where it outlives its call
+            tool = self._background[child] = ToolCall(child, ToolKind.SUBAGENT, title, ToolStatus.BACKGROUND)
+            yield signals.ToolSeen(tool)
+        elif tool.input.get("run_in_background"):
+            self._background[child] = tool
+        self.subagents[child] = tool.id
+
+    def _subagent_finished(self, update: Frame) -> Iterator[Signal]:
+        done = update.get("status") == "completed"
+        return self._end_background(text(update, "child_session_id"), done, maybe_text(update, "output"))
+
+    def _task_completed(self, update: Frame) -> Iterator[Signal]:
+        task = mapping(update, "task_snapshot")
+        return self._end_background(text(task, "task_id"), task.get("exit_code") == 0, maybe_text(task, "output"))
+
+    def _end_background(self, task: str, succeeded: bool, output: str | None) -> Iterator[Signal]:
+        if tool := self._background.pop(task, None):
+            self.tools.pop(tool.id, None)
+            status = ToolStatus.COMPLETED if succeeded else ToolStatus.FAILED
+            yield signals.ToolSeen(replace(tool, status=status, output=output))
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        result = mapping(update, "rawOutput")
+        if name := text(update, "_meta", "x.ai/tool", "name"):
+            # Until the tool runs, its content is the model's description of it.
+            tool = described(replace(tool, output=None), name, mapping(update, "rawInput") or tool.input)
+        if result.get("type") == "MCP":
+            outputs = (each for each in mapping(result, "output").values() if isinstance(each, str))
+            tool = replace(tool, output=next(outputs, tool.output))
+        if result.get("type") == "BackgroundTaskStarted":
+            self._background[text(result, "task_id")] = tool
+        for task, known in self._background.items():
+            if known.id == tool.id and tool.status != ToolStatus.FAILED:
+                # Its output still comes as `in_progress`, also after the turn, when only `known` has the rest.
+                base = tool if tool.name else replace(known, output=tool.output)
+                tool = self._background[task] = replace(base, status=ToolStatus.BACKGROUND)
+        if tool.status.final:
+            self.allowed.discard(tool.id)
+        return tool
+
+    def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
+        index, self._prompt_index = self._prompt_index, None
+        self.late.wait_for_more()
+        unread = self.unread.confirm_all()
+        if text(frame, "result", "stopReason") != "cancelled":  # each has been read, or will get a turn of its own
+            yield from unread
+        denied = get(frame, "result", "_meta", "cancellationCategory") == "PermissionRejected"
+        for signal in super().prompt_answered(prompt_id, frame):
+            if isinstance(signal, signals.TurnDone):
+                signal.fork_point = None if index is None else str(index)
+                signal.stop = StopReason.COMPLETED if denied else signal.stop
+            yield signal

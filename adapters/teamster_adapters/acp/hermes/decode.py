@@ -1,0 +1,184 @@
+"""Where Hermes's frames depart from the ACP specification."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from teamster.model.requests import Request
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
+from teamster.model.turns import StopReason
+from teamster.wire import jsonrpc, signals
+from teamster.wire.fields import count, mapping, text
+from teamster.wire.framing import Frame
+from teamster.wire.signals import Signal, Text
+from teamster_adapters.acp.decode import Decoder, usage_from
+from teamster_adapters.acp.permissions import Pending, approval
+from teamster_adapters.acp.prompts import Author
+from teamster_adapters.tool_calls import as_mcp
+
+_STEER_TAKEN = "⏩ Steer queued for the active turn"
+_STEER_RECEIPTS = (_STEER_TAKEN, "⚠️ Steer failed", "No active turn — queued")
+_INTERNAL_ERROR = -32603
+_MCP_ERROR = re.compile(r'(<untrusted_tool_result .*\n.*\n\n)?\{"error": ')
+_NO_REPLY = ("⚠️ No reply: ", "I apologize, but I encountered ")
+"""How it gives up on a model whose answers are empty or unreadable. Unlike other failures, these report usage."""
+
+
+class HermesDecoder(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.wedged: Callable[[list[Signal]], None] = lambda last: None
+        self.request_opened: Callable[[str], None] = lambda request_id: None
+        self.totals: dict[str, int] = {}
+        """Its usage is a running total, which begins again with each model switch."""
+        self.steering: list[str] = []
+        """The steering messages whose result has not come."""
+        self.behind_gate = False
+        self.passed: list[ToolCall] = []
+        """The calls that the gate has allowed. ACP shows each next, in this order, under an id of its own."""
+        self.latest_call: dict[str, str] = {}
+        """By the tool's name."""
+        self._paired: dict[str, ToolCall] = {}
+        self._unread: list[str] = []
+        self._receipts = 0
+        self._is_command = False
+        self._first: str | None = None
+        self._began = False
+        self._break_due = False
+
+    def begin(self, is_command: bool) -> None:
+        self._is_command, self._first, self._began, self._break_due = is_command, None, False, not is_command
+        self.passed.clear()
+        self._paired.clear()
+
+    def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        if self.steering and words.startswith(_STEER_RECEIPTS):
+            self._receipts += 1
+            return ()
+        if self._break_due:  # it sets off the first text after a tool, even if that ran in an earlier turn
+            self._break_due, words = False, words.removeprefix("\n\n")
+        if not self._began and self.prompts and not self._is_command:
+            # An error comes as a turn's only chunk, in any wording. So the first chunk waits for what follows it.
+            if self._first is None:
+                self._first = words
+                return ()
+            return (*self.release_text(), Text(words))
+        return (Text(words),) if words else ()
+
+    def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        return (*(self.release_text() if self._first else ()), *super().thought(words, update))
+
+    def release_text(self) -> Iterable[Signal]:
+        first, self._first = self._first, None
+        self._began |= first is not None
+        return (Text(first),) if first else ()
+
+    def command_author(self, name: str) -> Author:
+        return Author.MODEL if name == "steer" else Author.AGENT  # between turns, /steer is a plain prompt
+
+    def steer_answered(self, message_id: str, frame: Frame) -> Iterator[Signal]:
+        """Hermes reads a steer only after a tool, and drops it if the turn ends first."""
+        self.steering.remove(message_id)
+        result = mapping(frame, "result")
+        if not self._receipts:  # the turn was over, so it ran as a prompt
+            yield from self.used(result)
+            yield from self.steers.settle(message_id, "usage" in result)
+            return
+        self._receipts -= 1
+        if self.asked:
+            yield from self.steers.settle(message_id, True)
+        elif self.prompts:
+            self._unread.append(message_id)
+        else:
+            yield from self.steers.settle(message_id, False)
+
+    def _settle_steers(self, taken: bool) -> list[Signal]:
+        unread, self._unread = self._unread, []
+        return [signal for id in unread for signal in self.steers.settle(id, taken)]
+
+    def tool_update(self, update: Frame) -> Iterator[Signal]:
+        id = text(update, "toolCallId")
+        if update.get("sessionUpdate") == "tool_call" and self.passed:
+            self._paired[id] = self.passed.pop(0)
+        if known := self._paired.get(id):
+            update = update | {"toolCallId": known.id, "known": known}
+        yield from super().tool_update(update)
+        self._break_due = True
+        yield from self._settle_steers(True)
+
+    def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
+        if tool.status == ToolStatus.COMPLETED and tool.kind == ToolKind.MCP and _MCP_ERROR.match(tool.output or ""):
+            tool = replace(tool, status=ToolStatus.FAILED)  # it reports every MCP call as completed
+        if isinstance(known := update.get("known"), ToolCall):
+            began = update.get("sessionUpdate") == "tool_call"
+            return replace(
+                known, status=ToolStatus.RUNNING if began else tool.status, output=None if began else tool.output
+            )
+        if tool.title.startswith("mcp__"):
+            tool = as_mcp(tool, tool.title)
+        elif tool.title.startswith("delegate"):
+            tool = replace(tool, kind=ToolKind.SUBAGENT, name="delegate_task")
+        elif tool.title.startswith("terminal: ") and not tool.input:  # the title has only a long command's start
+            command = (tool.output or "").removeprefix("$ ")
+            tool = replace(tool, name="terminal", input={"command": command}, command=command)
+        if update.get("sessionUpdate") == "tool_call":
+            return replace(
+                tool, status=ToolStatus.PENDING if tool.kind == ToolKind.EDIT else ToolStatus.RUNNING, output=None
+            )
+        return tool
+
+    def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
+        """Its requests have ids of their own, so the call is found by what it does."""
+        if self.behind_gate:  # it asks only about calls that the gate has let through
+            yield approval(frame)
+            return
+        call = mapping(params, "toolCall")
+        input = mapping(call, "rawInput")
+        if tool := next((tool for tool in reversed(self.tools.values()) if _is_about(input, tool)), None):
+            call = call | {"toolCallId": tool.id, "title": tool.title, "name": input.get("tool")}
+            call["rawInput"] = mapping(input, "arguments") or input
+            call["content"] = call.get("content") if tool.kind == ToolKind.EDIT else []
+        yield from super().permission(params | {"toolCall": call}, frame)
+        yield from self._settle_steers(True)
+
+    def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
+        self.request_opened(request.id)
+        return super().ask(request, pending, params)
+
+    def used(self, result: Frame) -> Iterator[Signal]:
+        reported = mapping(result, "usage")
+        totals = {key: total for key in reported if (total := count(reported, key)) is not None}
+        if totals:
+            spent = {key: max(0, total - self.totals.get(key, 0)) for key, total in totals.items()}
+            self.totals = totals
+            spent.pop("thoughtTokens", None)  # its output tokens include these
+            yield signals.Used(usage_from(spent))
+
+    def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
+        result = mapping(frame, "result")
+        yield from self._settle_steers(False)
+        if mapping(frame, "error").get("code") == _INTERNAL_ERROR:
+            # It still thinks that the turn is running, and would only queue each later prompt.
+            yield from self.release_text()
+            self.wedged(list(super().prompt_answered(prompt_id, frame)))
+        elif result.get("stopReason") == "end_turn" and self._failed(result):
+            yield from self.used(result)
+            reason, self._first = self._first or "the model call failed, and Hermes did not say why", None
+            yield signals.TurnDone(prompt_id, StopReason.FAILED, self.failure(jsonrpc.RpcError(reason)))
+        else:
+            if result.get("stopReason") == "cancelled" and (self._first or "").startswith("Operation interrupted"):
+                self._first = None
+            yield from self.release_text()
+            yield from super().prompt_answered(prompt_id, frame)
+
+    def _failed(self, result: Frame) -> bool:
+        return not self._is_command and ("usage" not in result or (self._first or "").startswith(_NO_REPLY))
+
+
+def _is_about(input: Frame, tool: ToolCall) -> bool:
+    if tool.kind == ToolKind.EDIT:
+        path = text(input, "arguments", "path")
+        return "tool" in input and not tool.diffs and (not path or path in tool.paths)
+    return tool.command is not None and tool.command == input.get("command")

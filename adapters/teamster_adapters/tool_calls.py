@@ -1,0 +1,56 @@
+"""What several agents have in common when their tool calls are described as `ToolCall`s."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from teamster.model.tools import FileDiff, ToolCall, ToolKind
+from teamster.wire.fields import is_too_deep, maybe_text, text
+from teamster.wire.framing import Frame, encode, parse
+
+
+def kinds_by_name(names: Mapping[ToolKind, Iterable[str]]) -> dict[str, ToolKind]:
+    return {name: kind for kind, listed in names.items() for name in listed}
+
+
+def as_mcp(tool: ToolCall, wire_name: str) -> ToolCall:
+    """`tool` as an MCP call named `server/tool`, from `mcp__server__tool`."""
+    return replace(tool, kind=ToolKind.MCP, name=wire_name.removeprefix("mcp__").replace("__", "/", 1))
+
+
+def split_mcp_name(wire_name: str, servers: Iterable[str], prefix: Callable[[str], str]) -> str | None:
+    """`server/tool`, if `wire_name` starts with a known server's `prefix`. Either half may hold the separator."""
+    for server in sorted(servers, key=len, reverse=True):
+        if wire_name.startswith(prefix(server)):
+            return f"{server}/{wire_name.removeprefix(prefix(server))}"
+    return None
+
+
+def diff_of(path: str, input: Frame) -> FileDiff:
+    """The change made by a write with `content`, or by an edit with `old_string` and `new_string`."""
+    return FileDiff(path, maybe_text(input, "old_string"), text(input, "content") or text(input, "new_string"))
+
+
+def in_folder(folder: str, command: str) -> str:
+    """`command` after a `cd`, so that rules resolve its paths in `folder`. `&&` would not reach past a `&`."""
+    return f"cd {shlex.quote(folder)}; {command}"
+
+
+def run_in(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
+    """`tool` with a `cd` before its command, unless `folder` is empty or is the session's `cwd`."""
+    if tool.command and folder and cwd / folder != cwd:
+        return replace(tool, command=in_folder(str(cwd / folder), tool.command))
+    return tool
+
+
+def as_json(input: Mapping[str, Any]) -> Frame | None:
+    """A rewritten input as the agent would read it, or None if the input cannot be sent as JSON."""
+    try:
+        plain = parse(encode(dict(input)))
+    except TypeError:
+        return None
+    return None if is_too_deep(plain) else plain
