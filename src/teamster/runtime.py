@@ -1,4 +1,4 @@
-"""Puts the parts together."""
+"""The `Runtime`, which finds agents and opens sessions."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _UNUSABLE = (NotInstalled, SpawnFailed, AuthRequired, UnsupportedFeature, Handsh
 
 
 class Opening:
-    """What `Runtime.open` returns: `await` it, or use it with `async with`."""
+    """What `Runtime.open` returns. `await` it for the `Session`, or use `async with`, which also closes the session."""
 
     def __init__(self, start: Callable[[], Awaitable[Session]]) -> None:
         self._start = start
@@ -66,8 +66,9 @@ class Opening:
 class Runtime:
     """Finds agents and owns their sessions. Use it with `async with`, or call `aclose()` from any task.
 
-    `store` keeps every session. `profiles` adds agents to the catalog. `login_shell` takes PATH from the user's login
-    shell, for desktop apps. `observers` see every event of every session, as `Tracing` does.
+    `store` saves every session. `profiles` adds agents to the catalog. `login_shell` takes PATH from the user's login
+    shell, for desktop apps. `observers` see every event of every session, as `Tracing` does. Raises
+    `InvalidConfiguration` for a bad argument.
     """
 
     def __init__(
@@ -89,9 +90,10 @@ class Runtime:
         store: SessionStore | None = None,
         observers: Iterable[Observer] = (),
     ) -> Self:
-        """The real engine over a scripted agent that answers to every id, so that no process can start.
+        """A runtime for tests, in which every agent id plays `script` and no process starts.
 
-        Given a function, each session plays the script that it returns.
+        If `script` is a function, each session plays the script that it returns. `capabilities` limits what the mock
+        agent can do.
         """
         from teamster.testing.mock import mock_profiles
 
@@ -100,24 +102,33 @@ class Runtime:
         return runtime
 
     def discover(self, path: SearchPath | None = None) -> Discovery:
-        """Find the installed agents, without starting any. Given `path`, look only in those folders."""
+        """Find the installed agents, without starting any. If `path` is given, search only those folders."""
         return self._fleet.discover(path)
 
     def open(self, agent: Agent | str, *, cwd: StrPath, **options: Unpack[OpenOptions]) -> Opening:
-        """Start a session in the folder `cwd`."""
+        """Start a session with `agent` in the folder `cwd`. `await` the result, or use it with `async with`.
+
+        Raises `InvalidConfiguration` for a bad option, and `UnsupportedFeature` for one that the agent cannot honour.
+        An agent that does not get ready raises `NotInstalled`, `SpawnFailed`, `AuthRequired`, `HandshakeTimeout`,
+        `ProtocolFailed` or `ProcessExited`. Raises `SessionClosed` if the runtime is closed.
+        """
         return Opening(lambda: self._open(agent, Purpose.SESSION, cwd, options))
 
     async def probe(
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AgentDetails:
-        """Ask the agent about itself. Calls no model, and starts none of the user's hooks or servers."""
+        """Start the agent to read its version, login, models and capabilities, and then stop it.
+
+        Calls no model, and starts none of the user's hooks or servers. Raises as `open` does for a bad option, or for
+        an agent that is missing or does not start.
+        """
         async with await self._open(agent, Purpose.PROBE, cwd, options) as session:
             return session.info.details
 
     async def probe_auth(
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AuthStatus:
-        """Whether the agent has a login: the cheap part of `probe`."""
+        """Find out only whether the agent has a login, by its cheapest means. Raises as `probe` does."""
         await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         status = await engine.start(engine.check_auth)
@@ -132,7 +143,10 @@ class Runtime:
         cwd: StrPath | None = None,
         **options: Unpack[ProcessOptions],
     ) -> PlanUsage:
-        """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
+        """Read the quotas of the agent's subscription, or only those that count `model`. Calls no model.
+
+        Raises `UnsupportedFeature` if the agent reports no quotas, and otherwise as `probe` does.
+        """
         await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
         usage = await engine.start(engine.read_plan_usage)
@@ -143,7 +157,7 @@ class Runtime:
         return replace(usage, windows=tuple(counting))
 
     async def plan_usage_all(self) -> dict[str, PlanUsage | TeamsterError]:
-        """For each installed agent, its `plan_usage`, or the error that says why there is none."""
+        """Read `plan_usage` for every installed agent, by id. An agent's error is returned, not raised."""
         await self._fleet.read_login_path()
         agents = self.discover().agents
         found: dict[str, PlanUsage | TeamsterError] = {}
@@ -202,10 +216,11 @@ class Runtime:
         cwd: StrPath | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Any:
-        """One answer, as text or as the `output` type, with tools off and the prompt taken literally.
+        """Get one answer, as text or as the `output` type, with tools off and the prompt taken literally.
 
-        With no `agent`, uses `TEAMSTER_AGENT`, or else the first usable one. A list is tried in order, and each agent
-        has `timeout` seconds.
+        With no `agent`, uses `TEAMSTER_AGENT`, or else the first usable agent. A list is tried in order, and each agent
+        has `timeout` seconds. Raises `TurnFailed` for a turn that fails or times out, `InvalidOutput` for an answer
+        that does not fit `output`, `InvalidRequest` for an empty prompt, and otherwise as `open` does.
         """
         from teamster.engine.session import check_prompt, shape_of
 
@@ -224,7 +239,7 @@ class Runtime:
                 if agent is None and (crashed or isinstance(error, TurnFailed)):
                     raise
                 failures.append(error)
-        # A missing agent says less than one that was there and failed.
+        # The failure of an installed agent is more useful to raise than NotInstalled.
         first = min(failures, key=lambda failure: isinstance(failure, NotInstalled))
         for other in failures:
             if other is not first:
@@ -241,9 +256,10 @@ class Runtime:
         idle_timeout: float = 600,
         **options: Unpack[OpenOptions],
     ) -> None:
-        """Keep `size` processes ready for `generate`, and as many for `open`, where these options fit that call.
+        """Keep `size` processes started and ready for later `generate` or `open` calls with the same options.
 
-        Returns once they are ready. They end after `idle_timeout` seconds with no call, or with `size=0`.
+        `only` chooses one of the two calls, where the options fit both. Returns once the processes are ready. They end
+        after `idle_timeout` seconds with no call, or with `size=0`. Raises as `open` does.
         """
         purposes = check_warming(size, only, idle_timeout, cwd, options)
         for purpose in purposes:
@@ -254,7 +270,7 @@ class Runtime:
                     raise
 
     async def aclose(self) -> None:
-        """Close every session. Safe from any task, any number of times."""
+        """Close every session and end the warm processes. Safe to call from any task, any number of times."""
         await self._fleet.aclose()
 
     async def __aenter__(self) -> Self:
@@ -311,11 +327,11 @@ class Runtime:
         async with contextlib.AsyncExitStack() as stack:
             with anyio.move_on_after(timeout):
                 if engine := self._fleet.take_warm(agent, Purpose.GENERATE, cwd, given):
-                    stack.callback(engine.request_close)  # behind the caller; the runtime's close waits for it
+                    stack.callback(engine.request_close)  # in the background; the runtime's close waits for it
                     try:
                         return await ask(engine)
                     except ProcessExited as error:
-                        if error.result and error.result.text:  # or else it may have been dying when it was taken
+                        if error.result and error.result.text:  # with no text, it may have died while idle
                             raise
                 engine = self._fleet.engine(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
                 stack.push_async_callback(engine.aclose)

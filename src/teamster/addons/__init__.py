@@ -1,1 +1,1 @@
-"""Built on the public calls alone."""
+"""Features that use only the public API: built-in commands, `agent_tool`, presets and tracing."""

@@ -26,7 +26,11 @@ def agent_tool(
     description: str = DESCRIPTION,
     **options: Unpack[OpenOptions],
 ) -> Tool:
-    """A tool that gives a prompt to `agent` and returns its text. Each call has a session, opened with `options`."""
+    """A tool that lets one agent give a prompt to `agent`.
+
+    Each call opens a session with `options`, and returns the text of one turn. The name is `ask_<id>` by default.
+    Raises `InvalidConfiguration` for a bad option.
+    """
     if not isinstance(runtime, Runtime):
         raise InvalidConfiguration("expected a teamster.Runtime; the blocking one takes teamster.sync.agent_tool")
     if not isinstance(agent, Agent | str):

@@ -22,7 +22,7 @@ async def _help(session: Session, _: str) -> str:
     commands = session.info.details.commands
     usages = [f"/{each.name} {each.argument_hint}".rstrip() for each in commands]
     return "\n".join(
-        f"{usage:24}  {_one_line(each.description)}".rstrip() for usage, each in zip(usages, commands, strict=True)
+        f"{usage:24}  {_first_line(each.description)}".rstrip() for usage, each in zip(usages, commands, strict=True)
     )
 
 
@@ -37,13 +37,13 @@ async def _compact(session: Session, _: str) -> str:
 
 
 async def _cost(session: Session, _: str) -> str:
-    lines = [f"{model}: {_spent(usage)}" for model, usage in session.usage.items()]
+    lines = [f"{model}: {_describe_usage(usage)}" for model, usage in session.usage.items()]
     if len(lines) > 1:
-        lines.append(f"Total: {_spent(sum(session.usage.values(), Usage()))}")
-    return _listed(lines, "No usage has been reported.")
+        lines.append(f"Total: {_describe_usage(sum(session.usage.values(), Usage()))}")
+    return _lines_or(lines, "No usage has been reported.")
 
 
-def _spent(usage: Usage) -> str:
+def _describe_usage(usage: Usage) -> str:
     counts = {
         "input": usage.input_tokens,
         "output": usage.output_tokens,
@@ -69,16 +69,16 @@ async def _model(session: Session, name: str) -> str:
 
 
 async def _tools(session: Session, _: str) -> str:
-    lines = [f"{tool.name}: {_one_line(tool.description)}" for tool in session.tools]
+    lines = [f"{tool.name}: {_first_line(tool.description)}" for tool in session.tools]
     if used := sorted({call.name or call.kind for call in await _calls(session)}):
         lines.append(f"Called so far: {', '.join(used)}")
-    return _listed(lines, "The application gives no tools, and the agent has called none of its own.")
+    return _lines_or(lines, "The application gives no tools, and the agent has called none of its own.")
 
 
 async def _mcp(session: Session, _: str) -> str:
     # A URL or a command line may hold a key.
     lines = (f"{name} ({server.transport})" for name, server in session.mcp_servers.items())
-    return _listed(lines, "The application gives no MCP servers.")
+    return _lines_or(lines, "The application gives no MCP servers.")
 
 
 async def _permissions(session: Session, mode: str) -> str:
@@ -95,7 +95,7 @@ async def _memory(session: Session, args: str) -> str:
     memory = _store(session).memory
     match args.split(maxsplit=2):
         case []:
-            return _listed((f"{each.key}: {each.text}" for each in await memory.list()), "The memory is empty.")
+            return _lines_or((f"{each.key}: {each.text}" for each in await memory.list()), "The memory is empty.")
         case ["write", key, text]:
             await memory.write(key, text)
             return f"Saved {key}."
@@ -109,10 +109,10 @@ async def _sessions(session: Session, text: str) -> str:
     found = await (_store(session).search(text) if text else _store(session).list())
     lines = (
         f"{'*' if each.id == session.id else ' '} {each.id}  {each.updated_at.astimezone():%Y-%m-%d %H:%M}  "
-        f"{each.agent}  {_one_line(each.title)}".rstrip()
+        f"{each.agent}  {_first_line(each.title)}".rstrip()
         for each in found
     )
-    return _listed(lines, "No session was found.")
+    return _lines_or(lines, "No session was found.")
 
 
 async def _resume(session: Session, id: str) -> str:
@@ -147,13 +147,13 @@ async def _files(session: Session, _: str) -> str:
         for path in call.paths if call.status == ToolStatus.COMPLETED else ():
             kinds.setdefault(path, set()).add(call.kind)
     lines = (f"{path} ({', '.join(sorted(kinds[path]))})" for path in sorted(kinds))
-    return _listed(lines, "The agent has reported no files.")
+    return _lines_or(lines, "The agent has reported no files.")
 
 
 async def _tasks(session: Session, _: str) -> str:
     lines = [f"[{step.status}] {step.text}" for step in session.plan]
     lines += [f"[{call.status}] {call.title}" for call in await _calls(session) if not call.status.final]
-    return _listed(lines, "There are no tasks.")
+    return _lines_or(lines, "There are no tasks.")
 
 
 async def _agents(session: Session, id: str) -> str:
@@ -161,7 +161,7 @@ async def _agents(session: Session, id: str) -> str:
         await session.handoff(id)
     lines = [f"Agent: {session.info.agent.id} {session.info.details.version or ''}".rstrip()]
     subagents = (call for call in await _calls(session) if call.kind == ToolKind.SUBAGENT)
-    return "\n".join(lines + [f"  subagent [{call.status}] {_one_line(call.title)}" for call in subagents])
+    return "\n".join(lines + [f"  subagent [{call.status}] {_first_line(call.title)}" for call in subagents])
 
 
 async def _export(session: Session, _: str) -> str:
@@ -199,11 +199,11 @@ def _store(session: Session) -> SessionStore:
     return session.store
 
 
-def _listed(lines: Iterable[str], otherwise: str) -> str:
+def _lines_or(lines: Iterable[str], otherwise: str) -> str:
     return "\n".join(lines) or otherwise
 
 
-def _one_line(text: str) -> str:
+def _first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
 
 
@@ -240,3 +240,4 @@ BUILTIN_COMMANDS: tuple[Command, ...] = (
     _command("review", _review, "Have the agent review the changes", "[what]"),
     _command("init", _init, "Have the agent write AGENTS.md", "[wishes]"),
 )
+"""The usual slash commands, such as `/help`, `/clear` and `/cost`, for `open(commands=...)` on any agent."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import inspect
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ _KEYS = {"agent", *(name for name, spec in SPECS.items() if not spec.no_preset)}
 
 
 def load_preset(name: str, path: StrPath | None = None) -> dict[str, Any]:
-    """The keywords for `open` in the table `name` of the file `path`, by default the user's own `presets.toml`.
+    """Read the preset `name` from the TOML file `path`, by default the user's `presets.toml`, as keywords for `open`.
 
     Each call makes a new `Budget`. Raises `InvalidConfiguration`, which names the file, the preset and the key.
     """
@@ -89,7 +89,7 @@ def _option(key: str, value: Any, folder: Path) -> Any:
         }
     elif key == "fallback" and isinstance(value, list):
         value = [_fallback(entry, folder) for entry in value]
-    value = _anchored(key, value, folder)
+    value = _resolve_paths(key, value, folder)
     check_option(key, value)
     return value
 
@@ -97,20 +97,20 @@ def _option(key: str, value: Any, folder: Path) -> Any:
 def _fallback(entry: object, folder: Path) -> object:
     match entry:
         case [agent, dict(options)]:
-            return [agent, {key: _anchored(key, value, folder) for key, value in options.items()}]
+            return [agent, {key: _resolve_paths(key, value, folder) for key, value in options.items()}]
     return entry
 
 
-def _anchored(key: str, value: object, folder: Path) -> object:
-    """A path starts from the file, so that a preset cannot lead into whichever repository it is used in."""
+def _resolve_paths(key: str, value: object, folder: Path) -> object:
+    """Resolve relative paths from the preset's folder, so that they cannot lead into the current repository."""
     if key == "mcp_servers" and isinstance(value, dict):
-        return {name: _anchored_server(server, folder) for name, server in value.items()}
+        return {name: _resolve_server_cwd(server, folder) for name, server in value.items()}
     if key in SPECS and SPECS[key].path and isinstance(value, str):
         return as_path(value if as_name(value).startswith("~") else folder / value)
     return value
 
 
-def _anchored_server(server: object, folder: Path) -> object:
+def _resolve_server_cwd(server: object, folder: Path) -> object:
     match server:
         case {"cwd": str(cwd), **others} if cwd and not cwd.startswith(("~", "${")):
             return others | {"cwd": str(folder / cwd)}
@@ -118,13 +118,10 @@ def _anchored_server(server: object, folder: Path) -> object:
 
 
 def _build(kind: Callable[..., object], table: object) -> object:
-    return kind(**_fields(table, inspect.signature(kind).parameters))
-
-
-def _fields(table: object, known: Collection[str]) -> Mapping[str, Any]:
+    known = inspect.signature(kind).parameters
     if not isinstance(table, dict):
         raise TypeError(f"expected a table with some of {', '.join(known)}")
     for name in table:
         if name not in known:
             raise ValueError(f"unknown key {name!r}{suggestion(name, known)}")
-    return table
+    return kind(**table)

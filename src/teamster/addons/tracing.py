@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 class Tracing:
-    """An observer: `Runtime(observers=[Tracing()])`. Prompts, answers and tools' data are left out unless `content`."""
+    """Records OpenTelemetry spans for sessions, turns and tool calls: `Runtime(observers=[Tracing()])`.
+
+    Prompts, answers and tool data are recorded only with `content=True`. Raises `MissingExtra` without the `otel`
+    extra.
+    """
 
     def __init__(self, tracer_provider: TracerProvider | None = None, *, content: bool = False) -> None:
         with needs_extra("otel", "tracing"):
@@ -46,14 +50,14 @@ class _Spans:
         self._tracer = tracer
         self._session = session
         self._content = content
-        self.session = tracer.start_span(f"session {session.info.agent.id}", attributes=self._about())
+        self.session = tracer.start_span(f"session {session.info.agent.id}", attributes=self._session_attributes())
         self._turn: Span | None = None
         self._tools: dict[str, Span] = {}
         self._ended: set[str] = set()
         self._prompts: list[dict[str, Any]] = []
         self._answer: dict[str, list[str]] = {}
 
-    def _about(self) -> dict[str, Any]:
+    def _session_attributes(self) -> dict[str, Any]:
         agent = self._session.info.agent.id
         return {"gen_ai.agent.name": agent, "gen_ai.provider.name": agent, "gen_ai.conversation.id": self._session.id}
 
@@ -76,7 +80,7 @@ class _Spans:
                 self._turn.add_event("retrying", {"error.type": error.kind.value})
             case events.HistoryChanged(agent=str(agent)):
                 (self._turn or self.session).add_event("handoff", {"gen_ai.agent.name": agent})
-                self._ended.clear()  # it may use its forerunner's ids
+                self._ended.clear()  # the new agent may reuse the previous one's tool ids
             case events.TurnEnded() if self._turn:
                 self._end_turn(self._turn, event)
 
@@ -88,7 +92,9 @@ class _Spans:
 
     def _start_turn(self, event: events.TurnStarted) -> None:
         info = self._session.info
-        attributes = self._about() | _known({"gen_ai.request.model": info.model, "teamster.turn.id": event.turn_id})
+        attributes = self._session_attributes() | _without_none(
+            {"gen_ai.request.model": info.model, "teamster.turn.id": event.turn_id}
+        )
         self._turn = self._start("invoke_agent", info.agent.id, self.session, attributes)
         self._answer, self._ended = {}, set()
 
@@ -119,7 +125,7 @@ class _Spans:
         span.set_attributes({"gen_ai.tool.name": name, "teamster.tool.kind": tool.kind.value})
         if self._content:
             data = {"gen_ai.tool.call.arguments": json.dumps(tool.input), "gen_ai.tool.call.result": tool.output}
-            span.set_attributes(_known(data))
+            span.set_attributes(_without_none(data))
         if tool.status != ToolStatus.COMPLETED:
             _fail(span, tool.status.value)
         span.end()
@@ -138,7 +144,7 @@ def _message(role: str, text: str) -> dict[str, Any]:
 
 def _usage(usage: Usage) -> dict[str, Any]:
     cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)  # the conventions count them as input
-    return _known(
+    return _without_none(
         {
             "gen_ai.usage.input_tokens": None if usage.input_tokens is None else usage.input_tokens + cached,
             "gen_ai.usage.output_tokens": usage.output_tokens,
@@ -149,5 +155,5 @@ def _usage(usage: Usage) -> dict[str, Any]:
     )
 
 
-def _known(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}

@@ -47,7 +47,7 @@ StoreOption = Annotated[
 
 
 def with_preset(preset: str | None, presets: Path | None, **flags: object) -> dict[str, Any]:
-    """The preset's keywords, under the flags that were given."""
+    """The preset's options, overridden by the flags that were given."""
     given = {name: value for name, value in flags.items() if value is not None}
     if preset is None:
         if presets is not None:
@@ -62,12 +62,12 @@ def with_preset(preset: str | None, presets: Path | None, **flags: object) -> di
 
 
 def take_agent(options: dict[str, Any]) -> str | None:
-    """Remove the agent from `options`. Where they have none, it is the environment's."""
+    """Remove and return the agent in `options`. If there is none, return `TEAMSTER_AGENT`."""
     return options.pop("agent", None) or os.environ.get("TEAMSTER_AGENT") or None
 
 
 def guard_flags(preset: str | None, presets: Path | None, permissions: Permissions | None) -> list[str]:
-    """What a command that resumes must repeat, so that it allows no more than this one did."""
+    """The flags that a command to resume this session must repeat, so that it allows no more than this one did."""
     flags = {
         "--preset": preset,
         "--presets": presets,

@@ -1,4 +1,4 @@
-"""The model to and from JSON. Imported on first use, since pydantic is slow to load."""
+"""Converts the model's dataclasses to and from JSON. Imported on first use, since pydantic is slow to load."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from teamster.model.errors import InvalidRequest
 
 _Value = TypeVar("_Value")
-_DEEPEST = 90
+_MAX_DEPTH = 90
 
 
 @cache
@@ -26,17 +26,18 @@ def dump(value: object) -> dict[str, Any]:
     try:
         data: dict[str, Any] = _adapter(kind).dump_python(value, mode="json")
     except ValueError:  # an agent's data may be nested more deeply than pydantic writes
-        data = _adapter(kind).dump_python(_cut(value, _DEEPEST), mode="json")
+        data = _adapter(kind).dump_python(_pruned(value, _MAX_DEPTH), mode="json")
     return data
 
 
-def _cut(value: Any, levels: int) -> Any:
+def _pruned(value: Any, levels: int) -> Any:
+    """Replace the lists and dicts that are nested more than `levels` deep with None."""
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{f.name: _cut(getattr(value, f.name), levels - 1) for f in fields(value) if f.init})
+        return replace(value, **{f.name: _pruned(getattr(value, f.name), levels - 1) for f in fields(value) if f.init})
     if type(value) is dict:
-        return {key: _cut(inner, levels - 1) for key, inner in value.items()} if levels > 0 else None
+        return {key: _pruned(inner, levels - 1) for key, inner in value.items()} if levels > 0 else None
     if type(value) in (list, tuple):
-        return type(value)(_cut(inner, levels - 1) for inner in value) if levels > 0 else None
+        return type(value)(_pruned(inner, levels - 1) for inner in value) if levels > 0 else None
     return value
 
 

@@ -20,12 +20,19 @@ CommandResult = str | Rewrite | None
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """`/name args` calls `function(session, args)`, which is plain or async."""
+    """A slash command that the application carries out. Raises `InvalidConfiguration` for a bad field."""
 
     name: str
+    """One word, without the slash."""
     function: Callable[[Session, str], CommandResult | Awaitable[CommandResult]]
+    """A plain or async function of the session and the text after the name.
+
+    It returns text to show, a `Rewrite` with a prompt to send to the agent instead, or None.
+    """
     description: str = ""
+    """What the command does, for `/help`."""
     argument_hint: str = ""
+    """The arguments to display after the name, such as `[file]`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[^\s/]+", self.name):

@@ -33,11 +33,12 @@ class TeamsterError(Exception):
 
 
 class InvalidConfiguration(TeamsterError):
-    """An option is unknown, or its value cannot be used."""
+    """An option or an agent's id is unknown, or an option's value cannot be used."""
 
     def __init__(self, message: str, *, option: str | None = None) -> None:
         super().__init__(message)
         self.option = option
+        """The name of the option at fault, if there is one."""
 
 
 class InvalidRequest(TeamsterError):
@@ -45,16 +46,18 @@ class InvalidRequest(TeamsterError):
 
 
 class UnsupportedFeature(TeamsterError):
-    """This agent cannot do what was asked."""
+    """The agent cannot honour an option or a call."""
 
     def __init__(self, agent: str, feature: str, reason: str = "") -> None:
         super().__init__(f"{agent} does not support {feature}" + (f": {reason}" if reason else ""))
         self.agent = agent
+        """The agent's id."""
         self.feature = feature
+        """The capability or option that the agent lacks."""
 
 
 class SessionBusy(TeamsterError):
-    """The call needs an idle session, or a stream that nobody else is reading."""
+    """The call needs an idle session, or a stream or stored session that nobody else is using."""
 
 
 class SessionClosed(TeamsterError):
@@ -62,11 +65,12 @@ class SessionClosed(TeamsterError):
 
 
 class ReaderLagged(TeamsterError):
-    """A stream went unread past its hard limit while other calls kept the agent going."""
+    """An event stream was dropped, because too much of it went unread while other calls kept the agent going."""
 
     def __init__(self, limit: int) -> None:
         super().__init__(f"this event stream was dropped after about {limit >> 20} MiB of events went unread")
         self.limit = limit
+        """How many bytes of unread events a stream may hold."""
 
 
 class StoreFailed(TeamsterError):
@@ -74,21 +78,24 @@ class StoreFailed(TeamsterError):
 
 
 class RollbackConflict(TeamsterError):
-    """A rollback would take someone else's edits, or what may be an only copy. `paths` are relative to the project."""
+    """A rollback was refused, because it would destroy someone else's edits or what may be a file's only copy."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         reason = f"someone else has changed {', '.join(map(repr, paths))}, or no other copy is known"
         super().__init__(f"nothing was rolled back, because {reason}; force=True makes a backup and goes ahead")
         self.paths = tuple(paths)
+        """The files at risk, relative to the project."""
 
 
 class HookBlocked(TeamsterError):
-    """A hook refused to let the session open or the prompt through, or failed while deciding."""
+    """A hook blocked the session's start or a prompt, or failed while deciding."""
 
     def __init__(self, hook: str, reason: str) -> None:
         super().__init__(f"blocked by the {hook} hook: {reason}")
         self.hook = hook
+        """The hook's name, such as `user_prompt_submit`."""
         self.reason = reason
+        """The reason that the hook gave, or a description of its failure."""
 
 
 class MissingExtra(TeamsterError):
@@ -97,10 +104,12 @@ class MissingExtra(TeamsterError):
     def __init__(self, extra: str, needed_for: str) -> None:
         super().__init__(f'for {needed_for}, install the extra: pip install "teamster[{extra}]"')
         self.extra = extra
+        """The extra to install, as in `teamster[extra]`."""
 
 
 @contextmanager
 def needs_extra(extra: str, needed_for: str) -> Iterator[None]:
+    """Turn an `ImportError` in the block into `MissingExtra`."""
     try:
         yield
     except ImportError as error:
@@ -114,8 +123,11 @@ class NotInstalled(TeamsterError):
         hint = f" Install it with: {install}" if install else ""
         super().__init__(f"{agent} is not installed{f' ({detail})' if detail else ''}.{hint}")
         self.agent = agent
+        """The agent's id."""
         self.install = install
+        """The command that installs the agent, if known."""
         self.searched = tuple(searched)
+        """The places that were searched."""
 
 
 class SpawnFailed(TeamsterError):
@@ -124,7 +136,9 @@ class SpawnFailed(TeamsterError):
     def __init__(self, agent: str, path: str, reason: str) -> None:
         super().__init__(f"could not start {agent} at {path}: {reason}")
         self.agent = agent
+        """The agent's id."""
         self.path = path
+        """The executable that would not start."""
 
 
 class AuthRequired(TeamsterError):
@@ -134,17 +148,22 @@ class AuthRequired(TeamsterError):
         hint = f" Log in with: {' or '.join(login)}" if login else ""
         super().__init__(f"{agent} needs a login{f' ({detail})' if detail else ''}.{hint}")
         self.agent = agent
+        """The agent's id."""
         self.login = tuple(login)
+        """The commands that log in."""
 
 
 class HandshakeTimeout(TeamsterError):
-    """The agent started but was not ready in time."""
+    """The agent started, but was not ready within `handshake_timeout`."""
 
     def __init__(self, agent: str, timeout: float, stderr: str = "") -> None:
-        super().__init__(f"{agent} was not ready after {timeout:g} s{_last_words(stderr)}")
+        super().__init__(f"{agent} was not ready after {timeout:g} s{_stderr_tail(stderr)}")
         self.agent = agent
+        """The agent's id."""
         self.timeout = timeout
+        """The seconds that teamster waited."""
         self.stderr = stderr
+        """The end of what the agent wrote to stderr."""
 
 
 class ResumeFailed(TeamsterError):
@@ -153,7 +172,9 @@ class ResumeFailed(TeamsterError):
     def __init__(self, agent: str, token: str, reason: str) -> None:
         super().__init__(f"{agent} could not resume {token!r}: {reason}")
         self.agent = agent
+        """The agent's id."""
         self.token = token
+        """The resume token that was given."""
 
 
 class ProtocolFailed(TeamsterError):
@@ -162,52 +183,60 @@ class ProtocolFailed(TeamsterError):
     def __init__(self, agent: str, reason: str) -> None:
         super().__init__(f"{agent}: {reason}")
         self.agent = agent
+        """The agent's id."""
 
 
 class GuardFailed(ProtocolFailed):
-    """The agent ran a call that it had not been allowed, so the session was stopped. `tool` is that call."""
+    """The agent ran a tool call that had not been allowed, so the session was stopped."""
 
     def __init__(self, agent: str, tool: ToolCall) -> None:
         called = tool.command or tool.title or tool.name
         super().__init__(agent, f"ran {called!r} although it was not allowed, so the session was stopped")
         self.tool = tool
+        """The call that ran."""
 
 
 class ProcessExited(TeamsterError):
-    """The agent's process ended while it was needed. A negative `status` is a signal's number."""
+    """The agent's process ended while it was needed."""
 
     def __init__(self, agent: str, status: int, stderr: str = "") -> None:
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-        super().__init__(f"{agent} {how}{_last_words(stderr)}")
+        super().__init__(f"{agent} {how}{_stderr_tail(stderr)}")
         self.agent = agent
+        """The agent's id."""
         self.status = status
+        """The exit status. A negative one is the number of the signal that ended the process."""
         self.stderr = stderr
+        """The end of what the agent wrote to stderr."""
 
 
 class TurnFailed(TeamsterError):
-    """A turn did not complete. `status` is the provider's HTTP status, when known."""
+    """A turn did not complete. `result` holds what the turn had produced."""
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+        """The provider's HTTP status, if known."""
 
 
 class RateLimited(TurnFailed):
-    """The provider refused the turn for its rate or quota."""
+    """The provider refused the turn because of a rate limit or a spent quota."""
 
     def __init__(self, message: str, *, status: int | None = None, resets_at: datetime | None = None) -> None:
         super().__init__(message, status=status)
         self.resets_at = resets_at
+        """When the limit resets, if the agent says."""
 
 
 class InvalidOutput(TurnFailed):
-    """The answer did not fit `output`, even after a request to repair it. `text` is that answer."""
+    """The answer did not fit `output`, even after the agent was asked to repair it."""
 
     def __init__(self, problem: str, text: str) -> None:
         super().__init__(f"the answer does not fit the output's schema: {problem}")
         self.text = text
+        """The answer as the agent gave it."""
 
 
-def _last_words(stderr: str) -> str:
+def _stderr_tail(stderr: str) -> str:
     tail = stderr.strip()[-600:]
     return f": {tail}" if tail else ""

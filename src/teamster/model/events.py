@@ -17,40 +17,46 @@ from teamster.model.usage import PlanUsage, Usage
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
+    """The base class of all that a session reports. Any release may add subclasses, so ignore unknown ones."""
+
     type: ClassVar[str]
+    """The class's name in snake_case, which tags the event in JSON."""
 
     sequence: int = 0
-    """Counts from 1 within the session."""
+    """The event's position in its session, counted from 1."""
     at: datetime = datetime.fromtimestamp(0, UTC)  # noqa: RUF009 (immutable)
-    """When teamster read it."""
+    """When teamster received the event, in UTC."""
     session_id: str = ""
+    """The session's id."""
     turn_id: str | None = None
-    """None outside a turn."""
+    """The id of the turn that the event belongs to. None outside a turn."""
     parent_tool_id: str | None = None
-    """Inside a subagent, the call that started it."""
+    """For an event from a subagent, the id of the tool call that started the subagent."""
     extensions: dict[str, Any] = field(default_factory=dict)
     """Vendor data. Its shape is the agent's, and may change with the agent's version."""
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON-ready data, with a snake_case `type`."""
+        """The event as data that is ready for JSON, with its `type`."""
         from teamster.model import codec
 
         return {"type": self.type, **codec.dump(self)}
 
     def to_json(self) -> str:
+        """The event as JSON text, with its `type`."""
         import orjson
 
         return orjson.dumps(self.to_dict()).decode()
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        """The event that `to_dict` gave. Raises `InvalidRequest` for anything else."""
+        """Rebuild an event from the result of `to_dict`. Raises `InvalidRequest` for any other data."""
         from teamster.model import codec
 
         return codec.load_tagged(cls, _CLASSES, data)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Rebuild an event from the result of `to_json`. Raises `InvalidRequest` for any other text."""
         from teamster.model import codec
 
         return cls.from_dict(codec.parse(text))
@@ -58,22 +64,30 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class TurnStarted(Event):
+    """A turn has begun."""
+
     type = "turn_started"
     prompt: Prompt | None = None
-    """None when the agent began the turn itself."""
+    """The prompt that began the turn. None if the agent began it, as when background work ends."""
 
 
 @dataclass(frozen=True, slots=True)
 class TurnEnded(Event):
+    """A turn is over. Every turn that starts has exactly one."""
+
     type = "turn_ended"
     stop: StopReason
+    """Why the turn ended."""
     inferred: bool = False
-    """True when the agent never said so: it died, was closed, or ignored a cancel."""
+    """True if the agent never reported the end: it died, was closed, or ignored a cancel."""
     error: TurnError | None = None
+    """Why the turn failed, if it did."""
     usage: Usage = field(default_factory=Usage)
+    """The tokens and cost of this turn."""
     fork_point: str | None = None
+    """The value for `open(fork_at=...)` that branches off after this turn."""
     local: bool = False
-    """The prompt never reached the agent, so it is no part of the history: a command of ours, or a blocked prompt."""
+    """True for a `Command` or a blocked prompt. The agent never saw the turn, and the history leaves it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,39 +96,55 @@ class Retrying(Event):
 
     type = "retrying"
     error: TurnError
+    """Why the call failed."""
     attempt: int | None = None
+    """The attempt's number, if the agent says."""
     max_attempts: int | None = None
+    """How many attempts the agent will make, if it says."""
     delay_seconds: float | None = None
+    """How long the agent waits before the next attempt, if it says."""
 
 
 @dataclass(frozen=True, slots=True)
 class UserMessage(Event):
-    """More was sent within the turn. With the id of the turn's own prompt, it is what was sent in that one's place."""
+    """A further message was sent to the agent within the turn, such as a steering prompt."""
 
     type = "user_message"
     prompt: Prompt
+    """The message. If it has the id of the turn's own prompt, it was sent in place of that prompt."""
 
 
 @dataclass(frozen=True, slots=True)
 class TextDelta(Event):
+    """The next piece of the agent's answer."""
+
     type = "text_delta"
     text: str
+    """The text to append."""
     message_id: str = ""
+    """The id that all pieces of one message share."""
 
 
 @dataclass(frozen=True, slots=True)
 class ReasoningDelta(Event):
+    """The next piece of the model's reasoning."""
+
     type = "reasoning_delta"
     text: str
+    """The text to append."""
     message_id: str = ""
+    """The id that all pieces of one message share."""
 
 
 @dataclass(frozen=True, slots=True)
 class MessageEnded(Event):
+    """One of the agent's messages is over."""
+
     type = "message_ended"
     message_id: str
+    """The id in the message's deltas."""
     discarded: bool = False
-    """A retry voided the message: remove the deltas that have this `message_id`."""
+    """True if a retry voided the message. Remove the deltas that have this `message_id`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,10 +153,13 @@ class CommandOutput(Event):
 
     type = "command_output"
     text: str
+    """The printed text."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolUpdated(Event):
+    """A tool call has begun or changed."""
+
     type = "tool_updated"
     tool: ToolCall
     """The whole call. It replaces any earlier snapshot with this id."""
@@ -134,115 +167,163 @@ class ToolUpdated(Event):
 
 @dataclass(frozen=True, slots=True)
 class ToolOutputDelta(Event):
-    """More of a running tool's output. The final snapshot has the whole, and may differ from these."""
+    """The next piece of a running tool's output. The final `ToolUpdated` has the whole output, which may differ."""
 
     type = "tool_output_delta"
     tool_id: str
+    """The tool call's id."""
     text: str
+    """The text to append."""
 
 
 @dataclass(frozen=True, slots=True)
 class PlanUpdated(Event):
-    """The agent's whole task list."""
+    """The agent's task list has changed."""
 
     type = "plan_updated"
     steps: tuple[PlanStep, ...]
+    """The whole list. It replaces the earlier one."""
 
 
 @dataclass(frozen=True, slots=True)
 class PlanProposed(Event):
-    """The plan that the agent made in its plan mode, in Markdown."""
+    """The agent has proposed a plan in its plan mode."""
 
     type = "plan_proposed"
     plan: str
+    """The plan, in Markdown."""
 
 
 @dataclass(frozen=True, slots=True)
 class RequestOpened(Event):
+    """The agent is waiting for an answer, from `on_request` or `Session.answer`."""
+
     type = "request_opened"
     request: Request
+    """What the agent asks."""
 
 
 @dataclass(frozen=True, slots=True)
 class RequestClosed(Event):
+    """A request is no longer open. Every request that opens has exactly one."""
+
     type = "request_closed"
     request_id: str
+    """The request's id."""
     answer: Answer
-    """`Withdraw` also when the agent, a cancel or the turn's end closed it."""
+    """The answer. It is `Withdraw` too if the agent, a cancel or the turn's end closed the request."""
 
 
 @dataclass(frozen=True, slots=True)
 class StatusChanged(Event):
+    """`Session.status` has changed."""
+
     type = "status_changed"
     status: Status
+    """The new status."""
 
 
 @dataclass(frozen=True, slots=True)
 class SessionUpdated(Event):
+    """`Session.info` has changed."""
+
     type = "session_updated"
     info: SessionInfo
+    """The new info."""
 
 
 @dataclass(frozen=True, slots=True)
 class QueueChanged(Event):
+    """`Session.queue` has changed."""
+
     type = "queue_changed"
     queue: tuple[Prompt, ...]
+    """All the prompts that are now waiting, oldest first."""
 
 
 class HistoryChange(StrEnum):
+    """What a `HistoryChanged` event reports."""
+
     ROLLBACK = "rollback"
+    """The turns in `removed_turn_ids` were dropped."""
     CLEAR = "clear"
+    """The history is now empty."""
     LOADED = "loaded"
     """The history is now `messages`, which came from another conversation."""
     HANDOFF = "handoff"
-    """The history is as it was, and `agent` goes on with it."""
+    """The history is unchanged, and `agent` continues the conversation."""
 
 
 @dataclass(frozen=True, slots=True)
 class HistoryChanged(Event):
+    """The conversation was rolled back, cleared, replaced, or handed to another agent."""
+
     type = "history_changed"
     change: HistoryChange
+    """Which of those happened."""
     removed_turn_ids: tuple[str, ...] = ()
+    """After a rollback, the ids of the dropped turns."""
     messages: tuple[HistoryMessage, ...] = ()
+    """For `loaded`, the new history."""
     partial: bool = False
-    """The conversation began before `messages`, and only its agent knows that part."""
+    """True if the conversation began before `messages`, and only the agent knows that earlier part."""
     agent: str | None = None
+    """After a handoff, the new agent's id."""
     error: TurnError | None = None
-    """What made a fallback hand it over."""
+    """After a handoff by `fallback`, the error that caused it."""
 
 
 @dataclass(frozen=True, slots=True)
 class CompactionStarted(Event):
+    """The conversation is being summarised, to free its context."""
+
     type = "compaction_started"
     automatic: bool = False
+    """True if the application did not ask for the compaction."""
 
 
 @dataclass(frozen=True, slots=True)
 class ContextCompacted(Event):
+    """A summary has replaced the conversation in the model's context."""
+
     type = "context_compacted"
     tokens_before: int | None = None
+    """The context's size before the compaction, if known."""
     tokens_after: int | None = None
+    """The context's size after the compaction, if known."""
     automatic: bool = False
+    """True if the application did not ask for the compaction."""
     summary: str | None = None
-    """Where teamster did the compacting."""
+    """The summary, if teamster did the compaction for the agent. Otherwise None."""
 
 
 @dataclass(frozen=True, slots=True)
 class PlanUsageUpdated(Event):
+    """The agent has reported its subscription's quotas."""
+
     type = "plan_usage_updated"
     usage: PlanUsage
+    """The latest figures."""
 
 
 @dataclass(frozen=True, slots=True)
 class ContextUsage(Event):
+    """The agent has reported how full its context window is."""
+
     type = "context_usage"
     used_tokens: int
+    """The tokens now in the context."""
     window_tokens: int | None = None
+    """The size of the context window, if the agent says."""
 
 
 class DiagnosticLevel(StrEnum):
+    """How serious a `Diagnostic` is."""
+
     INFO = "info"
+    """Nothing is wrong."""
     WARNING = "warning"
+    """Something failed, or may not work as the application expects."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,9 +332,12 @@ class Diagnostic(Event):
 
     type = "diagnostic"
     code: str
+    """A name for programs to match, such as `stalled`. docs/api.md lists the codes."""
     message: str
+    """An explanation for a person."""
     level: DiagnosticLevel = DiagnosticLevel.WARNING
+    """How serious the matter is."""
 
 
-# Slotted dataclasses are built twice, and `__subclasses__` would list the discarded first drafts too.
+# Slotted dataclasses are built twice, and `__subclasses__` would list the discarded first versions too.
 _CLASSES = {kind.type: kind for kind in list(globals().values()) if Event in getattr(kind, "__bases__", ())}

@@ -9,17 +9,27 @@ from teamster.model.tools import ToolCall
 
 
 class Role(StrEnum):
+    """Who or what a `HistoryMessage` came from."""
+
     USER = "user"
+    """A prompt."""
     ASSISTANT = "assistant"
+    """The agent's text."""
     TOOL = "tool"
+    """A tool call and its result."""
     SUMMARY = "summary"
-    """From a compaction. For the agent it stands in for all the messages before it."""
+    """The summary from a compaction. For the agent, it replaces all earlier messages."""
 
 
 @dataclass(frozen=True, slots=True)
 class HistoryMessage:
+    """One message of a conversation, in the same form for every agent."""
+
     role: Role
+    """Who or what the message came from."""
     text: str = ""
-    """For a tool, its title."""
+    """The message's text. For a tool call, the call's title."""
     turn_id: str | None = None
+    """The id of the turn that the message belongs to."""
     tool: ToolCall | None = None
+    """The call, if the role is `tool`."""

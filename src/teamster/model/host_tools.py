@@ -19,23 +19,31 @@ DEFAULT_RESULT_CHARS = 50_000
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """`function` is plain or async, and is called with the arguments that `schema` describes, as keywords."""
+    """A Python function that the agent may call. Raises `InvalidConfiguration` for a bad field.
+
+    `@tool` builds one from a function's signature and docstring. Calling a `Tool` calls its function.
+    """
 
     name: str
+    """The name that the model sees: up to 48 letters, digits, `-` and single `_`."""
     description: str
+    """Tells the model what the tool does."""
     schema: Mapping[str, Any]
+    """The JSON Schema of the arguments, with `"type": "object"`."""
     function: Callable[..., Any]
+    """A plain or async function, called with the arguments as keywords. A plain one runs in a thread."""
     _: KW_ONLY
     read_only: bool = False
-    """It may run under `read_only` and `plan`."""
+    """True lets the tool run under the `read_only` and `plan` modes."""
     concurrent: bool = False
-    """Several calls of it may run at once."""
+    """True lets several calls of the tool run at once in one session."""
     max_result_chars: int = DEFAULT_RESULT_CHARS
+    """A longer result is cut, with a note that says so."""
     deferred: bool = False
-    """The model sees its schema only once it looks for it."""
+    """True shows the model only the tool's name, until the model looks the tool up."""
 
     def __post_init__(self) -> None:
-        # Agents put up to 14 characters before it, and providers take 64.
+        # Agents put up to 14 characters before the name, and providers accept 64 in all.
         if not isinstance(self.name, str) or not re.fullmatch(r"(?=.{1,48}$)[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", self.name):
             raise InvalidConfiguration(
                 f"a tool's name has up to 48 letters, digits, '-' and single '_' between them, unlike {self.name!r}",

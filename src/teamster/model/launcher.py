@@ -1,4 +1,4 @@
-"""The way to an agent on another machine, or in a container."""
+"""How to start an agent on another machine or in a container."""
 
 from __future__ import annotations
 
@@ -20,13 +20,17 @@ _SSH_SETTINGS = (
 
 @dataclass(frozen=True, slots=True, init=False)
 class Launcher:
-    """A command prefix that runs the rest of its line elsewhere, with stdin and stdout connected and no terminal."""
+    """A command prefix, such as `docker exec -i box`, that runs the agent on another machine or in a container.
+
+    The prefix must connect stdin and stdout, and use no terminal. Raises `InvalidConfiguration` for a bad argument.
+    """
 
     command: tuple[str, ...]
+    """The words of the prefix."""
     shell: bool
-    """The other side joins the words and gives them to a shell, as ssh does, so they must be quoted."""
+    """True if the other side joins the words and gives them to a shell, as ssh does. teamster then quotes them."""
     name: str
-    """What errors and a stored session's `host` call the place. By default it is the command."""
+    """The machine's name in errors and in a stored session's `host`. By default, the command."""
 
     def __init__(
         self, command: Sequence[str | os.PathLike[str]], *, shell: bool = False, name: str | None = None
@@ -40,7 +44,10 @@ class Launcher:
 
     @classmethod
     def ssh(cls, destination: str, *options: str | os.PathLike[str], name: str | None = None) -> Launcher:
-        """OpenSSH to `[user@]host`, or to an alias. `options` are its own, such as `"-p", "22"`."""
+        """A launcher that uses OpenSSH to reach `[user@]host` or an alias.
+
+        `options` are ssh's own, such as `"-p", "22"`. Raises `InvalidConfiguration` for a bad argument.
+        """
         destination = checked("destination", as_name, destination)
         if destination.startswith("-"):
             message = f"destination: {destination!r} is an option; give the destination first"

@@ -61,15 +61,15 @@ _SHORTEST_SECRET = 4
 class Entry:
     server: McpServer
     expands: bool = False
-    """It was given as a dict, so `${NAME}` in it is a variable."""
+    """True if the server was given as a dict, so that `${NAME}` in it is a variable."""
     auto_approve: bool = False
 
 
 def parse(value: object) -> dict[str, Entry]:
-    """Without the servers that are disabled."""
+    """Check the shape of each server, and leave out the disabled ones."""
     entries = {}
     for name, given in as_mapping(value).items():
-        with _blaming(repr(name)):
+        with _errors_prefixed(repr(name)):
             if entry := Entry(_checked(given)) if isinstance(given, McpServer) else _from_dict(as_mapping(given)):
                 # Agents build tool names from it, and join the parts with "__".
                 if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", as_text(name)):
@@ -85,9 +85,9 @@ def resolve(entries: Mapping[str, Entry], options: Mapping[str, Any]) -> dict[st
     variables = {**places, **os.environ, **options.get("env", {})}
     servers, seen = {}, dict[str, str | None]()
     for name, entry in entries.items():
-        with _blaming(repr(name)):
+        with _errors_prefixed(repr(name)):
             server = _checked(_expanded(entry.server, variables, seen)) if entry.expands else entry.server
-            servers[name] = _in_its_folder(server, cwd, elsewhere) if isinstance(server, McpStdio) else server
+            servers[name] = _with_cwd_applied(server, cwd, elsewhere) if isinstance(server, McpStdio) else server
     secrets = {name: value for name, value in seen.items() if value and len(value) >= _SHORTEST_SECRET}
     return {
         "mcp_servers": servers,
@@ -98,7 +98,7 @@ def resolve(entries: Mapping[str, Entry], options: Mapping[str, Any]) -> dict[st
 
 
 @contextlib.contextmanager
-def _blaming(part: str) -> Iterator[None]:
+def _errors_prefixed(part: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -115,7 +115,7 @@ def _from_dict(given: Mapping[Any, Any]) -> Entry | None:
             fields[name] = fields[name] or value
 
     def read(key: str, check: Callable[[Any], Any], default: object = None) -> Any:
-        with _blaming(key):
+        with _errors_prefixed(key):
             return check(fields[key]) if key in fields else default
 
     if read("disabled", as_flag) or not read("enabled", as_flag, True):
@@ -135,7 +135,7 @@ def _from_dict(given: Mapping[Any, Any]) -> Entry | None:
     server: McpServer
     if issubclass(kind, McpStdio):
         command, *args = read("command", lambda value: as_words(value if isinstance(value, list) else [value]))
-        args += read("args", lambda value: as_words(list(map(_spelt, as_list(value, object)))), ())
+        args += read("args", lambda value: as_words(list(map(_json_text, as_list(value, object)))), ())
         server = McpStdio(command, args, read("env", _as_table, {}), fields.get("cwd"), timeout)
     else:
         server = kind(read("url", as_name), read("headers", _as_table, {}), timeout)
@@ -155,21 +155,21 @@ def _as_seconds(value: object) -> float:
 
 
 def _as_table(value: object) -> dict[str, str]:
-    return as_texts({name: _spelt(each) for name, each in as_mapping(value).items() if each is not None})
+    return as_texts({name: _json_text(each) for name, each in as_mapping(value).items() if each is not None})
 
 
-def _spelt(value: object) -> object:
-    """A number or a flag as JSON writes it."""
+def _json_text(value: object) -> object:
+    """A number or a boolean as its JSON text. Any other value is returned unchanged."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 
 def _checked(server: McpServer, template: bool = False) -> McpServer:
-    """In a `template`, variables have yet to be expanded."""
+    """Check a server's fields. In a `template`, variables have yet to be expanded."""
     if server.timeout is not None:
-        with _blaming("timeout"):
+        with _errors_prefixed("timeout"):
             server = replace(server, timeout=min(as_positive(server.timeout), _LONGEST_SECONDS))
     if isinstance(server, McpStdio):
-        with _blaming("cwd"):
+        with _errors_prefixed("cwd"):
             cwd = None if server.cwd is None else as_name(server.cwd)
         return McpStdio(as_name(server.command), as_words(server.args), as_texts(server.env), cwd, server.timeout)
     if not as_name(server.url).startswith(("http://", "https://")) and not (template and "${" in server.url):
@@ -178,7 +178,7 @@ def _checked(server: McpServer, template: bool = False) -> McpServer:
 
 
 def _expanded(server: McpServer, variables: Mapping[str, str | None], seen: dict[str, str | None]) -> McpServer:
-    """Adds the variables that it meets to `seen`. One that is not set stays as written."""
+    """Expand the server's variables, and record each in `seen`. A variable that is not set stays as written."""
 
     def expand(text: str, own: Collection[str] = ()) -> str:
         def value_of(found: re.Match[str]) -> str:
@@ -207,13 +207,13 @@ def _expanded(server: McpServer, variables: Mapping[str, str | None], seen: dict
 
 
 def _is_script(before: Sequence[str]) -> bool:
-    """Whether the word after these is a program's text, in which `${` has that language's meaning."""
+    """Whether the argument that follows `before` is source code, where `${` has that language's meaning."""
     names = (os.path.basename(word) for word in before[:-1])
     return any(map(_INTERPRETER.fullmatch, names)) and bool(_SCRIPT_FLAG.fullmatch(before[-1]))
 
 
-def _in_its_folder(server: McpStdio, cwd: Path, elsewhere: bool) -> McpStdio:
-    """Few agents take a folder for a server, so a shell goes there first."""
+def _with_cwd_applied(server: McpStdio, cwd: Path, elsewhere: bool) -> McpStdio:
+    """Wrap the command in a shell that changes to `server.cwd` first, since few agents take a folder for a server."""
     if server.cwd is None:
         return server
     if sys.platform == "win32":

@@ -11,18 +11,26 @@ from teamster.model.tools import ToolCall, ToolKind
 
 
 class Decision(StrEnum):
+    """What a policy decides about a tool call."""
+
     ALLOW = "allow"
+    """The call runs without a request."""
     ASK = "ask"
+    """The application is asked, even if the permission mode would allow the call."""
     DENY = "deny"
+    """The call is refused."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The result of `Policy.check`."""
+
     decision: Decision | None
-    """None leaves the call to the permission mode."""
+    """The decision. None leaves the call to the permission mode."""
     rule: str | None = None
-    """None when no rule decided, as when the backstop asks."""
+    """The rule that decided. None if no rule did, as when the backstop asks about a destructive command."""
     reason: str = ""
+    """An explanation to show to a person or to the model."""
 
 
 @runtime_checkable

@@ -20,47 +20,77 @@ else:  # `default` needs Python 3.13
 
 
 class Status(StrEnum):
+    """What a session is doing."""
+
     IDLE = "idle"
+    """No turn is running."""
     WORKING = "working"
+    """A turn is running."""
     NEEDS_INPUT = "needs_input"
+    """A request is waiting for an answer."""
 
 
 class StopReason(StrEnum):
+    """Why a turn ended."""
+
     COMPLETED = "completed"
+    """The agent finished its answer."""
     CANCELLED = "cancelled"
+    """The turn was cancelled."""
     REFUSED = "refused"
+    """The model refused to answer."""
     LIMIT = "limit"
+    """The turn reached a limit, such as `budget`, `max_steps` or `turn_timeout`."""
     FAILED = "failed"
+    """The turn failed, and its `error` says why."""
 
 
 class DeliveryKind(StrEnum):
+    """What `Session.prompt` did with a prompt."""
+
     STARTED = "started"
+    """The prompt began a turn."""
     STEERED = "steered"
+    """The prompt joined the running turn."""
     QUEUED = "queued"
+    """The prompt is waiting for a turn of its own."""
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """What became of a prompt. One that begins a turn, now or later, gives that turn its id."""
+    """The result of `Session.prompt`."""
 
     kind: DeliveryKind
+    """Whether the prompt began a turn, joined one, or was queued."""
     prompt_id: str
+    """The prompt's id, which `Session.dequeue` takes."""
     turn_id: str
+    """The id of the turn that handles the prompt. Unless the prompt steered, this equals `prompt_id`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """A prompt that a session has accepted."""
+
     id: str
+    """The prompt's id. A prompt that begins a turn gives the turn this id."""
     text: str
+    """The prompt's text."""
     literal: bool = False
+    """True if slash commands and `@file` in the text are not expanded."""
     attachments: tuple[str, ...] = ()
-    """Full paths."""
+    """The full paths of the attached files."""
 
 
 class ErrorKind(StrEnum):
+    """The cause of a `TurnError`."""
+
     AUTH = "auth"
+    """The agent is logged out, or the provider rejected its credential."""
     RATE_LIMIT = "rate_limit"
+    """A rate limit or a quota was reached."""
     OVERLOADED = "overloaded"
+    """The provider is overloaded."""
     PROVIDER = "provider"
     """Any other failure that the agent reported."""
     AGENT = "agent"
@@ -75,31 +105,44 @@ class ErrorKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class TurnError:
-    """Why a turn failed, in the agent's words. `status` is the provider's HTTP status, when known."""
+    """Why a turn, or one call to the model, failed."""
 
     kind: ErrorKind
+    """The cause, in the same terms for every agent."""
     message: str
+    """The error's text, in the agent's words if the agent reported it."""
     status: int | None = None
+    """The provider's HTTP status, if known."""
     resets_at: datetime | None = None
+    """When a rate limit resets, if the agent says."""
 
     @classmethod
     def from_status(cls, status: int | None, message: str, resets_at: datetime | None = None) -> TurnError:
+        """An error whose `kind` follows from the provider's HTTP status."""
         kinds = {401: ErrorKind.AUTH, 429: ErrorKind.RATE_LIMIT, 503: ErrorKind.OVERLOADED, 529: ErrorKind.OVERLOADED}
         return cls(kinds.get(status or 0, ErrorKind.PROVIDER), message, status, resets_at)
 
 
 @dataclass(frozen=True, slots=True)
 class TurnResult(Generic[Output]):
+    """All that a turn produced, from `Session.run` or `TurnStream.result`."""
+
     turn_id: str
+    """The turn's id."""
     stop: StopReason
+    """Why the turn ended."""
     text: str = ""
     """The agent's messages, with a blank line between them."""
     usage: Usage = field(default_factory=Usage)
+    """The tokens and cost of this turn."""
     tools: tuple[ToolCall, ...] = ()
+    """The turn's tool calls, each in its latest state."""
     denied: tuple[ToolCall, ...] = ()
+    """The tool calls that were denied."""
     error: TurnError | None = None
+    """Why the turn failed, if it did."""
     fork_point: str | None = None
-    """Give it to `open(fork_at=...)` to branch off after this turn."""
+    """The value for `open(fork_at=...)` that branches off after this turn."""
     output: Output = cast(Any, None)  # noqa: RUF009 (immutable)
     """The value that `output=` asked for. None unless the turn completed."""
     diff: str | None = None

@@ -21,7 +21,7 @@ _Value = TypeVar("_Value")
 
 
 class Bridge:
-    """The loop runs until `release`. A later call gets a short-lived one, and so behaves as on the async face."""
+    """Runs calls on the loop's thread. After `release`, each call gets a short-lived loop, and so still works."""
 
     def __init__(self) -> None:
         self._pid = os.getpid()
@@ -32,7 +32,7 @@ class Bridge:
 
     @property
     def forked(self) -> bool:
-        """A fork copies this object, but not the loop's thread."""
+        """True in a forked child, which has a copy of this object but not the loop's thread."""
         return os.getpid() != self._pid
 
     def wait(
@@ -89,7 +89,7 @@ class Bridge:
 
 
 class _Loop:
-    """anyio's `start_blocking_portal` is a generator whose clean-up would hang a forked child at its exit."""
+    """An event loop in a daemon thread. The clean-up of anyio's `start_blocking_portal` would hang a forked child."""
 
     def __init__(self) -> None:
         self._started: Future[BlockingPortal] = Future()
@@ -116,7 +116,7 @@ class _Loop:
 
 
 class _Call(Generic[_Value]):
-    """The portal's own future would miss an interrupt that comes while the task starts, and cannot wait for its end."""
+    """One cancellable call. A portal's future misses an interrupt during its start, and cannot await its clean-up."""
 
     value: _Value
 

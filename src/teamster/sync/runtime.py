@@ -1,4 +1,4 @@
-"""The runtime, blocking."""
+"""The blocking `Runtime`."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ T = TypeVar("T")
 
 
 class Runtime:
-    """Finds agents and owns their sessions. Use it with `with`, or call `close()` from any thread.
+    """The blocking form of `teamster.Runtime`, with the same arguments. Use `with`, or call `close()` from any thread.
 
-    One that is still open when the program ends has its agents killed.
+    If the program ends while the runtime is open, its agents are killed.
     """
 
     def __init__(
@@ -53,30 +53,43 @@ class Runtime:
         store: SessionStore | None = None,
         observers: Iterable[Observer] = (),
     ) -> Self:
-        """The real engine over a scripted agent that answers to every id, so that no process can start."""
+        """A runtime for tests, in which every agent id plays `script` and no process starts.
+
+        If `script` is a function, each session plays the script that it returns. `capabilities` limits what the mock
+        agent can do.
+        """
         mocked = runtime.Runtime.with_mock(script, capabilities=capabilities, store=store, observers=observers)
         blocking = cls()
         blocking._async = mocked
         return blocking
 
     def discover(self, path: SearchPath | None = None) -> Discovery:
-        """Find the installed agents, without starting any. Given `path`, look only in those folders."""
+        """Find the installed agents, without starting any. If `path` is given, search only those folders."""
         return self._async.discover(path)
 
     def open(self, agent: Agent | str, *, cwd: StrPath, **options: Unpack[OpenOptions]) -> Session:
-        """Start a session in the folder `cwd`."""
+        """Start a session with `agent` in the folder `cwd`.
+
+        Raises `InvalidConfiguration` for a bad option, and `UnsupportedFeature` for one that the agent cannot honour.
+        An agent that does not get ready raises `NotInstalled`, `SpawnFailed`, `AuthRequired`, `HandshakeTimeout`,
+        `ProtocolFailed` or `ProcessExited`. Raises `SessionClosed` if the runtime is closed.
+        """
         return Session(self._bridge, self._bridge.wait(self._async.open, agent, cwd=cwd, **options))
 
     def probe(
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AgentDetails:
-        """Ask the agent about itself. Calls no model, and starts none of the user's hooks or servers."""
+        """Start the agent to read its version, login, models and capabilities, and then stop it.
+
+        Calls no model, and starts none of the user's hooks or servers. Raises as `open` does for a bad option, or for
+        an agent that is missing or does not start.
+        """
         return self._bridge.wait(self._async.probe, agent, cwd=cwd, **options)
 
     def probe_auth(
         self, agent: Agent | str, *, cwd: StrPath | None = None, **options: Unpack[ProcessOptions]
     ) -> AuthStatus:
-        """Whether the agent has a login: the cheap part of `probe`."""
+        """Find out only whether the agent has a login, by its cheapest means. Raises as `probe` does."""
         return self._bridge.wait(self._async.probe_auth, agent, cwd=cwd, **options)
 
     def plan_usage(
@@ -87,11 +100,14 @@ class Runtime:
         cwd: StrPath | None = None,
         **options: Unpack[ProcessOptions],
     ) -> PlanUsage:
-        """The subscription's quota windows; given `model`, only those that count it. Calls no model."""
+        """Read the quotas of the agent's subscription, or only those that count `model`. Calls no model.
+
+        Raises `UnsupportedFeature` if the agent reports no quotas, and otherwise as `probe` does.
+        """
         return self._bridge.wait(self._async.plan_usage, agent, model, cwd=cwd, **options)
 
     def plan_usage_all(self) -> dict[str, PlanUsage | TeamsterError]:
-        """For each installed agent, its `plan_usage`, or the error that says why there is none."""
+        """Read `plan_usage` for every installed agent, by id. An agent's error is returned, not raised."""
         return self._bridge.wait(self._async.plan_usage_all)
 
     @overload
@@ -137,7 +153,12 @@ class Runtime:
         cwd: StrPath | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Any:
-        """One answer, as text or as the `output` type, with tools off and the prompt taken literally."""
+        """Get one answer, as text or as the `output` type, with tools off and the prompt taken literally.
+
+        With no `agent`, uses `TEAMSTER_AGENT`, or else the first usable agent. A list is tried in order, and each agent
+        has `timeout` seconds. Raises `TurnFailed` for a turn that fails or times out, `InvalidOutput` for an answer
+        that does not fit `output`, `InvalidRequest` for an empty prompt, and otherwise as `open` does.
+        """
         return self._bridge.wait(
             lambda: self._async.generate(prompt, agent, output=output, timeout=timeout, cwd=cwd, **options)
         )
@@ -152,13 +173,17 @@ class Runtime:
         idle_timeout: float = 600,
         **options: Unpack[OpenOptions],
     ) -> None:
-        """Keep `size` processes ready for `generate`, and as many for `open`, where these options fit that call."""
+        """Keep `size` processes started and ready for later `generate` or `open` calls with the same options.
+
+        `only` chooses one of the two calls, where the options fit both. Returns once the processes are ready. They end
+        after `idle_timeout` seconds with no call, or with `size=0`. Raises as `open` does.
+        """
         return self._bridge.wait(
             self._async.warm, agent, size, cwd=cwd, only=only, idle_timeout=idle_timeout, **options
         )
 
     def close(self) -> None:
-        """Close every session, and end the loop's thread. Safe from any thread, any number of times."""
+        """Close every session and end the event loop's thread. Safe to call from any thread, any number of times."""
         if not self._bridge.forked:  # the agents are the parent's
             self._bridge.wait(self._async.aclose)
             atexit.unregister(self._end_at_exit)

@@ -1,4 +1,4 @@
-"""One conversation with one agent, blocking."""
+"""The blocking `Session`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ T = TypeVar("T")
 
 
 class Session:
-    """Made by `Runtime.open`. Any thread may call it, and close it."""
+    """One conversation with an agent, from `Runtime.open`. Any thread may call it, and close it.
+
+    Once the session is closed, a method that needs the agent raises `SessionClosed`.
+    """
 
     def __init__(self, bridge: Bridge, opened: session.Session) -> None:
         self._bridge = bridge
@@ -40,14 +43,17 @@ class Session:
 
     @property
     def id(self) -> str:
+        """The session's id, which is also its key in the store."""
         return self._async.id
 
     @property
     def info(self) -> SessionInfo:
+        """The session's current agent, folder, model and resume token."""
         return self._async.info
 
     @property
     def status(self) -> Status:
+        """Whether the session is idle, working, or waiting for an answer."""
         return self._bridge.call(lambda: self._async.status)
 
     @property
@@ -67,21 +73,22 @@ class Session:
 
     @property
     def policy(self) -> PolicyLike | None:
+        """The `policy` that was given to `open`."""
         return self._async.policy
 
     @property
     def tools(self) -> tuple[Tool, ...]:
-        """The host's tools, those of `memory` included."""
+        """The host tools that the agent may call, including those that `memory` adds."""
         return self._async.tools
 
     @property
     def mcp_servers(self) -> dict[str, McpServer]:
-        """Those that the application gave."""
+        """The MCP servers that were given in `mcp_servers`, by name."""
         return self._async.mcp_servers
 
     @property
     def context(self) -> ContextUsage | None:
-        """The agent's latest figure. None until it gives one, and again after the history has been cut."""
+        """How full the context window is. None until the agent reports that, and again after the history is cut."""
         return self._async.context
 
     @property
@@ -91,6 +98,7 @@ class Session:
 
     @property
     def store(self) -> SessionStore | None:
+        """The store that saves this session, if there is one."""
         return self._async.store
 
     @property
@@ -105,7 +113,7 @@ class Session:
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """The totals so far, by model."""
+        """The tokens and cost since `open`, by model."""
         return self._bridge.call(lambda: self._async.usage)
 
     def prompt(
@@ -116,7 +124,11 @@ class Session:
         when_busy: Literal["steer", "queue"] = "steer",
         literal: bool = False,
     ) -> Delivery:
-        """Hand over a prompt and return at once. Its events come on `events`."""
+        """Send a prompt and return at once. The turn's events arrive on `events`.
+
+        During a turn the prompt steers, if the agent can, and otherwise waits in the queue. With `literal`, no slash
+        command or `@file` is expanded. Raises `InvalidRequest` for an empty prompt or a missing attachment.
+        """
         return self._bridge.wait(self._async.prompt, text, attachments, when_busy=when_busy, literal=literal)
 
     @overload
@@ -130,7 +142,12 @@ class Session:
     def run(
         self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
     ) -> TurnResult[Any]:
-        """Run a turn of its own and wait for it. A failed turn raises; Ctrl-C cancels the turn."""
+        """Run the prompt as a turn of its own, and wait for the result. Ctrl-C cancels the turn.
+
+        `output` is a type that pydantic knows, or a JSON Schema, for `result.output`. A failed turn raises
+        `TurnFailed`, `AuthRequired`, `HookBlocked` or `ProcessExited`. Raises `InvalidRequest` as `prompt` does, and
+        `SessionBusy` inside a handler, hook or tool that the running turn is waiting for.
+        """
         return self._bridge.wait(self._async.run, text, attachments, output=output, literal=literal)
 
     @overload
@@ -144,13 +161,16 @@ class Session:
     def stream(
         self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
     ) -> TurnStream[Any]:
-        """The same as `run`, with the turn's events as they come."""
+        """Like `run`, with the turn's events as they arrive. Use the result in a `with` block."""
         return TurnStream(
             self._bridge, self._bridge.call(self._async.stream, text, attachments, output=output, literal=literal)
         )
 
     def subscribe(self, after: int | None = None) -> Subscription:
-        """With a store: a further reader, of the events whose `sequence` is above `after`, stored and then live."""
+        """Read the events whose `sequence` is above `after`, stored and then live.
+
+        There may be any number of such readers. Raises `InvalidRequest` if the session has no store.
+        """
         return Subscription(self._bridge, self._bridge.call(self._async.subscribe, after))
 
     def history(self) -> list[HistoryMessage]:
@@ -158,56 +178,72 @@ class Session:
         return self._bridge.wait(self._async.history)
 
     def diff(self) -> str:
-        """With `checkpoints`: what the turns in the history did to the files, as one unified diff."""
+        """What the turns did to the files, as a unified diff. Raises `UnsupportedFeature` without `checkpoints`."""
         return self._bridge.wait(self._async.diff)
 
     def answer(self, request_id: str, answer: Answer) -> bool:
-        """Answer a request. False if it had already closed."""
+        """Answer a request. False if it had already closed. Raises `InvalidRequest` for an answer not on offer."""
         return self._bridge.wait(self._async.answer, request_id, answer)
 
     def cancel(self, clear_queue: bool = False, turn_id: str | None = None) -> None:
-        """Stop the running turn, and wait until it has ended. Given `turn_id`, stop only that one, even if queued."""
+        """Stop the running turn, and wait until it has ended.
+
+        With `turn_id`, stop only that turn, even if it is still queued. `clear_queue` also drops the waiting prompts.
+        """
         return self._bridge.wait(self._async.cancel, clear_queue, turn_id)
 
     def dequeue(self, prompt_id: str | None = None) -> tuple[Prompt, ...]:
-        """Drop one waiting prompt, or all of them. Returns those dropped."""
+        """Drop the waiting prompt `prompt_id`, or all waiting prompts. Returns the dropped prompts."""
         return self._bridge.wait(self._async.dequeue, prompt_id)
 
     def configure(self, id: str, value: str) -> None:
-        """Change `permissions`, or a setting from `info.details.config_options` such as `model` or `effort`."""
+        """Change `permissions`, or a setting from `info.details.config_options` such as `model` or `effort`.
+
+        Raises `InvalidConfiguration` for a bad value, and `UnsupportedFeature` if the agent cannot make the change.
+        """
         return self._bridge.wait(self._async.configure, id, value)
 
     def compact(self) -> None:
-        """Have the conversation summarised, to free its context. `cancel()` stops it."""
+        """Replace the context with a summary. Raises `SessionBusy` during a turn, or `TurnFailed` after `cancel()`."""
         return self._bridge.wait(self._async.compact)
 
     def rollback(
         self, turns: int = 1, *, to: str | None = None, files: bool = False, force: bool = False
     ) -> Path | None:
-        """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits.
+        """Drop the latest `turns` turns, or all after the turn whose id is `to`. With `files`, also undo their edits.
 
-        Returns the backup of the files that it removed or overwrote, if any. `force` overrides a `RollbackConflict`.
+        Returns the backup of the files that were removed or overwritten, if any. Raises `RollbackConflict` if someone
+        else's edits are at risk, unless `force` is set. Raises `SessionBusy` during a turn, `InvalidRequest` for turns
+        that do not exist, and `UnsupportedFeature` for turns that cannot be undone.
         """
         return self._bridge.wait(self._async.rollback, turns, to=to, files=files, force=force)
 
     def backups(self) -> list[Path]:
-        """The backups that any session has made of this folder, newest first. Each is a folder of plain files."""
+        """This folder's backups from any session, newest first. Raises `UnsupportedFeature` with a launcher."""
         return self._bridge.wait(self._async.backups)
 
     def restore_backup(self, backup: StrPath | None = None) -> Path | None:
-        """Copy back the files of one of `backups()`, by default the newest. Returns a backup of those it replaced."""
+        """Copy back the files of one of `backups()`, by default the newest.
+
+        Returns a backup of the files that were replaced, if any. Raises `SessionBusy` during a turn, and
+        `InvalidRequest` if there is no such backup.
+        """
         return self._bridge.wait(self._async.restore_backup, backup)
 
     def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
-        """Begin a new conversation, with the same options. It starts from `history`, if that is given."""
+        """Begin a new conversation with the same options, from `history` if given. Raises `SessionBusy` in a turn."""
         return self._bridge.wait(self._async.clear, history)
 
     def handoff(self, agent: Agent | str, **options: Unpack[AgentOptions]) -> None:
-        """Go on with this conversation on another agent. If that one does not open, the present one keeps it."""
+        """Continue this conversation on another agent.
+
+        Raises `SessionBusy` during a turn. If the new agent does not open, raises as `open` does, and the current agent
+        keeps the conversation.
+        """
         return self._bridge.wait(self._async.handoff, agent, **options)
 
     def close(self) -> None:
-        """End the agent and all that it started. Safe from any thread, any number of times."""
+        """End the agent and all the processes that it started. Safe to call from any thread, any number of times."""
         return self._bridge.wait(self._async.aclose)
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""Events by plain iteration."""
+"""The blocking event streams."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from teamster.sync.bridge import Bridge
 
 
 class Events:
-    """A stream of events: in order, each once, for one reader. Leave the loop and come back, and it goes on."""
+    """An iterator of events, in order, for one reader. A later `for` loop continues where an earlier one stopped.
+
+    Raises `ReaderLagged` if too many events went unread, and `SessionBusy` if another reader is waiting.
+    """
 
     def __init__(self, bridge: Bridge, events: buffer.Events) -> None:
         self._bridge = bridge
@@ -30,7 +33,7 @@ class Events:
         return self._ready.popleft()
 
     def take_ready(self) -> list[Event]:
-        """The events that have already arrived, without waiting: a UI can draw once for all of them."""
+        """Return the events that have already arrived, without waiting, so that a UI can draw once for all of them."""
         self._bridge.call(self._collect)
         return [self._ready.popleft() for _ in range(len(self._ready))]
 
@@ -46,7 +49,7 @@ class Events:
 
 
 class Subscription:
-    """The stored events, and then the live ones. It holds up nobody and needs no closing."""
+    """An iterator of a session's stored events, then its live ones. It never slows the agent and needs no closing."""
 
     def __init__(self, bridge: Bridge, events: subscription.Subscription) -> None:
         self._bridge = bridge
@@ -69,7 +72,10 @@ class Subscription:
 
 
 class TurnStream(Generic[Output]):
-    """Use with `with`: iterate the turn's events, then read `result`. Leaving early cancels the turn."""
+    """One turn, from `Session.stream`. In a `with` block, iterate its events; then read `result`.
+
+    Leaving the block early cancels the turn.
+    """
 
     def __init__(self, bridge: Bridge, turn: stream.TurnStream[Output]) -> None:
         self._bridge = bridge
@@ -83,7 +89,7 @@ class TurnStream(Generic[Output]):
 
     @property
     def result(self) -> TurnResult[Output]:
-        """The result, once the turn has ended. Raises what `run` would for a failed turn."""
+        """The turn's result. Raises `SessionBusy` before the turn has ended, and as `run` does for a failed turn."""
         return self._async.result
 
     def __enter__(self) -> Self:

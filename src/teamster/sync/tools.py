@@ -20,5 +20,9 @@ def agent_tool(
     description: str = addon.DESCRIPTION,
     **options: Unpack[OpenOptions],
 ) -> Tool:
-    """`teamster.agent_tool` for the sessions of a blocking runtime, on whose event loop it runs."""
+    """A tool that lets one agent give a prompt to `agent`, for the sessions of the blocking `runtime`.
+
+    Each call opens a session with `options`, and returns the text of one turn. The name is `ask_<id>` by default.
+    Raises `InvalidConfiguration` for a bad option.
+    """
     return addon.agent_tool(runtime._async, agent, cwd=cwd, name=name, description=description, **options)

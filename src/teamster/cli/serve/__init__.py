@@ -39,13 +39,13 @@ def command(
         if mock is not None and login_shell:
             raise InvalidConfiguration("--mock looks for no agent, so it takes no --login-shell")
         async with AsyncExitStack() as stack:
-            kept = None
+            opened = None
             if store is not None:
-                kept = await stack.enter_async_context(store_at(store))
-                kept = kept if tenant is None else kept.scoped(tenant)
-                await kept.list(limit=1)  # a store that cannot be opened should fail before the greeting
-            runtime = Runtime(store=kept, login_shell=login_shell) if mock is None else _mocked(mock, kept)
-            await serve(await stack.enter_async_context(runtime), kept)
+                opened = await stack.enter_async_context(store_at(store))
+                opened = opened if tenant is None else opened.scoped(tenant)
+                await opened.list(limit=1)  # a store that cannot be opened should fail before the greeting
+            runtime = Runtime(store=opened, login_shell=login_shell) if mock is None else _mocked(mock, opened)
+            await serve(await stack.enter_async_context(runtime), opened)
 
     with reported():
         anyio.run(work)

@@ -64,7 +64,7 @@ CANCELLED = Failure(ErrorCode.CANCELLED, "the call was cancelled", {"type": "Can
 
 @dataclass(frozen=True, slots=True)
 class Hello:
-    """The first line."""
+    """The first line that the server sends."""
 
     protocol: int
     version: str
@@ -74,7 +74,7 @@ class Hello:
 
 @dataclass(frozen=True, slots=True)
 class Closed:
-    """The last word on a session. `error` is null if it was closed on purpose."""
+    """The last notification about a session. `error` is null if it was closed on purpose."""
 
     session_id: str
     error: Failure | None

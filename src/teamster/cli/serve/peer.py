@@ -1,4 +1,4 @@
-"""What the server holds for its client: sessions, budgets and calls under way."""
+"""The server's state for its client: open sessions, budgets and running calls."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _EVENT_BACKLOG = 64 << 10
 
 
 class Feed:
-    """Sends a session's events no faster than the client reads them, which is what pauses the agent."""
+    """Sends one session's events to the client. If the client reads slowly, the events back up and the agent pauses."""
 
     def __init__(self, session: Session, output: Output) -> None:
         self.session = session
@@ -51,6 +51,7 @@ class Feed:
         self._progress.notify()
 
     async def sent(self, sequence: int) -> None:
+        """Wait until the event `sequence` has been sent, or the session has closed."""
         while self._sent < sequence and not self.ended.is_set():
             await self._progress.wait()
 
@@ -80,6 +81,7 @@ class Peer:
         return self.feed(session_id).session
 
     def adopt(self, session: Session) -> None:
+        """Register a new session, and start to send its events."""
         feed = self.feeds[session.id] = Feed(session, self.output)
 
         async def follow() -> None:

@@ -1,4 +1,4 @@
-"""A method is a typed function. Its signature both checks the calls and yields the schema."""
+"""Registers the protocol's methods. A method's signature checks its calls and yields its schema."""
 
 from __future__ import annotations
 
@@ -50,11 +50,11 @@ class Method:
         except orjson.JSONEncodeError:
             raise InvalidRequest("params is nested too deeply") from None
         except ValidationError as error:
-            raise self._explained(error) from None
+            raise self._as_teamster_error(error) from None
 
-    def _explained(self, error: ValidationError) -> TeamsterError:
-        # Of a union's members, the one that was meant got furthest and knows the most names.
-        # A misspelt name is also missing.
+    def _as_teamster_error(self, error: ValidationError) -> TeamsterError:
+        # A union reports errors for each member. The intended member has the deepest error and the fewest unknown
+        # names. A misspelt name is reported both as unknown and as missing, and "unknown" is the more useful.
         problems = error.errors()
         unknown = Counter(each["loc"][:-1] for each in problems if each["type"] in _UNKNOWN)
         problem = max(

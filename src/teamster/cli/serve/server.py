@@ -1,4 +1,4 @@
-"""The loop: each line is a call, which runs in a task of its own and gets one reply."""
+"""The server's loop. Each line is a call, which runs in its own task and gets one reply."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def _accept(peer: Peer, line: bytes) -> None:
     id = request.get("id")
     if "id" in request and type(id) not in (str, int, float):
         return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "an id is a string or a number")
-    if id in peer.calls:  # under its id, the error would pass for the first call's reply
+    if id in peer.calls:  # under its id, the error would be mistaken for the first call's reply
         return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, f"the id {id!r} belongs to a call that is still running")
     if request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
         return _refuse(peer, id, ErrorCode.NOT_A_REQUEST, 'a request has "jsonrpc": "2.0" and a "method"')
@@ -87,7 +87,7 @@ def _accept(peer: Peer, line: bytes) -> None:
 
 
 def _refuse_unreadable(peer: Peer, line: bytes, reason: str) -> None:
-    """Under the call's id if that can still be made out, since its sender is waiting."""
+    """Send a parse error, with the call's id if that can still be read, since the sender is waiting for a reply."""
     id = outline(line).get("id")
     _refuse(peer, None if id in peer.calls else id, ErrorCode.PARSE, reason)
 

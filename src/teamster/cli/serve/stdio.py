@@ -27,7 +27,7 @@ class Input:
         self._file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (owns no descriptor)
 
     async def line(self) -> bytes:
-        """The next line, which is empty at the end of the input. One that is too long is cut just past the limit."""
+        """The next line, or empty bytes at the end of stdin. An overlong line is cut just past the limit."""
         return await _in_daemon_thread(self._line)
 
     def _line(self) -> bytes:
@@ -38,7 +38,7 @@ class Input:
 
 
 class Output:
-    """Lines go out in the order in which they were put. Whoever can put many waits for `room` between them."""
+    """A queue of lines for stdout. A producer of many lines awaits `room` between them."""
 
     def __init__(self) -> None:
         self._waiting: list[bytes] = []
@@ -78,7 +78,7 @@ def _write_all(data: bytes) -> None:
 
 
 async def _in_daemon_thread(function: Callable[[], _Value]) -> _Value:
-    """Python waits for a pool's threads before it exits, and a read of stdin may never return."""
+    """Run `function` in a daemon thread. A pool's thread would delay the exit while a read of stdin is blocked."""
     future: Future[_Value] = Future()
     future.set_running_or_notify_cancel()
 

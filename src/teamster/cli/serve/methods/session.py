@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -36,8 +36,8 @@ class SessionState:
     plan: tuple[PlanStep, ...]
 
     @classmethod
-    def of(cls, it: Session) -> Self:
-        return cls(it.id, it.info, it.status, it.permissions, it.requests, it.queue, it.usage, it.context, it.plan)
+    def of(cls, session: Session) -> Self:
+        return cls(session.id, *(getattr(session, each.name) for each in fields(cls)[1:]))
 
 
 @methods.add("session.get")
