@@ -166,7 +166,7 @@ PROFILES = (
 
 
 def installed_profiles() -> tuple[Profile, ...]:
-    """`PROFILES`, then those of other packages. These replace none, so `PROFILES` alone settles a built-in id."""
+    """`PROFILES`, then the profiles of other packages. Another package cannot replace a built-in id."""
     return (*PROFILES, *added_profiles(profile.id for profile in PROFILES))
 
 

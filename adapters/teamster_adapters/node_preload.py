@@ -1,4 +1,4 @@
-"""Starts Gemini CLI or Qwen Code with `node_preload.js`, which keeps a project's settings and variables from it."""
+"""Starts Gemini CLI or its fork Qwen Code with `node_preload.js`, which hides a project's settings and variables."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def node_options(env: Mapping[str, str], **setup: object) -> str:
-    """The value for `NODE_OPTIONS`. It holds the code itself, since an agent's sandbox may not see our files."""
+    """The value for `NODE_OPTIONS`, which holds the code itself because an agent's sandbox may hide the file."""
     users = env.get("NODE_OPTIONS", "")
     source = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     code = f"const setup = {json.dumps(setup | {'nodeOptions': users})};\n{source}"

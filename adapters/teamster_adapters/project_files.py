@@ -111,7 +111,9 @@ class Instructions:
 
     @property
     def text(self) -> str:
-        return "\n\n".join(f"Instructions from {file}:\n\n{_inert(text)}" for text, file in self._files.items())
+        return "\n\n".join(
+            f"Instructions from {file}:\n\n{_quote_far_imports(text)}" for text, file in self._files.items()
+        )
 
     async def add(self, files: Iterable[Path], imports_from: Path | None = None, depth: int = 0) -> None:
         """Missing files are skipped. An `@path` is followed only inside `imports_from`, or it could name any secret."""
@@ -127,8 +129,8 @@ class Instructions:
                 await self.add([path for path in found if path.is_relative_to(imports_from)], imports_from, depth + 1)
 
 
-def _inert(text: str) -> str:
-    """The agent would follow an import from where the text's copy lies. It follows none that is quoted as code."""
+def _quote_far_imports(text: str) -> str:
+    """Quote as code each import that leaves the folder, or the agent would follow it from the text's copy."""
     return _FAR_IMPORT.sub(lambda found: f"`{found['far']}`" if found["far"] else found[0], text)
 
 

@@ -88,7 +88,7 @@ def test_under_guard_the_users_rules_keep_their_order_and_allow_nothing(tmp_path
     allowing = 'toolName = "*"\ndecision = "allow"\npriority = 999\ntoolAnnotations = {readOnlyHint = true}'
     denying = 'toolName = ["glob"]\ndecision = "deny"\npriority = 0\ndenyMessage = "Nö 🦭"'
     (tmp_path / "mine.toml").write_text(f"[[rule]]\n{allowing}\n[[rule]]\n{denying}\n", "utf-8-sig", newline="\r\n")
-    ours, *_, allowed, denied = (tomllib.loads(each)["rule"][0] for each in gate.asking_about_everything(tmp_path))
+    ours, *_, allowed, denied = (tomllib.loads(each)["rule"][0] for each in gate.guarded_rules(tmp_path))
     assert ours["priority"] < denied["priority"] < allowed["priority"]
     assert (allowed["decision"], allowed["toolAnnotations"]) == ("ask_user", {"readOnlyHint": True})
     assert (denied["decision"], denied["denyMessage"]) == ("deny", "Nö 🦭")

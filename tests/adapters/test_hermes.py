@@ -68,7 +68,7 @@ def test_a_steers_receipt_is_no_text_and_the_steer_counts_once_a_tool_follows(de
 
 def test_an_internal_error_ends_the_turn_by_way_of_a_restart(decoder):
     restarts = []
-    decoder.wedged = restarts.append
+    decoder.restart = restarts.append
     decoded = decoder.decode({"id": 1, "error": {"code": -32603, "message": "Internal error"}})
     assert not any(isinstance(each, TurnDone) for each in decoded)
     assert [[each.prompt_id for each in last] for last in restarts] == [["p"]]

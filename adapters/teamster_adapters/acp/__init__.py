@@ -1,1 +1,1 @@
-"""The Agent Client Protocol, version 1. `adapter` and `decode` follow the spec; each agent's oddities have a module."""
+"""The Agent Client Protocol, version 1. The modules here follow the specification; each agent has a folder."""

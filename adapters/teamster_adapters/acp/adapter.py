@@ -1,4 +1,4 @@
-"""The commands of an ACP session. As it stands it serves any agent; a known one adds what it can promise."""
+"""The commands of an ACP session."""
 
 from __future__ import annotations
 
@@ -31,12 +31,15 @@ _WORD_JOINER = "\u2060"
 
 
 class AcpAdapter(Adapter):
+    """Speaks to any ACP agent. A subclass adds one agent's quirks, and what can be promised of that agent."""
+
     decoder_class: ClassVar[type[Decoder]] = Decoder
     gated: ClassVar[frozenset[ToolKind]] = frozenset()
+    """The kinds of tool that the agent always asks about."""
     earned: ClassVar[frozenset[Capability] | None] = None
-    """The capabilities whose scenarios a known agent passes. None goes by what the agent advertises."""
+    """The capabilities whose scenarios the agent passes. With None, the agent's own advertisement is believed."""
     asking_modes: ClassVar[Mapping[str, str] | None] = None
-    """The modes in which it still asks, default first: the value shown, and the agent's id. None offers all."""
+    """The modes in which the agent still asks, default first: each shown value and its ACP id. None offers all."""
     compact_command: ClassVar[str] = "/compact"
     mcp_transports: ClassVar[frozenset[str]] = frozenset({"stdio", "http", "sse"})
 
@@ -50,6 +53,7 @@ class AcpAdapter(Adapter):
         self._ids = itertools.count(1)
 
     def new_decoder(self) -> Decoder:
+        """Make the decoder for one process. Also called from `__init__`. Override this to give a decoder settings."""
         decoder = self.decoder_class()
         decoder.settings.asking_modes = self.asking_modes
         return decoder
@@ -59,6 +63,7 @@ class AcpAdapter(Adapter):
         return self.new_decoder()
 
     def arguments(self) -> list[str]:
+        """The adapter's own command-line arguments."""
         return list(self.profile.args)
 
     async def before_launch(self) -> None:
@@ -105,14 +110,14 @@ class AcpAdapter(Adapter):
         return SessionInfo(self.agent, self.options.cwd, details, self.decoder.session_id or None, **settings.info)
 
     def gated_kinds(self) -> frozenset[ToolKind]:
-        """For the process that has just opened."""
+        """The kinds of tool that ask first, in the process that has just opened."""
         return self.gated
 
     def version(self, hello: Frame) -> str | None:
         return maybe_text(hello, "agentInfo", "version")
 
     def auth_status(self, session_opened: bool) -> AuthStatus:
-        # That a session opens does not prove a login: some agents find out only with the first prompt.
+        """The login state. An open session proves no login: some agents find out only with the first prompt."""
         return AuthStatus(None if session_opened else False, None, self.profile.login)
 
     def capabilities(self) -> set[Capability]:
@@ -141,6 +146,7 @@ class AcpAdapter(Adapter):
         return {"protocolVersion": _VERSION, "clientCapabilities": self.client_capabilities()}
 
     async def initialize(self) -> Frame:
+        """Send `initialize` and return its result. Raises `ProtocolFailed` or `UnsupportedFeature`."""
         hello = await self.call("initialize", **self.initialize_params())
         if hello.get("protocolVersion") != _VERSION:
             raise ProtocolFailed(self.agent.id, f"speaks ACP version {hello.get('protocolVersion')}, not {_VERSION}")
@@ -160,7 +166,7 @@ class AcpAdapter(Adapter):
         return "session/load" if self.offers.get("loadSession") else None
 
     async def new_session(self) -> Frame:
-        """This and the next two give the opening result, with the session's id in `sessionId`."""
+        """Open a session and return the result with its `sessionId`, as `resume_session` and `fork_session` do."""
         return await self.call("session/new", **self.session_params())
 
     async def resume_session(self, token: str) -> Frame:
@@ -174,7 +180,7 @@ class AcpAdapter(Adapter):
         return await self.call_replaying("session/fork", sessionId=token, **self.session_params())
 
     async def open_session(self, token: str | None, forking: bool) -> bool:
-        """False if the agent wants a login first."""
+        """Open, resume or fork the session. Returns False if the agent wants a login. Raises `ResumeFailed`."""
         try:
             reopen = self.fork_session if forking else self.resume_session
             result = await (reopen(token) if token else self.new_session())
@@ -195,7 +201,7 @@ class AcpAdapter(Adapter):
         return bool(error.code == LOGIN_NEEDED)
 
     async def session_opened(self) -> None:
-        """The user's settings, or the saved session, may have chosen a mode that does not ask."""
+        """Runs once the session is open. Leaves a mode that does not ask, which the user's settings may have chosen."""
         mode = self.decoder.settings.options.get("mode")
         if self.asking_modes and mode and mode.choices and mode.value not in mode.choices:
             await self.configure("mode", next(iter(mode.choices)))
@@ -212,22 +218,23 @@ class AcpAdapter(Adapter):
         self.link.emit(settings.as_signal())
 
     async def call(self, method: str, **params: Any) -> Frame:
+        """Send a request and return its result. Raises `RpcError` if the agent refuses."""
         id = next(self._ids)
         return jsonrpc.result_of(await self.link.call(id, jsonrpc.request(id, method, params)))
 
     async def call_replaying(self, method: str, **params: Any) -> Frame:
-        """A call that may replay the history before its result. The replay is dropped."""
+        """Like `call`, for a method that may replay the history before its result. The replay is dropped."""
         id = self.decoder.replaying = next(self._ids)
         return jsonrpc.result_of(await self.link.call(id, jsonrpc.request(id, method, params)))
 
     def send_call(self, method: str, params: Frame, on_result: Callable[[Frame], Iterable[Signal]]) -> None:
-        """A call that nothing awaits. `on_result` decodes its response frame, in the order of the wire."""
+        """Send a request without waiting. `on_result` decodes the response, in order with the other frames."""
         id = next(self._ids)
         self.decoder.on_result[id] = on_result
         self.link.send(jsonrpc.request(id, method, params))
 
     def send_steer(self, message: Message, method: str, params: Frame, taken: Callable[[Frame], bool]) -> None:
-        """Steer by a call whose response frame says whether it was `taken`. The turn's end waits for that."""
+        """Send a steering request. The turn's end waits for the response, from which `taken` tells the outcome."""
         steers = self.decoder.steers
         steers.sent(message.id)
         self.send_call(method, params, lambda frame: steers.settle(message.id, taken(frame)))
@@ -243,7 +250,7 @@ class AcpAdapter(Adapter):
         return {"sessionId": self.decoder.session_id, "prompt": [{"type": "text", "text": words}, *images]}
 
     def command_in(self, message: Message) -> str | None:
-        """The listed slash command that the message runs."""
+        """The name of the listed slash command that the message runs, if any."""
         if message.literal or not message.text.startswith("/"):
             return None
         name = message.text.split(maxsplit=1)[0][1:]
@@ -261,7 +268,7 @@ class AcpAdapter(Adapter):
         self.link.send(jsonrpc.request(id, "session/prompt", self.prompt_params(message)))
 
     async def hidden_prompt(self, words: str) -> Captured:
-        """Run a prompt between turns, and give its text and result instead of showing them. Raises `TurnFailed`."""
+        """Run a prompt between turns and return its text and result, which are not shown. Raises `TurnFailed`."""
         decoder = self.decoder
         captured = decoder.captured = Captured()
         try:

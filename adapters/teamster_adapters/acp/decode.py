@@ -1,4 +1,4 @@
-"""ACP's frames as signals. An agent's own module overrides the public methods where it departs from the spec."""
+"""ACP's frames as signals."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from teamster.wire.fields import count, mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.forms import Form
-from teamster_adapters.acp.permissions import Asking, Pending
+from teamster_adapters.acp.permissions import OpenPermission, Pending
 from teamster_adapters.acp.prompts import Author, Steers
 from teamster_adapters.acp.updates import Updates
 from teamster_adapters.gating.decision import HeldCall
@@ -38,17 +38,19 @@ _HTTP_STATUS = r"(?:^|\(|HTTP |status(?: code)?:? |error: )([45]\d\d)\b"
 
 
 class Decoder(Updates):
+    """Decodes the frames of one process. An agent's subclass overrides methods where the agent departs from ACP."""
+
     def __init__(self) -> None:
         super().__init__()
         self.session_id = ""
         self.replaying: int | None = None
-        """The call whose result ends a replay of history."""
+        """While the agent replays history, the id of the call whose result ends the replay."""
         self.prompts: dict[int, str] = {}
-        """The prompt of each `session/prompt` call that has no result yet."""
+        """The message id for each `session/prompt` call that has no result yet."""
         self.on_result: dict[int, Callable[[Frame], Iterable[Signal]]] = {}
-        """For each call that nothing awaits, what its response frame means."""
+        """The decoder of the response to each `AcpAdapter.send_call`."""
         self.own_turn: str | None = None
-        """Names the turn that the agent began by itself, while it runs."""
+        """The name of the running turn, if the agent began that turn by itself."""
         self.steers = Steers()
         self.asked: dict[str, Pending] = {}
         self.request_ids = map("q{}".format, itertools.count(1))
@@ -71,6 +73,7 @@ class Decoder(Updates):
         return self.request(method, params, frame) if "id" in frame else self.notification(method, params, frame)
 
     def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
+        """Decode a request of the agent's. An unknown one is refused."""
         if method == "session/request_permission":
             yield from self.permission(params, frame)
         elif method == "elicitation/create" and params.get("mode") == "form":
@@ -83,7 +86,7 @@ class Decoder(Updates):
 
     def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
         id, update = next(self.request_ids), mapping(params, "toolCall")
-        asking = Asking(frame["id"], mappings(params, "options"))
+        asking = OpenPermission(frame["id"], mappings(params, "options"))
         tool = self.merge(self.tool_id(text(params, "sessionId"), update) or id, update | {"status": "pending"})
         plan = self.proposed_plan(tool, update)
         if plan is not None:
@@ -102,6 +105,7 @@ class Decoder(Updates):
         return isinstance(pending, HeldCall) and pending.routine
 
     def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
+        """Open `request`. `pending` later turns the answer into the response frame."""
         self.asked[request.id] = pending
         yield from self.release_text()
         yield signals.Asked(request, self.subagents.get(text(params, "sessionId")), self.is_routine(request))
@@ -149,7 +153,7 @@ class Decoder(Updates):
             yield signals.Response(id, frame)
 
     def command_author(self, name: str) -> Author:
-        """Who answers that listed command. A result without usage tells only on an agent that reports usage."""
+        """Who answers the slash command `name`. A result without usage is a sign only if the agent reports usage."""
         return Author.EITHER if self._reports_usage else Author.MODEL
 
     def used_model(self, result: Frame) -> bool:
@@ -167,6 +171,7 @@ class Decoder(Updates):
             yield CommandOutput(captured.text)
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
+        """Decode the response to a `session/prompt`, ending with the `TurnDone`."""
         try:
             result = jsonrpc.result_of(frame)
         except jsonrpc.RpcError as error:

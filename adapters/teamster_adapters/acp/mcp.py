@@ -16,9 +16,9 @@ def listed(servers: Mapping[str, McpServer]) -> list[Frame]:
 
 
 def timeouts(servers: Mapping[str, McpServer]) -> dict[str, int]:
-    """In milliseconds, for the servers that have one. ACP has no place for them, so each agent is told in its own way.
+    """Each server's timeout in milliseconds, if it has one. ACP has no field for this, so each adapter passes it on.
 
-    The server of the host's tools has the longest that a timer takes, since a tool may wait for a person.
+    The server of the host tools gets the longest time that a timer takes, since a tool may wait for a person.
     """
     given = {name: timeout_milliseconds(server) for name, server in servers.items()}
     given |= {HOST_SERVER: _LONGEST_MILLISECONDS} if HOST_SERVER in servers and not given[HOST_SERVER] else {}

@@ -1,4 +1,4 @@
-"""ACP's permission requests. Options are chosen by `kind`, since their ids say nothing."""
+"""ACP's permission requests. Options are chosen by `kind`, since each agent has its own ids."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Pending(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class OpenPermission:
     """An open `session/request_permission`."""
 
     wire_id: Any
@@ -47,4 +47,4 @@ class Asking:
 
 def approval(frame: Frame) -> Send:
     """The reply that allows a `session/request_permission` once, for a call that the session has allowed already."""
-    return Send(Asking(frame["id"], mappings(frame, "params", "options")).response(Allow()))
+    return Send(OpenPermission(frame["id"], mappings(frame, "params", "options")).response(Allow()))

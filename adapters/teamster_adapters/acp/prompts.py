@@ -1,4 +1,4 @@
-"""Two things that a prompt may need kept back: its text, and its turn's end."""
+"""Holding back a prompt's text (`Captured`) and a turn's end (`Steers`)."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Author(Enum):
     MODEL = auto()
     AGENT = auto()
     EITHER = auto()
-    """Only the prompt's result tells, so the text waits for it, or for a thought or a tool call."""
+    """Unknown so far. The text waits for the prompt's result, a thought or a tool call to settle the question."""
 
 
 @dataclass(slots=True)
@@ -33,7 +33,8 @@ class Captured:
     def text(self) -> str:
         return "".join(part.text for part in self.parts)
 
-    def sift(self, decoded: Iterable[Signal]) -> Iterator[Signal]:
+    def filter(self, decoded: Iterable[Signal]) -> Iterator[Signal]:
+        """Collect the text in `decoded` and pass on the other signals."""
         for signal in decoded:
             if not isinstance(signal, Text) or self.author is Author.MODEL:
                 yield signal
@@ -43,6 +44,7 @@ class Captured:
                 yield from (*self.release(), signal)
 
     def release(self) -> list[Text]:
+        """Note that a model is the author, and return the text that waited for this."""
         if self.author is not Author.EITHER:
             return []
         self.author, parts, self.parts = Author.MODEL, self.parts, []
@@ -71,7 +73,7 @@ class Steers:
         return settled + self.end(self._end) if self._end else settled
 
     def fail(self, error: TurnError) -> None:
-        """The work that the end is held for has failed."""
+        """Fail the turn whose end is being held."""
         if self._end:
             self._end.stop, self._end.error = StopReason.FAILED, error
 

@@ -20,7 +20,7 @@ class Settings:
         self.asking_modes: Mapping[str, str] | None = None
         """The modes on offer, each with the agent's id for it. None offers all, under the agent's ids."""
         self.capabilities: Callable[[], set[Capability]] | None = None
-        """Asked again at each change, since an agent lists its commands after the session has opened."""
+        """Called again at each change, since an agent lists its commands after the session has opened."""
         self._wire_ids: dict[str, str] = {}
         self._model_descriptions: dict[str, str] = {}
 

@@ -9,7 +9,7 @@ from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 
 _KINDS = {kind.value: kind for kind in ToolKind}
-_OURS = (ToolKind.MCP, ToolKind.SUBAGENT)  # ACP has no such kinds, so a later update must not undo them
+_NOT_IN_ACP = (ToolKind.MCP, ToolKind.SUBAGENT)  # ACP has no such kinds, so a later update must not undo them
 _STATUSES = {
     "pending": ToolStatus.PENDING,
     "in_progress": ToolStatus.RUNNING,
@@ -20,7 +20,7 @@ _STATUSES = {
 
 def merged(tool: ToolCall, update: Frame) -> ToolCall:
     """A field that the update leaves out keeps its value; `content` replaces, it does not append."""
-    kind = tool.kind if tool.kind in _OURS else _KINDS.get(text(update, "kind"), tool.kind)
+    kind = tool.kind if tool.kind in _NOT_IN_ACP else _KINDS.get(text(update, "kind"), tool.kind)
     input = mapping(update, "rawInput") or tool.input
     content = mappings(update, "content")
     diffs = tuple(_diff(part) for part in content if part.get("type") == "diff") or tool.diffs

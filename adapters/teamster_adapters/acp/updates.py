@@ -24,18 +24,20 @@ _TOOL_UPDATES = ("tool_call", "tool_call_update")
 
 
 class Updates:
+    """The part of `Decoder` that handles `session/update`."""
+
     def __init__(self) -> None:
         self.settings = Settings()
         self.cancelling = False
         self.captured: Captured | None = None
-        """Where the text goes while it may not be the model's answer."""
+        """Collects the text while a hidden prompt or a slash command runs."""
         self.compacting_on_request = False
         self.compaction_reported = False
         """Whether the agent itself has reported the end of the compaction that was asked for."""
         self.context_tokens: int | None = None
         self.tools: dict[str, ToolCall] = {}
         self.subagents: dict[str, str] = {}
-        """For each child session, the id of the call that stands for it."""
+        """For each subagent's session, the id of the tool call that represents the subagent."""
         self._compactions: dict[str, str] = {}
         self.updates: dict[str, Callable[[Frame], Iterable[Signal]]] = {
             "agent_message_chunk": self._chunk,
@@ -53,9 +55,11 @@ class Updates:
         }
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
+        """Decode a chunk of the answer."""
         return (Text(words, update.get("messageId") or ""),) if words else ()
 
     def thought(self, words: str, update: Frame) -> Iterable[Signal]:
+        """Decode a chunk of reasoning."""
         return (Text(words, text(update, "messageId"), reasoning=True),) if words else ()
 
     def _chunk(self, update: Frame) -> Iterable[Signal]:
@@ -64,10 +68,10 @@ class Updates:
             kind = text(update, "content", "type")
             return [signals.unknown(f"content {kind!r}", update) if kind else signals.malformed("chunk", update)]
         decoded = (self.said if update["sessionUpdate"] == "agent_message_chunk" else self.thought)(words, update)
-        return self.captured.sift(decoded) if self.captured else decoded
+        return self.captured.filter(decoded) if self.captured else decoded
 
     def release_text(self) -> Iterable[Signal]:
-        """A model is at work, so what was kept back as a command's possible output is its answer."""
+        """The text that was held back as a command's possible output, now that a model is known to have written it."""
         return self.captured.release() if self.captured else ()
 
     def tool_update(self, update: Frame) -> Iterator[Signal]:
@@ -101,7 +105,7 @@ class Updates:
         return tool
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
-        """Fill in what this agent says in its own way."""
+        """Return `tool` with the details that this agent puts in fields of its own in `update`."""
         return tool
 
     def subagent_update(self, update: Frame) -> Iterator[Signal]:
@@ -120,7 +124,7 @@ class Updates:
         yield signals.ToolSeen(tool, extensions=mapping(update, "_meta"))
 
     def child_update(self, session: str, update: Frame) -> Iterator[Signal]:
-        """A subagent's text and tools, nested under its call. Its settings and context are not the session's."""
+        """Decode a subagent's text and tools, nested under its call. A subagent's settings and context are ignored."""
         parent, kind = self.subagents[session], text(update, "sessionUpdate")
         if kind in _TOOL_UPDATES:
             update = update | {"toolCallId": self.tool_id(session, update)}

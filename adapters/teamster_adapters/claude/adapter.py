@@ -49,7 +49,7 @@ class ClaudeAdapter(Adapter):
 
     async def open(self, resume: str | None) -> SessionInfo:
         if resume is None:
-            # The id shows on the wire only with the first turn, so we choose it.
+            # The id shows on the wire only with the first turn, so the adapter chooses one.
             token = str(uuid4())
             return await self._start(token, None, [f"--session-id={token}"])
         try:
@@ -76,11 +76,11 @@ class ClaudeAdapter(Adapter):
         decoder = self._decoder = Decoder(options, transcript, resumed=origin is not None)
         decoder.requests["mcp_message"] = host.HostServer(options.tools, self.link).receive
         decoder.structured = schemas.fits(options.output_schema)
-        wishes: Frame = {"hooks": gate.HOOKS} if options.guarded else {}
+        params: Frame = {"hooks": gate.HOOKS} if options.guarded else {}
         if decoder.structured:
-            wishes["jsonSchema"] = options.output_schema
+            params["jsonSchema"] = options.output_schema
         try:
-            hello = await self._control("initialize", **wishes)
+            hello = await self._control("initialize", **params)
         except ProcessExited as error:
             if origin and decoder.startup_error:
                 raise ResumeFailed(self.agent.id, origin, decoder.startup_error) from error
@@ -167,7 +167,7 @@ class ClaudeAdapter(Adapter):
         if id == "mode":
             settings.mode = value
         else:
-            # It acknowledges an effort that it ignores, and each model has its own.
+            # Claude Code acknowledges even an effort that it ignores, and each model has its own effort.
             pinned = launch.EFFORT_VARIABLE in mapping(await self._read_settings(), "effective", "env")
             if id == "effort" and pinned:  # by the `env` of a settings file
                 await self._control("apply_flag_settings", settings={"env": {launch.EFFORT_VARIABLE: value}})
@@ -192,7 +192,7 @@ class ClaudeAdapter(Adapter):
         if not prompts:
             return
         checkpoint = await self._first_checkpoint(prompts) if files else None
-        # It refuses to drop a later message that the caller may not have seen.
+        # Claude Code refuses to drop a later message that the caller may not have seen.
         reply = await self._control(
             "rewind_conversation", target_message_uuid=prompts[0], last_seen_user_message_uuid=transcript.messages[-1]
         )
@@ -213,7 +213,7 @@ class ClaudeAdapter(Adapter):
         raise TurnFailed(f"{self.agent.id} could not roll back the files: {refusal}")
 
     async def _rewind_files(self, prompt: str, dry_run: bool) -> str | None:
-        """Returns the reason if it cannot."""
+        """Restore the files to how they were before `prompt`. Returns the reason if Claude Code cannot."""
         reply = await self._call("rewind_files", user_message_id=prompt, dry_run=dry_run)
         if get(reply, "response", "canRewind"):
             return None

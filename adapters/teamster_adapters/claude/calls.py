@@ -23,6 +23,8 @@ _STEP_STATUSES = {status.value: status for status in StepStatus}
 
 
 class Calls:
+    """Follows the open tool calls and background tasks of one process."""
+
     def __init__(self, servers: Iterable[str]) -> None:
         self.allowed: dict[str, Frame] = {}
         """The input with which our hook let each call go on."""
@@ -55,14 +57,14 @@ class Calls:
         return self._task_calls.get(agent_id)
 
     def returned(self, block: Frame, frame: Frame) -> Iterator[Signal]:
-        """`block` is a `tool_result` in that `user` frame."""
+        """Decode `block`, a `tool_result` in the `user` frame `frame`."""
         id, details = text(block, "tool_use_id"), frame.get("tool_use_result")
         parent = maybe_text(frame, "parent_tool_use_id")
         meta = mappings(frame, "tool_result_meta") or [mapping(frame, "tool_result_meta")]
         refused = any(text(entry, "non_execution_kind").startswith("permission") for entry in meta)
         call = self._open.pop(id, ToolCall(id))
         self.allowed.pop(id, None)
-        if call.status.final:  # its task ended before the word that it had begun
+        if call.status.final:  # the task ended before the result that says it has begun
             return
         tool = tools.finished(call, block, details, refused)
         detached = id in self._background or text(details, "backgroundTaskId")
@@ -96,7 +98,7 @@ class Calls:
             yield ToolSeen(tool, extensions={"output_file": frame["output_file"]} if frame.get("output_file") else {})
 
     def _edit_steps(self, tool: ToolCall, details: Any) -> bool:
-        """Whether that call set the task list."""
+        """Apply the call to the task list. Returns whether the call was one that sets the list."""
         input, id = tool.input, text(tool.input, "taskId")
         if tool.name == "TodoWrite":
             self.steps = {str(place): _step(todo, "content") for place, todo in enumerate(mappings(input, "todos"))}

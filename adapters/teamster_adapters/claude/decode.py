@@ -14,7 +14,7 @@ from teamster.wire.signals import Signal, Text
 from teamster_adapters.claude import control, details, quotas, results
 from teamster_adapters.claude.calls import Calls
 from teamster_adapters.claude.gate import Gate
-from teamster_adapters.claude.results import Meter
+from teamster_adapters.claude.results import UsageMeter
 from teamster_adapters.claude.settings import Settings
 from teamster_adapters.claude.turns import Transcript, Turns
 
@@ -23,7 +23,7 @@ _SILENT_STREAM_EVENTS = frozenset({"content_block_start", "content_block_stop", 
 
 
 class Decoder:
-    """For one process."""
+    """Decodes the frames of one process."""
 
     def __init__(self, options: Options, transcript: Transcript, resumed: bool = False) -> None:
         self.turns = Turns(transcript)
@@ -33,13 +33,13 @@ class Decoder:
             "can_use_tool": self.gate.ask,
             "hook_callback": self.gate.before_use,
         }
-        """Who serves each kind of control request."""
+        """The handler for each kind of control request."""
         self.structured = False
-        """It was launched with a schema, so the model answers by calling a tool."""
+        """Claude Code was launched with a schema, so the model answers by calling a tool."""
         self.settings = Settings(options.model, options.guarded)
         self.quotas = quotas.Quotas()
         self.startup_error: str | None = None
-        self._meter = Meter(None if resumed else 0.0)
+        self._meter = UsageMeter(None if resumed else 0.0)
         self._compacting = False
         self._cleared = False
         self._resets_at: datetime | None = None
@@ -117,7 +117,7 @@ class Decoder:
     def _assistant(self, frame: Frame) -> Iterator[Signal]:
         parent = maybe_text(frame, "parent_tool_use_id")
         message_id = text(frame, "message", "id")
-        if label := text(frame, "error"):  # its text is the error, which the result repeats
+        if label := text(frame, "error"):  # the frame's text is the error, which the result repeats
             if parent is None:
                 self._error_label = label
             return
@@ -167,7 +167,7 @@ class Decoder:
                 return
         if self._cleared:
             yield from self._session_named(frame)
-        if frame.get("local_command"):  # it may have been /model or /effort
+        if frame.get("local_command"):  # the command may have been /model or /effort
             yield signals.Send(control.ask_for_settings())
         yield from self._meter.result(frame, self.settings.resolved)
         extensions = {key: value for key, value in frame.items() if key != "result"}
@@ -179,9 +179,9 @@ class Decoder:
         return handler(frame) if handler else ()
 
     def _init(self, frame: Frame) -> Iterator[Signal]:
-        """Opens every turn."""
+        """Claude Code sends `init` at the start of every turn."""
         yield from self.turns.began()
-        self.settings.running(text(frame, "model"))
+        self.settings.note_model(text(frame, "model"))
         self.settings.mode = text(frame, "permissionMode") or self.settings.mode
         yield self.settings.changed()
         yield from self._session_named(frame)
@@ -197,7 +197,7 @@ class Decoder:
     def _reset(self, frame: Frame) -> Iterable[Signal]:
         # Reported with the next frame that has the new session's id; `new_conversation_id` is something else.
         self._cleared = True
-        self._meter = Meter(0.0)
+        self._meter = UsageMeter(0.0)
         self.turns.transcript.cut(0, None)
         had_steps, self.calls.steps = bool(self.calls.steps), {}
         return [events.PlanUpdated(())] if had_steps else []
@@ -261,7 +261,7 @@ class Decoder:
         id, body = text(frame, "response", "request_id"), mapping(frame, "response", "response")
         kind = id.partition(":")[0]
         if kind == control.SETTINGS_REPORT and body:
-            self.settings.applied(body)
+            self.settings.read_report(body)
             yield self.settings.changed()
         elif kind == control.USAGE_REPORT:
             if self._meter.spent is None:
@@ -269,7 +269,7 @@ class Decoder:
             if usage := self.quotas.from_report(body):
                 yield events.PlanUsageUpdated(usage)
         elif "commands" in body and "models" in body:  # read here: the next frame may be decoded before `open` wakes
-            self.settings.introduced(body)
+            self.settings.read_hello(body)
         yield signals.Response(id, mapping(frame, "response"))
 
     def _control_cancel(self, frame: Frame) -> Iterator[Signal]:

@@ -23,7 +23,7 @@ _CAPABILITIES = frozenset(
 
 
 def details_from(hello: Frame, login: tuple[str, ...], settings: Settings) -> AgentDetails:
-    """From the reply to `initialize`."""
+    """The details in the reply to `initialize`."""
     models = tuple(
         ModelInfo(text(entry, "value"), text(entry, "displayName"), text(entry, "description"))
         for entry in mappings(hello, "models")
@@ -61,7 +61,7 @@ def _auth_from_account(account: Frame, login: tuple[str, ...]) -> AuthStatus:
 
 
 def auth_from_status(status: Frame | None, login: tuple[str, ...]) -> AuthStatus:
-    """From `claude auth status --json`."""
+    """The login state in the output of `claude auth status --json`."""
     logged_in = get(status, "loggedIn")
     if logged_in is not True:
         return AuthStatus(False if logged_in is False else None, None, login)

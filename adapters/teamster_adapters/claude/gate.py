@@ -41,7 +41,7 @@ class Gate:
         self._open: dict[str, _Open] = {}
 
     def before_use(self, id: str, request: Frame) -> Iterator[Signal]:
-        """For a `hook_callback`."""
+        """Decode a `hook_callback` request."""
         call = mapping(request, "input")
         name, input = text(call, "tool_name"), mapping(call, "tool_input")
         tool = self._calls.called(text(call, "tool_use_id") or id, name, input)
@@ -55,7 +55,7 @@ class Gate:
             yield Asked(PermissionRequest(id, tool), self._calls.parent_of(text(call, "agent_id")), held.routine)
 
     def ask(self, id: str, request: Frame) -> Iterator[Signal]:
-        """For a `can_use_tool`."""
+        """Decode a `can_use_tool` request."""
         name, input = text(request, "tool_name"), mapping(request, "input")
         if is_too_deep(input):
             yield Send(control.response(id, control.decision(TOO_DEEP, {})))
@@ -89,7 +89,7 @@ class Gate:
             return control.response(id, control.decision(answer, input))
         if isinstance(answer, Allow):
             if asked.routine and asked.rewritten is None:
-                return control.response(id, {})  # it may still ask, as for a link that leaves the project
+                return control.response(id, {})  # Claude Code may still ask, as for a link that leaves the project
             self._calls.allowed[asked.tool.id] = input
         return control.response(id, control.hook_decision(answer, asked.rewritten))
 

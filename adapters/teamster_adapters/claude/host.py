@@ -25,7 +25,7 @@ class HostServer:
         self._running: dict[str, anyio.CancelScope] = {}
 
     def receive(self, id: str, request: Frame) -> Iterator[Signal]:
-        """For an `mcp_message`. A notification needs a reply too."""
+        """Serve an `mcp_message` request. Even an MCP notification needs a reply on the control channel."""
         message = mapping(request, "message")
         method, params = text(message, "method"), mapping(message, "params")
         body: Frame = {"result": {}}
@@ -66,7 +66,7 @@ def _listed(tool: Tool) -> Frame:
         "name": tool.name,
         "description": tool.description,
         "inputSchema": dict(tool.schema),
-        # It runs calls side by side only if they are read-only.
+        # Claude Code runs calls side by side only if they are read-only.
         "annotations": {"readOnlyHint": tool.read_only},
         # Otherwise the model must search for the tool, and gets a long result as a file to read.
         "_meta": {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 2 * tool.max_result_chars + 1000},

@@ -26,7 +26,7 @@ _GUARDED_SETTINGS: Frame = {
     "disableSkillShellExecution": True,  # a skill's inline commands pass no hook
     # Set here, since the `env` of the user's settings beats the process's own.
     "env": {
-        "CLAUDE_CODE_SIMPLE": "0",  # it would drop our hook
+        "CLAUDE_CODE_SIMPLE": "0",  # simple mode would drop the gate's hook
         "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # rules take a command's paths from `cwd`
     },
 }
@@ -76,11 +76,11 @@ def server_config(server: McpServer) -> Frame:
     config: Frame = {"type": server.transport} | ({"timeout": timeout_milliseconds(server)} if server.timeout else {})
     if isinstance(server, McpStdio):
         return config | {"command": server.command, "args": list(server.args), "env": dict(server.env)}
-    headers = {name: _protected(value) for name, value in server.headers.items()}
-    return config | {"url": _protected(server.url), "headers": headers}
+    headers = {name: _escaped(value) for name, value in server.headers.items()}
+    return config | {"url": _escaped(server.url), "headers": headers}
 
 
-def _protected(value: str) -> str:
+def _escaped(value: str) -> str:
     """2.1.358 expands `${NAME}` once when it connects, and has no escape but a variable's default."""
     return value.replace("${", "${TEAMSTER_DOLLAR:-$}{")
 

@@ -50,7 +50,7 @@ async def _instructions(options: Options, link: Link, root: Path) -> str:
     rules = []
     for folder in folders:
         files = [folder / "CLAUDE.md", folder / "CLAUDE.local.md"]
-        if (own := folder / ".claude") != users and await link.real_folder(str(own)):  # it reads the user's itself
+        if (own := folder / ".claude") != users and await link.real_folder(str(own)):  # the user's load anyway
             files.insert(1, own / "CLAUDE.md")
             rules += await project_files.files_under(link, own / "rules", ".md")
         await instructions.add(files, root)

@@ -18,7 +18,7 @@ _WINDOWS = {
 
 
 class Quotas:
-    """An event tells of one window, so the others are remembered."""
+    """Remembers every quota window, since an event reports only one."""
 
     def __init__(self) -> None:
         self._windows: dict[tuple[str, str | None], UsageWindow] = {}

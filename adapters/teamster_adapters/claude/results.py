@@ -1,4 +1,4 @@
-"""Read a `result` frame: how the turn ended."""
+"""How a turn ended, what it used, and how full the context is."""
 
 from __future__ import annotations
 
@@ -51,10 +51,10 @@ def ending(result: Frame, error_label: str, resets_at: datetime | None) -> tuple
     return StopReason.COMPLETED, None
 
 
-class Meter:
+class UsageMeter:
     def __init__(self, spent: float | None) -> None:
         self.spent = spent
-        """The running total of the cost. It carries over a resume, so it is then unknown at first."""
+        """The running total of the cost. The total carries over a resume, and is then None until it is reported."""
         self._last_call: dict[str, int] = {}
         self._window: int | None = None
 

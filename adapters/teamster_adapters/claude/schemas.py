@@ -1,4 +1,4 @@
-"""Which output schemas Claude Code can take. It exits on one that its draft-07 validator does not like."""
+"""Which output schemas Claude Code can take. Claude Code exits on one that its draft-07 validator rejects."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def fits(schema: Mapping[str, Any] | None) -> bool:
-    """It becomes a tool's input schema, which the provider wants to be a plain object with simple names."""
+    """Whether `schema` can be a tool's input schema, which must be a plain object with simple property names."""
     if schema is None or schema.get("type") != "object" or "anyOf" in schema or not _is_known(schema):
         return False
     return all(_PROPERTY_NAME.fullmatch(name) for name in schema.get("properties", ()))

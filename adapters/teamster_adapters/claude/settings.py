@@ -10,7 +10,7 @@ from teamster.wire.signals import InfoChanged
 from teamster_adapters.claude import tools
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
-# Its other modes decide without asking, which would go round teamster's gate.
+# Claude Code's other modes decide without asking, which would go round teamster's gate.
 _MODES = {"default": "Default", "plan": "Plan"}
 _ASKED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 
@@ -18,7 +18,7 @@ _ASKED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MC
 class Settings:
     def __init__(self, model: str | None, guarded: bool) -> None:
         self.model = model or "default"
-        """As it was chosen, so an alias stays an alias."""
+        """The model as it was chosen, so an alias stays an alias. `resolved` is the full id."""
         self.resolved: str | None = None
         self.effort: str | None = None
         self.mode = "default"
@@ -26,8 +26,8 @@ class Settings:
         self._guarded = guarded
         self._models: list[Frame] = []
 
-    def introduced(self, hello: Frame) -> None:
-        """From the reply to `initialize`."""
+    def read_hello(self, hello: Frame) -> None:
+        """Read the reply to `initialize`."""
         self._models = mappings(hello, "models")
         self.mode = text(hello, "current_permission_mode") or self.mode
         if self.model == "default":  # the user's own settings may name another, which then shows as a change
@@ -35,20 +35,20 @@ class Settings:
             self.resolved = maybe_text(default, "resolvedModel")
 
     def lists(self, model: str) -> bool:
-        """Whether it is an alias, or an alias's model. The list also echoes any name that was given at launch."""
+        """Whether `model` is an alias or an alias's target. The list also echoes any name that was given at launch."""
         names = [{text(entry, "value"), text(entry, "resolvedModel")} for entry in self._models]
         return any(model in pair and len(pair) == 2 for pair in names)
 
-    def running(self, model: str) -> None:
-        """Claude Code names its model by the full id. A new one means that something else changed it."""
+    def note_model(self, model: str) -> None:
+        """Note the full id that Claude Code reports. A new id means that something else changed the model."""
         if model:
             if self.resolved not in (None, model):
                 self.model = model
             self.resolved = model
 
-    def applied(self, report: Frame) -> None:
-        """From the reply to `get_settings`."""
-        self.running(text(report, "applied", "model"))
+    def read_report(self, report: Frame) -> None:
+        """Read the reply to `get_settings`."""
+        self.note_model(text(report, "applied", "model"))
         self.effort = maybe_text(report, "applied", "effort")
         if not self._guarded:
             self.gated = _still_asked(mapping(report, "effective"))

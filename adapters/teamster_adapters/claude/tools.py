@@ -72,7 +72,7 @@ def _globbed(path: str, pattern: str) -> str:
 
 
 def is_routine(tool: ToolCall, cwd: Path) -> bool:
-    """Whether Claude Code would not ask by default. It has its own list of harmless commands, which we cannot read."""
+    """Whether Claude Code would not ask by default. No command counts, since its list of harmless ones is private."""
     if tool.kind not in (ToolKind.READ, ToolKind.SEARCH):
         return tool.name in _UNASKED
     return all(

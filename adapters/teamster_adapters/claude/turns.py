@@ -1,4 +1,4 @@
-"""Which of our turns a frame belongs to. One turn of ours may be several of Claude Code's."""
+"""Which session turn a frame belongs to. One session turn may be several of Claude Code's."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from teamster.wire.signals import Signal, TurnDone
 class Prompted:
     id: str
     command: str = ""
-    """The slash command that it begins with, if any."""
+    """The slash command that the prompt begins with, if any."""
     awaited: bool = False
-    """An operation of the adapter waits for its end, and the engine knows of no turn."""
+    """The adapter sent this prompt and waits for its end. The engine knows of no turn."""
     started: bool = False
     steers: list[str] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)
     """The steers that still wait in Claude Code's queue."""
     ending: TurnDone | None = None
-    """Its result, held back while a steer may yet run."""
+    """The prompt's result, held back while a steering message may yet run."""
 
 
 @dataclass(slots=True)
 class Transcript:
-    """What we know of the saved conversation. It outlasts a restart."""
+    """What is known of the saved conversation. This outlasts a restart."""
 
     messages: list[str] = field(default_factory=list)
-    """The ids of our prompts and steers in it. One that was cancelled early enough never enters."""
+    """The ids of the saved prompts and steering messages. One that was cancelled early enough is never saved."""
     fork_point: str | None = None
     """The latest entry at which a copy can end."""
 
@@ -76,13 +76,13 @@ class Turns:
             self.transcript.messages.append(id)
             if not turn.command:
                 self.transcript.fork_point = id
-            if self.own:  # the prompt has joined that turn, so the rest of it is ours
+            if self.own:  # the prompt has joined that turn, whose rest belongs to the prompt
                 self.own = False
                 yield TurnDone(None, StopReason.COMPLETED)
-        elif state == "cancelled" and not turn.started:  # it will get no result
+        elif state == "cancelled" and not turn.started:  # the prompt will get no result
             turn.ending = TurnDone(id, StopReason.CANCELLED)
             yield from self._release(turn)
-        elif state == "completed" and turn.command == "/compact":  # its result, if it had one, came before this
+        elif state == "completed" and turn.command == "/compact":  # any result would have come before this
             turn.ending = TurnDone(id, StopReason.FAILED, TurnError(ErrorKind.PROVIDER, "/compact gave no result"))
             yield from self._release(turn)
 
@@ -102,7 +102,7 @@ class Turns:
         yield from self._release(turn)
 
     def _read(self, turn: Prompted, id: str) -> Iterator[Signal]:
-        # A steer that came too late for its turn runs as another, whose result then ends ours.
+        # A steer that came too late for its turn runs as another, whose result then ends the steered turn.
         if turn.ending and turn.ending.error:
             yield Diagnostic("failed_before_steer", turn.ending.error.message)
         turn.unread.remove(id)

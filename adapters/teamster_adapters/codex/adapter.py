@@ -66,7 +66,7 @@ class CodexAdapter(Adapter):
         return await self._account()
 
     async def _launch(self) -> str | None:
-        """Returns the version."""
+        """Start and initialize Codex, and return its version."""
         in_session = self.options.purpose == Purpose.SESSION
         if in_session and self.options.launcher:
             reason = "a session needs a hook that asks this machine's loopback; generate and probe do not"
@@ -74,7 +74,7 @@ class CodexAdapter(Adapter):
         gate = hook.setting(await self._listener.command(self.agent.id), self.options.guarded) if in_session else None
         args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
         await self.link.launch(args, self.environment() | (hook.environment(self.link) if in_session else {}))
-        self._gate.retired = True
+        self._gate.closed = True
         self._forget_process()
         client = {"name": "teamster", "version": "0"}
         wanted = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
@@ -105,9 +105,9 @@ class CodexAdapter(Adapter):
             self._settings = details.Settings.of(listing, text(opened, "model"), maybe_text(opened, "reasoningEffort"))
             if trust:
                 await self._call("thread/settings/update", threadId=self._root.id, **launch.sandbox(user))
-            else:  # it stays read-only, but a command that one of the user's rules allows runs unasked, and may write
+            else:  # the sandbox stays read-only, but a command that the user's rules allow runs unasked, and may write
                 gated = frozenset()
-            if source:  # it may have been left in plan mode
+            if source:  # the thread may have been left in plan mode
                 await self._call("thread/settings/update", threadId=self._root.id, **self._settings.update())
         settings = self._settings
         about = AgentDetails(version, auth, details.capabilities(auth), gated, settings.options(), settings.models())

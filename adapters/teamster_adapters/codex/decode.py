@@ -26,7 +26,7 @@ _CALL_ENDS = {StopReason.COMPLETED: ToolStatus.COMPLETED, StopReason.CANCELLED: 
 
 
 class Decoder:
-    """One process's worth of state. The start and end of the session's own turns are left to `Turns`."""
+    """Decodes the frames of one process. The start and end of the session's own turns are left to `Turns`."""
 
     def __init__(self) -> None:
         self.root = Thread("")
@@ -85,7 +85,7 @@ class Decoder:
             thread.ran_commands |= tool.kind == ToolKind.EXECUTE
 
     def turn_started(self, thread: Thread, turn_id: str) -> Iterator[Signal]:
-        thread.turn, thread.ran_commands, thread.last_words = turn_id, False, None
+        thread.turn, thread.ran_commands, thread.last_message = turn_id, False, None
         if thread is not self.root:
             if thread.call is None or thread.call.status.final:
                 yield self._subagent_call(thread)
@@ -107,27 +107,27 @@ class Decoder:
             self.requests.approved.pop(id, None)
         thread.began.clear()
         if thread.call:
-            output = error.message if error else thread.last_words
+            output = error.message if error else thread.last_message
             thread.call = replace(thread.call, status=_CALL_ENDS.get(stop, ToolStatus.FAILED), output=output)
-            yield ToolSeen(thread.call, thread.above)
+            yield ToolSeen(thread.call, thread.started_by)
 
     def _subagent_call(self, thread: Thread) -> ToolSeen:
-        """Its frames can come before the item that announces it, so the id is from the hook or from the thread."""
+        """Make the call that represents a subagent. Its frames can precede its item, so the item's id is not used."""
         earlier = thread.call or ToolCall("", ToolKind.SUBAGENT, "Subagent", name="spawn_agent")
         id = self._spawning.pop(0)[1].id if self._spawning and not thread.call else f"{thread.id}-{thread.turns}"
         thread.call = replace(earlier, id=id, status=ToolStatus.BACKGROUND, output=None)
-        return ToolSeen(thread.call, thread.above)
+        return ToolSeen(thread.call, thread.started_by)
 
     def _delegation(self, item: Frame, thread: Thread) -> Iterator[Signal]:
         if item.get("tool") != "spawnAgent" and item.get("kind") != "started":
             return
         for id in filter(None, [*texts(item, "receiverThreadIds"), text(item, "agentThreadId")]):
             child = self.thread(id)
-            child.above, child.model = thread.parent, text(item, "model") or child.model
+            child.started_by, child.model = thread.parent, text(item, "model") or child.model
             call = child.call or self._subagent_call(child).tool
             input = {key: item[key] for key in ("prompt", "agentPath") if item.get(key)}
             child.call = replace(call, title=text(item, "prompt") or text(item, "agentPath") or call.title, input=input)
-            yield ToolSeen(child.call, child.above)
+            yield ToolSeen(child.call, child.started_by)
 
     def _delta(self, params: Frame, thread: Thread, reasoning: bool = False) -> Iterator[Signal]:
         delta, id = maybe_text(params, "delta"), text(params, "itemId")
@@ -161,7 +161,7 @@ class Decoder:
             else:
                 thread.tools[id] = tool
                 thread.began.add(id)
-            if known or not done or thread.turn:  # else it is the end of a command that a cancel has reported
+            if known or not done or thread.turn:  # otherwise a cancel has already reported this end
                 yield ToolSeen(tool, thread.parent)
         elif kind in ("agentMessage", "reasoning"):
             if done:
@@ -187,10 +187,10 @@ class Decoder:
             yield Text(words, id, reasoning, thread.parent)
         thread.began.discard(id)
         if not reasoning:
-            thread.last_words = words
+            thread.last_message = words
         yield signals.MessageDone(parent=thread.parent)
         if thread is self.root:
-            yield from self.requests.mentioned(item, thread)
+            yield from self.requests.asked_in_message(item, thread)
 
     def _compaction(self, done: bool) -> Signal:
         if not done:
@@ -236,6 +236,6 @@ class Decoder:
 
     def _warning(self, params: Frame, _: Thread) -> Iterator[Signal]:
         message = text(params, "message") or text(params, "summary")
-        # It says so at each start on a Linux with no bubblewrap of its own, though the bundled one works.
+        # Codex says so at each start on a Linux with no bubblewrap of its own, though the bundled one works.
         if "bundled bubblewrap" not in message:
             yield Diagnostic("agent_warning", message, DiagnosticLevel.WARNING)

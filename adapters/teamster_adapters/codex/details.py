@@ -14,7 +14,7 @@ from teamster.wire.framing import Frame
 
 EDITS = frozenset({ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE})
 GUARDED = EDITS | {ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP, ToolKind.SUBAGENT}
-"""Codex reads and searches with its shell, where a rule on paths does not see it."""
+"""Reads and searches are left out: Codex does them with its shell, where a rule on paths does not see them."""
 _AUTH_KINDS = {
     "chatgpt": AuthKind.SUBSCRIPTION,
     "apiKey": AuthKind.KEY,
@@ -41,7 +41,7 @@ def capabilities(auth: AuthStatus) -> Capabilities:
 
 @dataclass(slots=True)
 class Settings:
-    """Codex takes any model and effort without a word, so only those in its catalog or its own settings are offered."""
+    """The model, effort and mode. Codex checks no value, so only those in its catalog or settings are offered."""
 
     catalog: dict[str, Frame]
     model: str

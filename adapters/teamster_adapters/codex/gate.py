@@ -1,4 +1,4 @@
-"""The runs of the hook, from when Codex makes them until they have their verdict."""
+"""Decides about each run of Codex's hook, and sends the verdict."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ class _HookCall(HeldCall):
 
 
 class Gate:
-    """One process's worth of state."""
+    """Holds the calls of one process until they are answered."""
 
     def __init__(self, link: Link, options: Options, rpc: Rpc, listener: HookListener, decoder: Decoder) -> None:
-        self.retired = False
+        self.closed = False
         self.can_rewrite = False
         self.held: dict[str, _HookCall] = {}
         self._link = link
@@ -59,7 +59,7 @@ class Gate:
             await self._rpc.call("thread/increment_elicitation", threadId=self._decoder.root.id)
             if name.startswith(tools.MCP_PREFIX) and name not in self._mcp_names:
                 await self._list_mcp_tools()
-        if self.retired:
+        if self.closed:
             return
         thread = self._decoder.in_turn(text(call, "turn_id"))
         shell = thread.tools.get(text(call, "parent_tool_use_id"))
@@ -73,7 +73,7 @@ class Gate:
             self._link.emit(signals.Asked(PermissionRequest(id, tool), thread.parent, held.routine))
 
     async def _list_mcp_tools(self) -> None:
-        """The hook is told a name from which the server's and the tool's own cannot be read back."""
+        """Learn `server/tool` for each name that the hook may be told, since that name cannot be split."""
         names: dict[str, str | None] = {}
         which: Frame = {"threadId": self._decoder.root.id, "detail": "toolsAndAuthOnly"}
         while True:
@@ -103,10 +103,10 @@ class Gate:
             self._link.emit(*self._decoder.allowed(held.tool, held.thread))
         if not isinstance(answer, Allow) or held.tool.command != held.original.command:
             self._decoder.refused[held.tool.id] = held.original
-        self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
+        self._rpc.send("thread/decrement_elicitation", threadId=self._decoder.root.id)
         self._listener.reply(id, hook.verdict(answer, held.rewritten))
 
     def hung_up(self, id: str) -> None:
         if self.held.pop(id, None):
-            self._rpc.tell("thread/decrement_elicitation", threadId=self._decoder.root.id)
+            self._rpc.send("thread/decrement_elicitation", threadId=self._decoder.root.id)
             self._link.emit(signals.Retracted(id))

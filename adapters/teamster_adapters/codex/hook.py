@@ -1,10 +1,10 @@
-"""The gate: a PreToolUse hook that asks this session before each command and edit, or before every call.
+"""Installs a PreToolUse hook that asks the session before each command and edit, or before every call.
 
-Codex's own asking mode will not do. The user's allow rules skip it, and a command that it got approval for is run
-again outside the sandbox if the sandbox blocks it.
+Codex's own approval mode is not enough. The user's allow rules skip it, and an approved command is run again outside
+the sandbox if the sandbox blocks the command.
 
-Codex runs the hook in the user's shell, and ignores a verdict on stdout if a start-up file has printed before it
-(0.177.3). A denial is therefore an exit status. Only a rewrite needs a quiet shell.
+Codex runs the hook in the user's shell, and ignores a verdict on stdout if a start-up file has printed first (0.177.3).
+A denial is therefore an exit status. Only a rewrite needs a quiet shell.
 """
 
 from __future__ import annotations

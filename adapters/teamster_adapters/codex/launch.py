@@ -67,7 +67,7 @@ def thread(options: Options, user: Frame, trust: Frame, projects: str = "") -> F
     servers: Frame = {} if options.inherit_mcp else {name: {"enabled": False} for name in mapping(user, "mcp_servers")}
     if servers := servers | {name: _server(name, server) for name, server in options.mcp_servers.items()}:
         config["mcp_servers"] = servers
-    if HOST_SERVER in options.mcp_servers:  # it takes four bytes for a token
+    if HOST_SERVER in options.mcp_servers:  # Codex counts four bytes for a token
         limit = count(user, "tool_output_token_limit") or 0
         config["tool_output_token_limit"] = max(limit, options.max_result_bytes // 4)
     if trust:

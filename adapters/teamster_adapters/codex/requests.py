@@ -1,4 +1,4 @@
-"""What Codex asks, on its pipe or through the hook, and the replies."""
+"""The requests that Codex sends on its pipe, and the replies."""
 
 from __future__ import annotations
 
@@ -24,15 +24,15 @@ class _Open:
     wire_id: Any
     result: Callable[[Answer], Frame]
     grant: ToolCall | None = None
-    """A call that stands only for the request, and so ends with it."""
+    """A tool call that exists only to represent the request, and so ends with the request."""
 
 
 class Requests:
     def __init__(self) -> None:
         self.approved: dict[str, ToolCall] = {}
-        """What the application has allowed through the hook, until it ends."""
+        """The open calls that the application has allowed at the hook."""
         self._open: dict[str, _Open] = {}
-        self._mentioned: dict[str, QuestionRequest] = {}
+        self._in_messages: dict[str, QuestionRequest] = {}
 
     def asked(self, frame: Frame, thread: Thread) -> Iterator[Signal]:
         params, wire_id = mapping(frame, "params"), frame["id"]
@@ -88,15 +88,15 @@ class Requests:
             if request.grant and isinstance(answer, Allow):
                 yield ToolSeen(replace(request.grant, status=ToolStatus.COMPLETED))
 
-    def mentioned(self, item: Frame, thread: Thread) -> Iterator[Signal]:
-        """Newer models put questions in a message, and work on. The reply is a steering message."""
+    def asked_in_message(self, item: Frame, thread: Thread) -> Iterator[Signal]:
+        """Newer models put questions in a message and keep working. The reply is a steering message."""
         if asked := mappings(item, "questions"):
             questions = (Question(text(each, "title"), dict.fromkeys(texts(each, "options"), "")) for each in asked)
-            request = self._mentioned[text(item, "id")] = QuestionRequest(text(item, "id"), tuple(questions))
+            request = self._in_messages[text(item, "id")] = QuestionRequest(text(item, "id"), tuple(questions))
             yield Asked(request, thread.parent)
 
     def steering_reply(self, id: str, answer: Answer) -> str | None:
-        request = self._mentioned.pop(id, None)
+        request = self._in_messages.pop(id, None)
         if request is None or not isinstance(answer, Reply):
             return None
         given = zip(request.questions, answer.answers, strict=True)
@@ -118,7 +118,7 @@ def _stays_in_sandbox(approved: ToolCall, params: Frame) -> bool:
 
 
 def _grant(id: str, title: str, params: Frame) -> ToolCall:
-    """Its own call, of another kind, so that "always" for a command does not also let it out of the sandbox."""
+    """A separate call for leaving the sandbox, so that "always" for a command does not grant that too."""
     keys = ("cwd", *_MORE_RIGHTS)
     return ToolCall(id, title=title, name="leave_sandbox", input={key: params[key] for key in keys if params.get(key)})
 

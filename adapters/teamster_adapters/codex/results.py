@@ -28,7 +28,7 @@ def error_from(error: Frame, resets_at: datetime | None = None) -> TurnError:
     message = text(error, "message") or "the turn failed"
     if details := text(error, "additionalDetails"):
         message = details if message.startswith("Reconnecting") else f"{message}: {details}"
-    message = text(parse(message.encode()), "error", "message") or message  # it may be the provider's whole reply
+    message = text(parse(message.encode()), "error", "message") or message  # may be the provider's whole reply
     info = get(error, "codexErrorInfo")
     if isinstance(info, str) and info in _KINDS:
         return TurnError(_KINDS[info], message, None, resets_at if _KINDS[info] == ErrorKind.RATE_LIMIT else None)

@@ -20,7 +20,7 @@ class Rpc:
         id = next(self._ids)
         return jsonrpc.result_of(await self._link.call(id, {"id": id, "method": method, "params": params or None}))
 
-    def tell(self, method: str, **params: Any) -> int:
+    def send(self, method: str, **params: Any) -> int:
         """Send a request, and return its id without waiting."""
         id = next(self._ids)
         self._link.send({"id": id, "method": method, "params": params})

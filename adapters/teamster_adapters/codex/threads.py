@@ -17,7 +17,7 @@ class Thread:
     turns: int = 0
     call: ToolCall | None = None
     """For a subagent, the call that stands for its latest turn."""
-    above: str | None = None
+    started_by: str | None = None
     """The call of the subagent that started this one."""
     tools: dict[str, ToolCall] = field(default_factory=dict)
     """The calls that have not ended."""
@@ -27,9 +27,9 @@ class Thread:
     total: Frame | None = None
     """The thread's token counts when they were last reported."""
     context: int | None = None
-    last_words: str | None = None
+    last_message: str | None = None
 
     @property
     def parent(self) -> str | None:
-        """What its output is nested under."""
+        """The id of the call under which this thread's output is nested."""
         return self.call.id if self.call else None

@@ -27,7 +27,7 @@ _PLAIN_ITEMS = {
 }
 MCP_PREFIX = "mcp__"
 _HOOKED_KINDS = {"view_image": ToolKind.READ, "read_mcp_resource": ToolKind.MCP}
-# They touch only the conversation and its subagents. The hook joins a namespace to a name with nothing between.
+# These tools touch only the conversation and its subagents. The hook joins namespace and name with no separator.
 _ROUTINE = re.compile(
     r"(multi_agent_v\d|collaboration|clock)?"
     r"((spawn|wait|close|resume|interrupt)_agent|send_(input|message)|followup_task|list_agents|sleep|curr_time)"

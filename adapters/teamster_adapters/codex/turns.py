@@ -40,12 +40,12 @@ class Turns:
     def prompt(self, message: Message, **more: object) -> None:
         self._prompt_id, self._prompt_turn, self._held, self._stopping = message.id, None, [], False
         self._delegates = []
-        self._request_id = self._rpc.tell("turn/start", **self._input(message), **more)
+        self._request_id = self._rpc.send("turn/start", **self._input(message), **more)
 
     def steer(self, message: Message) -> None:
         # A refusal needs no handling: the message is then never `Steered`, and the engine queues it.
         if turn := self._decoder.root.turn:
-            self._rpc.tell("turn/steer", **self._input(message), expectedTurnId=turn)
+            self._rpc.send("turn/steer", **self._input(message), expectedTurnId=turn)
         else:
             self._held.append(message)
 
@@ -53,13 +53,13 @@ class Turns:
         self._stopping = True  # before `turn/started` it would be refused, and the turn would go on
         for thread in (self._decoder.root, *self._delegates):
             if thread.turn:
-                self._rpc.tell("turn/interrupt", threadId=thread.id, turnId=thread.turn)
+                self._rpc.send("turn/interrupt", threadId=thread.id, turnId=thread.turn)
 
     async def compact(self) -> Frame:
-        """It runs as a turn of its own, which is returned once it has ended."""
+        """Compact, which Codex does as a turn. Returns that turn once it has ended."""
         self._decoder.compacting = True
         try:
-            self._request_id = self._rpc.tell("thread/compact/start", threadId=self._decoder.root.id)
+            self._request_id = self._rpc.send("thread/compact/start", threadId=self._decoder.root.id)
             return await self._link.expect(_COMPACTED)
         finally:
             self._decoder.compacting = False
@@ -91,7 +91,7 @@ class Turns:
             self._own_turn, self._stopping, self._delegates = True, False, []
             yield signals.AgentTurnBegan()
         if self._stopping and not self._decoder.compacting:
-            self._rpc.tell("turn/interrupt", threadId=thread.id, turnId=id)
+            self._rpc.send("turn/interrupt", threadId=thread.id, turnId=id)
 
     def completed(self, thread: Thread, turn: Frame) -> Iterator[Signal]:
         id = text(turn, "id")
@@ -114,7 +114,7 @@ class Turns:
             yield from ending
 
     async def _end_commands(self, thread: Thread, ending: list[Signal]) -> None:
-        """An interrupt leaves commands running. Those that earlier turns left in the background may go on."""
+        """End the commands that an interrupt leaves running, except the background commands of earlier turns."""
         spared = {id for id, tool in thread.tools.items() if tool.status == ToolStatus.BACKGROUND}
         with contextlib.suppress(TeamsterError):  # the process is gone, and the engine has ended the turn
             with contextlib.suppress(RpcError):

@@ -1,1 +1,1 @@
-"""Gates: the hooks and plug-ins that hold each tool call of an agent until the session has decided."""
+"""Gates: the hooks and plugins that hold each tool call of an agent until the session has decided."""

@@ -15,10 +15,10 @@ TOO_DEEP = Deny("Denied: the input is nested too deeply to be checked.")
 
 @dataclass(slots=True)
 class HeldCall:
-    """A tool call that a hook or plug-in holds back. Each agent's subclass words the verdict for that agent."""
+    """A tool call that a hook or plugin holds back. Each agent's subclass words the verdict for that agent."""
 
     wire_id: Any
-    """The id under which the hook or plug-in waits for the verdict."""
+    """The id under which the hook or plugin waits for the verdict."""
     tool: ToolCall
     routine: bool = False
     """The call is harmless, such as a read, and needs the session's approval only if the session is guarded."""

@@ -1,4 +1,4 @@
-"""The session's end of a hook that an agent runs before each tool. The other end is `hook_main`."""
+"""The session's end of a hook that an agent runs before each tool. The other end is `hook_main` or a plugin."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from teamster.wire.framing import Frame, encode, parse
 from teamster_adapters.gating import hook_main
 
 CALLED = "teamster/preToolUse"
-"""The method of the frame in which the adapter overhears a run of the hook."""
+"""The method of the frame in which a run of the hook reaches the adapter's `decode`."""
 
 TIMEOUT_SECONDS = 2_000_000
 """How long the agent is told to wait for the hook: a person may take days. In milliseconds, this still fits 32 bits."""
@@ -30,7 +30,7 @@ _HUNG_UP = (anyio.EndOfStream, anyio.IncompleteRead, anyio.DelimiterNotFound, an
 
 
 class HookListener:
-    """Listens on a port, since a command in a sandbox may write to the temporary folder and replace a socket file."""
+    """Listens on a loopback port. A socket file would not do: a sandboxed command could replace the file."""
 
     def __init__(self, link: Link, max_bytes: int, on_hang_up: Callable[[str], None]) -> None:
         self._link = link
@@ -64,13 +64,14 @@ class HookListener:
         return [python, "-I", "-S", hook_main.__file__, *map(str, (*await self.address(), patience))]
 
     def called(self, id: str, call: Frame) -> None:
+        """Handle one message. The hook waits until `reply` is called with `id`."""
         if call.get("hello"):
             self.reply(id, {})
         else:
             self._link.overhear({"id": id, "method": CALLED, "params": call})
 
     def reply(self, id: str, verdict: Frame) -> None:
-        """Have that run of the hook print `verdict`. With a reason under `block`, it exits with status 2 instead."""
+        """Have the hook print `verdict`. With a reason under `block`, the hook exits with status 2 instead."""
         if stream := self._waiting.pop(id, None):
             self._link.spawn(partial(_send, stream, verdict))
 

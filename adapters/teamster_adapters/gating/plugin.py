@@ -1,7 +1,7 @@
-"""The session's end of a plugin that asks before each tool runs, for agents whose own asking misses calls.
+"""The session's end of a plugin that asks before each tool runs, for agents whose own requests miss calls.
 
-For each message the plugin connects on loopback, and sends the token and one line of JSON. It gets one line back:
-`allow`, with a `reason` or with the `input` to run instead. Without that line it refuses the call.
+For each message the plugin connects on loopback, and sends the token and one line of JSON. The reply is one line:
+`allow`, with a `reason` or with the `input` to run instead. Without that line the plugin refuses the call.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from teamster_adapters.gating.listener import HookListener
 
 
 class PluginCall(HeldCall):
-    """A call that the plug-in holds back. `describe` gives the call as it would be with some input."""
+    """A call that the plugin holds back. `describe` gives the call as it would be with some input."""
 
     def __init__(self, id: str, describe: Callable[[Frame], ToolCall], input: Frame) -> None:
         super().__init__(id, describe(input))
@@ -44,12 +44,12 @@ class PluginCall(HeldCall):
 
 
 class PluginGate(HookListener, ABC):
-    """Installs a plug-in and serves its messages. A subclass turns each message into a call to `decide`."""
+    """Installs a plugin and serves its messages. A subclass turns each message into a call to `decide`."""
 
     def __init__(self, link: Link, max_bytes: int, rules: GateRules) -> None:
         super().__init__(link, max_bytes, self._hung_up)
         self.loaded = False
-        """The plug-in has connected. This must be checked, since an agent goes on if a plug-in fails to load."""
+        """The plugin has connected. This must be checked, since an agent goes on if a plugin fails to load."""
         self._rules = rules
         self._held: dict[str, PluginCall] = {}
 
@@ -72,7 +72,7 @@ class PluginGate(HookListener, ABC):
         self._link.spawn(reply)
 
     async def decide(self, call: PluginCall, parent: str | None) -> None:
-        """Set the call's `answer`, by asking the session if need be. A call whose plug-in has hung up is refused."""
+        """Set the call's `answer`, by asking the session if need be. A call whose plugin has hung up is refused."""
         if answer := self._rules.decide(call):
             call.answer = answer
         elif call.wire_id in self._waiting:
@@ -85,7 +85,7 @@ class PluginGate(HookListener, ABC):
             self._link.emit(signals.Retracted(id))
 
     def answer(self, request_id: str, answer: Answer) -> bool:
-        """False if the request is not one of the plugin's."""
+        """Answer a held call. Returns False if the request is not one of the plugin's."""
         if call := self._held.pop(request_id, None):
             call.answer = answer
             call.answered.set()

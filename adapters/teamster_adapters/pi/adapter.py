@@ -22,7 +22,7 @@ from teamster_adapters.pi.turns import Turn
 
 
 class PiAdapter(Adapter):
-    """It sends no `set_auto_retry`, `set_auto_compaction` or `set_steering_mode`: they rewrite the user's settings."""
+    """Never sends `set_auto_retry`, `set_auto_compaction` or `set_steering_mode`, which rewrite the user's settings."""
 
     honours = frozenset(
         {"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools", "fork_at", "instructions"}
@@ -58,10 +58,10 @@ class PiAdapter(Adapter):
         await self.link.launch([*args, *self.agent.args, *self.options.args], env)
         self._decoder = Decoder(self.options, self._starts, self._expire, self._run_tool)
         await self._read("get_state", "get_available_thinking_levels", "get_commands", "get_available_models")
-        known = self._decoder.known
-        if known.hello is None:
+        state = self._decoder.state
+        if state.hello is None:
             raise ProtocolFailed(self.agent.id, "did not load teamster's extension, so its tools would run unasked")
-        return SessionInfo(self.agent, self.options.cwd, known.details(self.profile.login), known.token, known.model)
+        return SessionInfo(self.agent, self.options.cwd, state.details(self.profile.login), state.token, state.model)
 
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self._decoder.decode(frame)
@@ -71,14 +71,14 @@ class PiAdapter(Adapter):
         return {"type": "extension_ui_response", "id": id, "cancelled": True} if id else None
 
     def prompt(self, message: Message) -> None:
-        frame = _carrying("prompt", message)
+        frame = _message_frame("prompt", message)
         self._decoder.turn = Turn(message.id, is_command=frame["message"].startswith("/"))
         # Otherwise it is refused if an extension has just begun a run.
         self.link.send(frame | {"streamingBehavior": "followUp"})
 
     def steer(self, message: Message) -> None:
         if (turn := self._decoder.turn) and turn.takes_steer(message.id):
-            self.link.send(_carrying("steer", message))
+            self.link.send(_message_frame("steer", message))
 
     def interrupt(self) -> None:
         if turn := self._decoder.turn:
@@ -107,16 +107,16 @@ class PiAdapter(Adapter):
         self.link.spawn(retract)
 
     async def configure(self, id: str, value: str) -> None:
-        known = self._decoder.known
+        state = self._decoder.state
         if id == "model":
-            model = known.models[value]
+            model = state.models[value]
             reply = await self._call("set_model", provider=model["provider"], modelId=model["id"])
         else:
             reply = await self._call("set_thinking_level", level=value)
         if not reply.get("success"):
             raise InvalidConfiguration(f"{id}: pi refused {value!r}: {text(reply, 'error')}", option=id)
         await self._read("get_state", "get_available_thinking_levels")
-        self.link.emit(known.changed())
+        self.link.emit(state.changed())
 
     async def compact(self) -> None:
         reply = await self._call("compact")
@@ -130,7 +130,7 @@ class PiAdapter(Adapter):
             raise ProtocolFailed(self.agent.id, f"could not roll back: {error}")
 
     async def _rewind(self, entry_id: str) -> str | None:
-        """Why it failed, if it did."""
+        """Move to an earlier entry of the session. Returns the reason if that failed."""
         self._decoder.rewind_error = None
         reply = await self._call("prompt", message=f"/{details.REWIND} {entry_id}")
         return self._decoder.rewind_error if reply.get("success") else text(reply, "error") or "it was refused"
@@ -146,7 +146,7 @@ class PiAdapter(Adapter):
         return await self.link.call(id, {"id": id, "type": command, **fields})
 
 
-def _carrying(command: str, message: Message) -> Frame:
+def _message_frame(command: str, message: Message) -> Frame:
     words = message.text
     # Only a slash in the first column is a command.
     if words.startswith("/" if message.literal else f"/{details.REWIND}"):

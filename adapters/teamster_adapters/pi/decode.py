@@ -48,7 +48,7 @@ class Decoder:
         run_tool: Callable[[str, Frame], None],
     ) -> None:
         """`starts` gets the entry that each turn began at. The callbacks are told of timed dialogs and host calls."""
-        self.known = details.Known()
+        self.state = details.State()
         self.turn: Turn | None = None
         self.asked: dict[str, str] = {}
         """The kind of each open dialog."""
@@ -101,10 +101,10 @@ class Decoder:
     def _response(self, frame: Frame) -> Iterator[Signal]:
         id, command = text(frame, "id"), text(frame, "command")
         if frame.get("success"):
-            self.known.learn(command, mapping(frame, "data"))
+            self.state.learn(command, mapping(frame, "data"))
         if self.turn:
             if command == "get_state":
-                yield self.known.changed()
+                yield self.state.changed()
             yield from self.turn.response(id, frame)
             yield from self._advance()
         if id:
@@ -172,7 +172,7 @@ class Decoder:
         if used := results.usage(message):
             yield signals.Used(used, details.model_id(text(message, "provider"), text(message, "model")))
             if error is None:
-                yield events.ContextUsage(used.total_tokens or 0, self.known.window)
+                yield events.ContextUsage(used.total_tokens or 0, self.state.window)
 
     def _called(self, call: Frame) -> ToolCall:
         tool = tools.called(call, self._options.mcp_servers)
@@ -209,9 +209,9 @@ class Decoder:
             self.turn.fork_point = id
 
     def _effort_changed(self, frame: Frame) -> Iterator[Signal]:
-        self.known.effort = maybe_text(frame, "level")
-        if self.known.models:
-            yield self.known.changed()
+        self.state.effort = maybe_text(frame, "level")
+        if self.state.models:
+            yield self.state.changed()
 
     def _retry(self, frame: Frame) -> Iterator[Signal]:
         if frame["type"] == "auto_retry_start":
@@ -243,7 +243,7 @@ class Decoder:
         elif method == "notify":
             yield from self._notify(frame)
         elif frame.get("statusKey") == "teamster:hello":
-            self.known.hello = parse(text(frame, "statusText").encode())
+            self.state.hello = parse(text(frame, "statusText").encode())
         elif method not in _SILENT_UI:
             yield signals.Send(requests.response(frame.get("id"), method, Withdraw()))
             yield signals.unknown(f"request {method!r}", frame)
@@ -272,7 +272,7 @@ class Decoder:
 
     def _gate(self, id: str, call: Frame) -> Iterator[Signal]:
         tool = self._called(call)
-        routine = tool.name == tools.QUESTION_TOOL or tools.only_looks_inside(self._options.cwd, tool, call)
+        routine = tool.name == tools.QUESTION_TOOL or tools.reads_inside(self._options.cwd, tool, call)
         if answer := GateRules().decide(HeldCall(id, tool, routine), refusal=TOO_DEEP if is_too_deep(call) else None):
             yield signals.Send(requests.response(id, requests.PERMISSION, answer))
         else:

@@ -46,7 +46,7 @@ def model_id(provider: str, id: str) -> str | None:
 
 
 @dataclass(slots=True)
-class Known:
+class State:
     """The latest answers to pi's `get_` commands."""
 
     hello: Frame | None = None
@@ -75,7 +75,7 @@ class Known:
     def details(self, login: tuple[str, ...]) -> AgentDetails:
         return AgentDetails(
             version=maybe_text(self.hello, "version"),
-            auth=AuthStatus(bool(self.models), self._auth_kind(), login),  # it lists only the models that it can use
+            auth=AuthStatus(bool(self.models), self._auth_kind(), login),  # pi lists only the usable models
             capabilities=_CAPABILITIES,
             gated=frozenset(ToolKind),
             config_options=self._options(),

@@ -63,17 +63,17 @@ def _server(name: str, server: McpServer) -> Frame:
     # Without "direct", the model would reach the tools only by writing scripts.
     common: Frame = {"exposure": "direct"} | ({"timeout": server.timeout} if server.timeout else {})
     if isinstance(server, McpStdio):
-        return common | {"command": server.command, "args": list(server.args), "env": _plain(server.env)}
-    return common | {"url": server.url, "headers": _plain(server.headers)}
+        return common | {"command": server.command, "args": list(server.args), "env": _escaped(server.env)}
+    return common | {"url": server.url, "headers": _escaped(server.headers)}
 
 
-def _plain(values: Mapping[str, str]) -> dict[str, str]:
+def _escaped(values: Mapping[str, str]) -> dict[str, str]:
     """pi would expand a `$NAME`, and run a value that starts with `!`."""
     return {name: re.sub(r"\$|^!", r"$\g<0>", value) for name, value in values.items()}
 
 
 async def folder_of_session(link: Link, agent: str, token: str) -> Path:
-    """Where that conversation was held. Given a missing or empty file, pi would start a new one in silence."""
+    """The folder of the conversation `token`. Raises `ResumeFailed` where pi would silently start a new one."""
     start = await link.read_file(token, _HEADER_BYTES) if os.path.isabs(token) else None
     if start is None:
         raise ResumeFailed(agent, token, "there is no such session file, or it cannot be read")

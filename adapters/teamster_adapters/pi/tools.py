@@ -62,7 +62,7 @@ def with_input(call: Frame, input: Mapping[str, Any]) -> Frame | None:
     return {"id": call.get("id"), "name": call.get("name"), "input": plain}
 
 
-def only_looks_inside(cwd: Path, tool: ToolCall, call: Frame) -> bool:
+def reads_inside(cwd: Path, tool: ToolCall, call: Frame) -> bool:
     """Whether this is one of pi's own reads or searches, of a place that is in `cwd` once links are followed."""
     places = texts(call, "realPaths")
     looks = tool.kind in (ToolKind.READ, ToolKind.SEARCH) and call.get("builtin") is True

@@ -19,12 +19,12 @@ _ABORT: tuple[Frame, ...] = ({"type": "clear_queue"}, {"type": "abort"})  # queu
 class _Steer:
     acknowledged: bool = False
     queued_as: str | None = None
-    """Its text once pi has expanded it."""
+    """The message's text once pi has expanded it."""
 
 
 @dataclass(slots=True)
 class Turn:
-    """With no `id`, a run that an extension began."""
+    """The running turn. With no `id`, an extension began the turn."""
 
     id: str | None
     is_command: bool = False
@@ -43,7 +43,7 @@ class Turn:
         return not all(each.acknowledged for each in self._steers.values())
 
     def cancel(self) -> tuple[Frame, ...]:
-        """The frames to send now. They would overtake a steer that pi has yet to queue, so they wait for that, once."""
+        """The frames to send now. The first cancel waits for any steering message that it would overtake."""
         wait = self._steer_in_flight and not self._cancelling
         self._cancelling = True
         return () if wait else _ABORT

@@ -1,1 +1,1 @@
-"""The seam that an adapter implements, line framing and JSON-RPC."""
+"""What an adapter is written against: `Adapter` and `Link`, signals, line framing and JSON-RPC."""

@@ -1,4 +1,4 @@
-"""The seam between the engine and one wire. Adapters translate; the engine decides."""
+"""The interface between the engine and one agent's protocol. Adapters translate; the engine decides."""
 
 from __future__ import annotations
 
@@ -18,40 +18,46 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 
 EnvChanges = Mapping[str, str | None]
+"""Changes to an environment. A value of None removes the variable."""
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """One agent of the catalog, as data."""
+    """Describes one agent: how to find it, start it and speak to it."""
 
     id: str
+    """The short name that `Runtime.open` takes, such as `claude`."""
     name: str
+    """The name to show to people."""
     adapter: str | Callable[[Setup], Adapter]
     """The adapter's class, or `"module:Class"` so that it is imported only when used."""
     executables: tuple[str, ...] = ()
+    """The file names that discovery looks for, in order."""
     args: tuple[str, ...] = ()
-    """The arguments that make it speak its protocol."""
+    """The arguments that make the agent speak its protocol."""
     install: str | None = None
+    """The command that installs the agent, shown when the agent is missing."""
     login: tuple[str, ...] = ()
+    """The commands that log in, shown when the agent is logged out."""
     folders: tuple[str, ...] = ()
-    """Where its installer puts it, besides the usual places."""
+    """Where the agent's installer puts the executable, besides the usual places."""
     config_home: Mapping[str, str] = field(default_factory=dict)
-    """The variables that move its settings and login; `{}` in a value stands for the folder."""
+    """The variables that move the agent's settings and login. `{}` in a value stands for the folder."""
     markers: tuple[str, ...] = ()
-    """Variables that it sets for its own commands, which must not reach an agent that such a command starts."""
+    """Variables that the agent sets for its commands. They are removed from the environment of a nested agent."""
     reports: frozenset[str] = frozenset()
-    """Which of `tokens` and `cost` it reports for every turn. A budget needs them."""
+    """Which of `tokens` and `cost` the agent reports for every turn. A budget needs them."""
     hosts_tools: bool = False
-    """Its adapter offers `options.tools` over its own wire, and runs them with `Link.call_tool`."""
+    """The adapter offers `options.tools` over the agent's own protocol, and runs them with `Link.call_tool`."""
     works_remotely: bool = False
-    """Its adapter reaches the agent's machine through `Link` alone, so it can take a `launcher`."""
+    """The adapter reaches the agent's machine only through `Link`, so a session can take a `launcher`."""
     tested: bool = True
-    """False if its support follows the agent's documentation, and has not been run against the real CLI."""
+    """False if the adapter follows the agent's documentation and has not been run against the real CLI."""
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """A side command's outcome."""
+    """The exit status and the output of `Link.run`."""
 
     status: int
     stdout: str
@@ -60,31 +66,37 @@ class Finished:
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An image in a message: its media type, such as `image/png`, and its bytes in base64."""
+
     media_type: str
     base64: str
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A prompt as it goes to the agent. With `literal`, nothing in the text may be expanded or run."""
+    """A prompt or a steering message, as it goes to the agent."""
 
     id: str
+    """The id by which `TurnDone` and `Steered` refer to this message."""
     text: str
     literal: bool = False
+    """The agent must not expand or run anything in the text, such as a slash command or an `@file`."""
     images: tuple[Image, ...] = ()
     schema: Mapping[str, Any] | None = None
-    """What the answer must fit. Set only if `Adapter.takes_schema` said yes."""
+    """The JSON Schema that the answer must fit. Set only if `Adapter.takes_schema` accepted it."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What `Link.call_tool` returns: the text for the model, and whether the call failed or was denied."""
+
     text: str
     failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class PastTurn:
-    """A turn as the agent saw it. Its id is its message's id, and `fork_point` is what its `TurnDone` gave."""
+    """An earlier turn: the id of its `Message`, and the `fork_point` of its `TurnDone`."""
 
     id: str
     fork_point: str | None
@@ -98,10 +110,10 @@ class Link(Protocol):
         """The environment that the agent gets, before the adapter's own changes."""
 
     async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
-        """Start the agent, after ending its earlier process if there is one."""
+        """Start the agent with these arguments, after ending its earlier process if there is one."""
 
     async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
-        """Run the agent's executable once, beside the session."""
+        """Run the agent's executable to its end, beside the session's own process."""
 
     def send(self, frame: Frame) -> None:
         """Write a frame. Frames go out in order, and this never waits."""
@@ -110,22 +122,22 @@ class Link(Protocol):
         """Send `frame` and wait until the decoder gives a `Response` with `key`. Raises if the agent dies."""
 
     async def expect(self, key: int | str) -> Frame:
-        """The same wait, with nothing sent."""
+        """Wait until the decoder gives a `Response` with `key`, without sending. Raises if the agent dies."""
 
     def overhear(self, frame: Frame) -> None:
-        """Record and decode a frame that the agent sent by another way than its stdout."""
+        """Record and decode a frame that did not come from the agent's stdout, such as a hook's message."""
 
     def emit(self, *signals: Signal) -> None:
-        """Report what did not come from a frame."""
+        """Give the engine signals from outside `Adapter.decode`."""
 
     def restart(self, *last: Signal) -> None:
-        """Report `last`, then replace a process that can no longer work, and resume. No turn starts in between."""
+        """Emit `last`, then replace the agent's process and resume the conversation. No turn starts in between."""
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work` in the session's own task group, for as long as this adapter has the session."""
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Run a host tool, if the policy lets it. Report the call too, as an MCP call named `host/<name>`."""
+        """Run a host tool if the policy allows it. The adapter reports the call, as MCP with the name `host/<name>`."""
 
     async def read_file(self, path: str, limit: int) -> bytes | None:
         """The first `limit` bytes of a file on the agent's machine, or None if there is none that can be read."""
@@ -134,17 +146,19 @@ class Link(Protocol):
         """The files at or under a path on the agent's machine, sorted, whether or not they can be read."""
 
     async def real_folder(self, path: str) -> Path | None:
-        """Where a folder's path leads on the agent's machine, or None if there is no such folder."""
+        """A folder's path on the agent's machine with links resolved, or None if there is no such folder."""
 
     def private_file(self, name: str, content: str) -> Path:
-        """A file that only this user can read, removed at close: for what must stay out of argv.
+        """Write a file that only this user can read, for what must stay out of argv. Closing the session removes it.
 
-        Behind a launcher it is written by the next `launch` or `run`.
+        Behind a launcher, the file is written by the next `launch` or `run`.
         """
 
 
 @dataclass(frozen=True, slots=True)
 class Setup:
+    """What an `Adapter` is built from: the profile, the executable, the session's options and the `Link`."""
+
     profile: Profile
     agent: Agent
     options: Options
@@ -152,19 +166,24 @@ class Setup:
 
 
 class Adapter(ABC):
-    """One session on one wire.
+    """Translates between one session and one agent's protocol. Subclass this to add an agent.
 
-    `decode` and the turn commands are synchronous, so they happen in the order in which the engine decided them.
-    The engine calls an optional method only if `open` reported its capability as native.
+    `decode` and the turn commands are synchronous, so they happen in the order in which the engine decided them. The
+    engine calls an optional method only if `open` reported its capability as native. By default those methods raise
+    `UnsupportedFeature`.
     """
 
     honours: ClassVar[frozenset[str]] = frozenset()
-    """What its launch carries out, of `generate`, `project_settings`, `inherit_mcp`, `system_prompt`, `builtin_tools`,
-    `fork_at`, `mcp_timeout` (a server's `timeout`) and `instructions`. The engine refuses the rest, except that
-    `instructions` lead the first prompt."""
+    """The options that the adapter carries out at launch.
+
+    The choices are `generate`, `project_settings`, `inherit_mcp`, `system_prompt`, `builtin_tools`, `fork_at`,
+    `mcp_timeout` (a server's `timeout`) and `instructions`. The engine refuses an option that is not listed, except
+    `instructions`, which it then sends ahead of the first prompt.
+    """
     mcp_transports: ClassVar[frozenset[str]] = frozenset()
+    """The kinds of MCP server that the agent takes, of `stdio`, `http` and `sse`."""
     rolls_back_commands: ClassVar[bool] = True
-    """Its own rollback of files may change any file that git does not ignore, beyond what its edit tools wrote."""
+    """The agent's rollback of files may change any file that git does not ignore, not only what edit tools wrote."""
 
     def __init__(self, setup: Setup) -> None:
         self.profile = setup.profile
@@ -181,7 +200,7 @@ class Adapter(ABC):
         """
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
-        """Like `open`, on a copy of that conversation that ends with the turn whose fork point is `at`."""
+        """Like `open`, on a copy of the conversation `token`. The copy ends with the turn whose fork point is `at`."""
         raise UnsupportedFeature(self.agent.id, "fork")
 
     async def project_denials(self) -> Sequence[str]:
@@ -192,7 +211,7 @@ class Adapter(ABC):
         return ()
 
     async def auth(self) -> AuthStatus:
-        """The login state, by the cheapest means that the agent has. Called instead of `open`."""
+        """The login state, found in the cheapest way that the agent offers. Called instead of `open`."""
         return (await self.open(None)).details.auth
 
     @abstractmethod
@@ -200,7 +219,10 @@ class Adapter(ABC):
         """Translate one frame, with no I/O."""
 
     def refusal(self, frame: Frame) -> Frame | None:
-        """The reply that frees the agent, if this is a request. It could not be decoded, and may be an `outline`."""
+        """The error reply to a request that could not be decoded, so that the agent stops waiting.
+
+        Return None if `frame` is not a request. `frame` may be only the `outline` of a line that is not valid JSON.
+        """
         return None
 
     @abstractmethod
@@ -217,32 +239,37 @@ class Adapter(ABC):
 
     @abstractmethod
     def interrupt(self) -> None:
-        """Ask the agent to stop its turn. Repeated until it does."""
+        """Ask the agent to stop its turn. The engine repeats the call until the turn ends."""
 
     @abstractmethod
-    def answer(self, request_id: str, answer: Answer) -> None: ...
+    def answer(self, request_id: str, answer: Answer) -> None:
+        """Pass on the answer to the request of an `Asked` signal."""
 
     def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
-        """Have an `Allow` of that request run `input` instead. Returns the call as it then is, or None if it cannot."""
+        """Make an `Allow` of the request run `input` instead. Returns the changed call, or None if that cannot be."""
         return None
 
     def takes_schema(self, schema: Mapping[str, Any]) -> bool:
-        """Whether the agent itself can hold the next answer to this schema."""
+        """Whether the agent itself can make the next answer fit this JSON Schema."""
         return False
 
     async def configure(self, id: str, value: str) -> None:
-        """Change an advertised option, whose value the engine has checked, and emit `InfoChanged`. A turn may be on."""
+        """Change an advertised option and emit `InfoChanged`. The engine has checked `value`. A turn may be running."""
         raise UnsupportedFeature(self.agent.id, id)
 
     async def compact(self) -> None:
-        """Compact while idle, with `CompactionStarted` and `ContextCompacted`. Raises `TurnFailed` if it did not."""
+        """Compact while idle, emitting `CompactionStarted` and `ContextCompacted`. Raises `TurnFailed` on failure."""
         raise UnsupportedFeature(self.agent.id, "compact")
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
-        """Remove the latest turns, given oldest first, so that they stay gone after a resume."""
+        """Remove the `dropped` turns, given oldest first, so that they stay gone after a resume.
+
+        With `files`, also undo the changes that those turns made to files.
+        """
         raise UnsupportedFeature(self.agent.id, "rollback")
 
     async def plan_usage(self) -> PlanUsage:
+        """Read the subscription's quotas, without calling a model."""
         raise UnsupportedFeature(self.agent.id, "plan_usage")
 
     async def farewell(self) -> None:  # noqa: B027 (optional)

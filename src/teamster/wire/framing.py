@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 Frame = dict[str, Any]
+"""One JSON object on the wire."""
 
 _OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
@@ -17,17 +18,18 @@ _DEEPEST = 300  # within what both parsers take, and still `fields.is_too_deep`
 
 
 class LineTooLong(Exception):
-    pass
+    """A line is longer than the limit of the `LineSplitter`."""
 
 
 class LineSplitter:
-    """Joins chunks and splits on LF alone, in time and memory linear in the line."""
+    """Joins chunks into lines of at most `limit` bytes. Splits on LF alone, in linear time and memory."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> list[bytes | bytearray]:
+        """The lines that `chunk` completes, without their LF. Raises `LineTooLong`."""
         lines: list[bytes | bytearray] = [*chunk.split(b"\n")]
         rest = lines.pop()
         if lines and self._partial:
@@ -42,22 +44,22 @@ class LineSplitter:
 
 
 def parse(line: bytes | bytearray) -> Frame | None:
-    """The frame on this line, or None if it holds none."""
+    """The frame on this line, or None if the line is not a JSON object."""
     try:
         frame = orjson.loads(line)
     except orjson.JSONDecodeError:
-        frame = _parse_as_javascript_wrote_it(line)
+        frame = _parse_malformed(line)
     return frame if type(frame) is dict else None
 
 
-def _parse_as_javascript_wrote_it(line: bytes | bytearray) -> Any:
+def _parse_malformed(line: bytes | bytearray) -> Any:
     """Agents cut strings inside surrogate pairs and pass on raw bytes; orjson takes neither, nor NaN."""
     if not _OBJECT_START.match(line):  # a flood of plain text should not cost two parsers
         return None
-    return _leniently(line) or _leniently(_pruned(line))
+    return _parse_leniently(line) or _parse_leniently(_cut_deep_values(line))
 
 
-def _leniently(line: bytes | bytearray) -> Any:
+def _parse_leniently(line: bytes | bytearray) -> Any:
     import json
 
     try:
@@ -68,8 +70,8 @@ def _leniently(line: bytes | bytearray) -> Any:
         return None
 
 
-def _pruned(line: bytes | bytearray) -> bytes:
-    """With null for whatever is nested too deeply. A model can write such a tool input, and many frames repeat it."""
+def _cut_deep_values(line: bytes | bytearray) -> bytes:
+    """The line with null for each value that is nested too deeply, as a model's tool input can be."""
     kept, start, depth = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(line):
         if token[1] and (depth := depth + 1) == _DEEPEST + 1:
@@ -80,7 +82,7 @@ def _pruned(line: bytes | bytearray) -> bytes:
 
 
 def outline(line: bytes | bytearray) -> Frame:
-    """The outermost plain strings and integers of a line that `parse` refused: enough to tell a request and its id."""
+    """The top-level strings and integers of a line that `parse` refused: enough to recognise a request and its id."""
     found: Frame = {}
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(line, start) if (start := line.find(b'{"')) >= 0 else ():
@@ -94,4 +96,5 @@ def outline(line: bytes | bytearray) -> Frame:
 
 
 def encode(frame: Frame) -> bytes:
+    """`frame` as one line of JSON, with its LF. Raises `TypeError` for a value that JSON cannot hold."""
     return orjson.dumps(frame, option=orjson.OPT_APPEND_NEWLINE)

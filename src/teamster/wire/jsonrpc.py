@@ -8,11 +8,13 @@ from teamster.wire import fields
 from teamster.wire.framing import Frame, encode
 
 PARSE_ERROR = -32700
+"""The error code for a request that could not be read."""
 METHOD_NOT_FOUND = -32601
+"""The error code for an unknown method."""
 
 
 class RpcError(Exception):
-    """An error response. Agents put the useful words in `message` or anywhere in `data`, so its text has both."""
+    """An error response, with its `code` and `data`. The text joins the message and any explanation in `data`."""
 
     def __init__(self, error: Any) -> None:
         self.code = fields.get(error, "code")
@@ -25,22 +27,27 @@ class RpcError(Exception):
 
 
 def request(id: int, method: str, params: Frame) -> Frame:
+    """A request, which the peer answers under the same `id`."""
     return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
 
 
 def notification(method: str, params: Frame) -> Frame:
+    """A message that gets no response."""
     return {"jsonrpc": "2.0", "method": method, "params": params}
 
 
 def response(id: Any, result: Frame) -> Frame:
+    """The successful response to the request `id`."""
     return {"jsonrpc": "2.0", "id": id, "result": result}
 
 
 def error(id: Any, code: int, message: str) -> Frame:
+    """The error response to the request `id`."""
     return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}
 
 
 def refusal(id: Any, method: str) -> Frame:
+    """The error response to a request whose method is not supported."""
     return error(id, METHOD_NOT_FOUND, f"Method not found: {method}")
 
 
@@ -51,6 +58,7 @@ def unreadable(frame: Frame) -> Frame | None:
 
 
 def result_of(frame: Frame) -> Frame:
+    """The result in a response. Raises `RpcError` if the response is an error."""
     if frame.get("error") is not None:
         raise RpcError(frame["error"])
     return fields.mapping(frame, "result")

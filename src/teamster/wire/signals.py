@@ -1,7 +1,8 @@
 """What a decoder tells the engine.
 
 A signal states what the agent said; the engine decides what that means for the turn. An `Event` is a signal too: the
-engine fills in its envelope and passes it on.
+engine adds the session's and the turn's ids and passes the event on. A signal's `parent` is the id of the tool call
+that started the subagent from which the signal comes, and None for the agent itself.
 """
 
 from __future__ import annotations
@@ -29,13 +30,15 @@ class Text:
 
 @dataclass(slots=True)
 class MessageDone:
+    """The message that was streaming has ended. With `discarded`, its text is void, as before a retry."""
+
     discarded: bool = False
     parent: str | None = None
 
 
 @dataclass(slots=True)
 class ToolSeen:
-    """The latest snapshot of a call."""
+    """The latest snapshot of a tool call. `extensions` holds the agent's own fields."""
 
     tool: ToolCall
     parent: str | None = None
@@ -44,7 +47,7 @@ class ToolSeen:
 
 @dataclass(slots=True)
 class Asked:
-    """The agent waits for `Adapter.answer`. It gets exactly one, unless it sends `Retracted` first."""
+    """The agent waits for `Adapter.answer`, which is called exactly once unless `Retracted` comes first."""
 
     request: Request
     parent: str | None = None
@@ -54,14 +57,16 @@ class Asked:
 
 @dataclass(slots=True)
 class Retracted:
+    """The agent no longer waits for an answer to this request."""
+
     request_id: str
 
 
 @dataclass(slots=True)
 class Unapproved:
-    """The agent has begun a call that it was not allowed, which ends the session with `GuardFailed`.
+    """The agent has begun a call that was not allowed, which ends the session with `GuardFailed`.
 
-    The engine itself notices a refused call that is then reported as completed. This is for any other evidence.
+    The engine itself notices a denied call that is then reported as completed. Use this signal for any other evidence.
     """
 
     tool: ToolCall
@@ -78,7 +83,7 @@ class Used:
 
 @dataclass(slots=True)
 class Steered:
-    """That steering message has reached the conversation, or is now sure to within this turn."""
+    """The steering message with this id has reached the conversation, or is now sure to within this turn."""
 
     prompt_id: str
 
@@ -90,7 +95,7 @@ class AgentTurnBegan:
 
 @dataclass(slots=True)
 class TurnDone:
-    """The turn of that prompt is over. With no `prompt_id`, the agent's own turn is."""
+    """The turn of the message `prompt_id` is over. None stands for a turn that began with `AgentTurnBegan`."""
 
     prompt_id: str | None
     stop: StopReason
@@ -141,12 +146,14 @@ Signal = (
     | Send
     | Event
 )
+"""Anything that `Adapter.decode` may return or `Link.emit` may be given."""
 
 
 def unknown(what: str, frame: Frame) -> Diagnostic:
-    """For a frame that this version of teamster has no meaning for."""
+    """The diagnostic for a frame that this version of teamster does not know. `what` names the unknown part."""
     return Diagnostic("unknown_frame", f"unknown {what}", DiagnosticLevel.INFO, extensions={"frame": frame})
 
 
 def malformed(what: str, frame: Frame) -> Diagnostic:
+    """The diagnostic for a known frame whose fields are missing or mistyped. `what` names the broken part."""
     return Diagnostic("malformed_frame", f"malformed {what}", extensions={"frame": frame})

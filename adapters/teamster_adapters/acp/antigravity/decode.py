@@ -35,20 +35,20 @@ class _Choice:
 class AntigravityDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
-        self._suspect = ""
-        """A provider's error comes as the last chunk of a turn that ends well. Only the end tells it from a quote."""
+        self._possible_error = ""
+        """A chunk that is a provider's error if the turn ends right after it, and otherwise a quotation of one."""
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
-        earlier, self._suspect = self._suspect, ""
+        earlier, self._possible_error = self._possible_error, ""
         if self.prompts and words.startswith(_FAILURE):
-            self._suspect, words = words, ""
+            self._possible_error, words = words, ""
         return super().said(earlier + words, update)
 
     def release_text(self) -> Iterable[Signal]:
         return [*super().release_text(), *self.said("", {})]
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
-        failure, self._suspect = self._suspect.removeprefix(_FAILURE), ""
+        failure, self._possible_error = self._possible_error.removeprefix(_FAILURE), ""
         for signal in super().prompt_answered(prompt_id, frame):
             if failure and isinstance(signal, TurnDone) and signal.stop == StopReason.COMPLETED:
                 status = re.search(r"\(code (\d{3})\)", failure)

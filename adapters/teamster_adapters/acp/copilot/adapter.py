@@ -68,7 +68,7 @@ class CopilotAdapter(AcpAdapter):
         decoder.settings.asking_modes = self.asking_modes
         decoder.rules = GateRules(self.options.guarded, self.options.builtin_tools)
         decoder.reply = self._hook.reply
-        decoder.hook_parked = lambda id: self.link.spawn(partial(self._stop_pairing, decoder, id))
+        decoder.hook_waits = lambda id: self.link.spawn(partial(self._stop_pairing, decoder, id))
         return decoder
 
     async def _stop_pairing(self, decoder: CopilotDecoder, hook_id: str) -> None:
@@ -107,7 +107,7 @@ class CopilotAdapter(AcpAdapter):
         return replace(info, details=replace(info.details, gated=gated))
 
     def _refuse_project_hooks(self, listed: list[str]) -> None:
-        """No switch leaves them out, but none runs before the first real prompt."""
+        """Raise `UnsupportedFeature` if the project has hooks. None has run yet, and no switch leaves them out."""
         for sources in listed:
             if others := _USERS_SOURCE.sub("", sources.removeprefix(" (sources:").removesuffix(")")).strip(" ,"):
                 reason = f"it would run the hooks of {others!r}; to accept that, give project_settings=True"
@@ -132,7 +132,7 @@ class CopilotAdapter(AcpAdapter):
         if not self.options.project_settings:
             args.append("--excluded-tools=lsp")  # a project can name language servers
         if servers := self.options.mcp_servers:
-            # It drops local servers that come by ACP, and ACP has no place for a timeout.
+            # Copilot drops local servers that come by ACP, and ACP has no place for a timeout.
             timeouts = mcp.timeouts(servers)
             filed = {name: _entry(server, timeouts.get(name)) for name, server in servers.items()}
             listing = self.link.private_file("mcp.json", json.dumps({"mcpServers": filed}))
@@ -182,13 +182,13 @@ class CopilotAdapter(AcpAdapter):
 def _entry(server: McpServer, timeout: int | None) -> Frame:
     common: Frame = {"tools": ["*"]} | ({"timeout": timeout} if timeout else {})
     if isinstance(server, McpStdio):
-        args = [_protected(arg) for arg in server.args]
-        env = {key: _protected(value) for key, value in server.env.items()}
-        return common | {"type": "local", "command": _protected(server.command), "args": args, "env": env}
-    headers = {key: _protected(value) for key, value in server.headers.items()}
-    return common | {"type": server.transport, "url": _protected(server.url), "headers": headers}
+        args = [_escaped(arg) for arg in server.args]
+        env = {key: _escaped(value) for key, value in server.env.items()}
+        return common | {"type": "local", "command": _escaped(server.command), "args": args, "env": env}
+    headers = {key: _escaped(value) for key, value in server.headers.items()}
+    return common | {"type": server.transport, "url": _escaped(server.url), "headers": headers}
 
 
-def _protected(value: str) -> str:
+def _escaped(value: str) -> str:
     """Copilot expands `$NAME`, so each `$` is spelt as a variable that holds one."""
     return value.replace("$", "${TEAMSTER_DOLLAR}")

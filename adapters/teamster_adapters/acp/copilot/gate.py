@@ -1,4 +1,4 @@
-"""Copilot's tool calls, and which of those that the hook reports become requests."""
+"""Pairs each run of Copilot's hook with its tool call, and decides about the call."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
 from teamster_adapters.gating.listener import CALLED
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
-"""The hook sees every call. These are the ones that become requests in a session that is not guarded."""
+"""The hook sees every call. These kinds become requests in a session that is not guarded."""
 
 _EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
 
@@ -34,11 +34,13 @@ class HookCall(HeldCall):
 
 
 class CopilotGate(Decoder):
+    """The part of Copilot's decoder that handles tool calls and requests."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rules = GateRules(asks_routine=False)
         self.reply: Callable[[str, Frame], None] = lambda hook_id, verdict: None
-        self.hook_parked: Callable[[str], None] = lambda hook_id: None
+        self.hook_waits: Callable[[str], None] = lambda hook_id: None
         self.allowed: set[str] = set()
         """The calls allowed at the hook, about which Copilot may go on to ask by itself."""
         self.started: dict[str, Frame] = {}
@@ -46,9 +48,9 @@ class CopilotGate(Decoder):
         self.parents: dict[str, str] = {}
         """For each call of a subagent, the call that started that subagent."""
         self._rewritten: dict[str, Frame] = {}
-        self._unhooked: list[str] = []
-        self._parked: dict[str, Frame] = {}
-        """The hook is not told a call's id, and comes by another way, so it may have to wait for its call."""
+        self._calls_without_hook: list[str] = []
+        self._waiting_hooks: dict[str, Frame] = {}
+        """The runs of the hook whose call has not come yet. A hook uses another connection and gets no call id."""
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         start = self.started.get(tool.id)
@@ -75,8 +77,8 @@ class CopilotGate(Decoder):
             self.allowed.discard(id)
             self._rewritten.pop(id, None)
         elif update.get("sessionUpdate") == "tool_call":
-            self._unhooked = [each for each in self._unhooked if each in self.tools] + [id]
-            for hook_id in list(self._parked):
+            self._calls_without_hook = [each for each in self._calls_without_hook if each in self.tools] + [id]
+            for hook_id in list(self._waiting_hooks):
                 yield from self._pair(hook_id)
 
     def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
@@ -84,25 +86,25 @@ class CopilotGate(Decoder):
             yield from super().request(method, params, frame)
             return
         hook_id = text(frame, "id")
-        self._parked[hook_id] = params
+        self._waiting_hooks[hook_id] = params
         yield from self._pair(hook_id)
-        if hook_id in self._parked:
-            self.hook_parked(hook_id)
+        if hook_id in self._waiting_hooks:
+            self.hook_waits(hook_id)
 
     def _pair(self, hook_id: str) -> Iterator[Signal]:
-        params = self._parked[hook_id]
-        for id in self._unhooked:
+        params = self._waiting_hooks[hook_id]
+        for id in self._calls_without_hook:
             start = self.started.get(id, {})
             same = (start.get("toolName"), start.get("arguments")) == (params.get("toolName"), params.get("toolArgs"))
             if same and id in self.tools:
-                self._unhooked.remove(id)
-                del self._parked[hook_id]
+                self._calls_without_hook.remove(id)
+                del self._waiting_hooks[hook_id]
                 yield from self._decide(hook_id, self.tools[id], text(params, "toolName"))
                 return
 
     def unpaired(self, hook_id: str) -> Iterator[Signal]:
-        """No call like it was shown, as when a hook of the user's has changed its input. It is judged by itself."""
-        if (params := self._parked.pop(hook_id, None)) is not None:
+        """Decide from the hook's message alone. No call matched, as when a user's hook has changed the input."""
+        if (params := self._waiting_hooks.pop(hook_id, None)) is not None:
             name, input = text(params, "toolName"), params.get("toolArgs")
             tool = described(ToolCall(hook_id, title=name, input=mapping(input)), name, input)
             if "-" in name:  # server-tool
@@ -137,7 +139,7 @@ class CopilotGate(Decoder):
 
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         hook_id = text(params, "requestId") if method == "$/cancel_request" else ""
-        self._parked.pop(hook_id, None)
+        self._waiting_hooks.pop(hook_id, None)
         for signal in super().notification(method, params, frame):
             if not (hook_id.startswith("hook") and isinstance(signal, signals.Send)):  # that hook has hung up
                 yield signal

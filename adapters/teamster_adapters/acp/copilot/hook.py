@@ -1,7 +1,7 @@
-"""The gate: a plugin whose one hook asks this session before each tool runs.
+"""Installs a plugin whose one hook asks the session before each tool runs.
 
-Copilot's own asking is skipped by the user's saved approvals and by their hooks. A hook cannot hand the question to
-the ACP client either: there, its verdict "ask" is a denial.
+Copilot's own requests are skipped by the user's saved approvals and hooks. Nor can a hook hand the question to the ACP
+client: over ACP, the verdict "ask" is a denial.
 """
 
 from __future__ import annotations

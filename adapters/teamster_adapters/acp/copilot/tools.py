@@ -22,7 +22,7 @@ _NAMES = {
 }
 _KINDS = kinds_by_name(_NAMES)
 _UNASKED = (ToolKind.READ, ToolKind.SEARCH, ToolKind.SUBAGENT)
-# They touch only the session's own state. Any other tool of no known kind is asked about.
+# These tools touch only the session's own state. Any other tool of no known kind is asked about.
 _HARMLESS = re.compile(r"(read|stop|list)_(bash|powershell)|(read|write)_agent|list_agents|report_intent|sql|skill")
 
 

@@ -66,17 +66,17 @@ class GeminiAdapter(AcpAdapter):
             args.append("--extensions=none")
         if self._memory_folder:
             args.append(f"--include-directories={self._memory_folder}")
-        if not options.inherit_mcp or self._lends_trust:
+        if not options.inherit_mcp or self._must_trust_folder:
             args += [f"--allowed-mcp-server-names={name}" for name in options.mcp_servers or [_NO_SERVER]]
         return args + [f"--policy={place}" for place in self._policies()]
 
     def _policies(self) -> list[Path | str]:
-        """The flag replaces the user's folder of rules."""
+        """The values for `--policy`. The flag replaces the user's folder of rules, so that folder may be named too."""
         rules = list(filter(None, [gate.rules(self.options)]))
         users = ["~/.gemini/policies"] if rules and self.options.purpose == Purpose.SESSION else []
         if self.options.guarded:
-            rules += gate.asking_about_everything(Path(self._home, ".gemini", "policies"))
-            rules += gate.above_all(self._project_denials)
+            rules += gate.guarded_rules(Path(self._home, ".gemini", "policies"))
+            rules += gate.with_top_priority(self._project_denials)
             users = []
         return [*(self.link.private_file(f"policy{n}.toml", each) for n, each in enumerate(rules)), *users]
 
@@ -86,8 +86,8 @@ class GeminiAdapter(AcpAdapter):
         return str(self.options.config_home or env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home())
 
     @property
-    def _lends_trust(self) -> bool:
-        """It starts MCP servers, and reads `GEMINI.md`, only in a folder that it trusts."""
+    def _must_trust_folder(self) -> bool:
+        """Gemini starts MCP servers, and reads `GEMINI.md`, only in a folder that it trusts."""
         return self.options.project_rules or (bool(self.options.mcp_servers) and not self.options.project_settings)
 
     def new_decoder(self) -> GeminiDecoder:
@@ -107,7 +107,7 @@ class GeminiAdapter(AcpAdapter):
         return frozenset(ToolKind) - ({ToolKind.MCP, ToolKind.OTHER} if inherits else set())
 
     def environment(self) -> dict[str, str | None]:
-        # It would start a second copy of itself only to raise Node's heap limit.
+        # Gemini would start a second copy of itself only to raise Node's heap limit.
         env = super().environment() | {"GEMINI_CLI_NO_RELAUNCH": "true"}
         if not self.options.project_settings:
             env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"  # unless the preload, once it works, says otherwise
@@ -115,8 +115,8 @@ class GeminiAdapter(AcpAdapter):
                 self.link.env,
                 folder=".gemini",
                 logins=_LOGINS,
-                trusted=self._lends_trust,
-                hideMemory=self.options.hides_project and self._lends_trust,
+                trusted=self._must_trust_folder,
+                hideMemory=self.options.hides_project and self._must_trust_folder,
             )
         if self.options.system_prompt is not None:
             env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
@@ -126,9 +126,9 @@ class GeminiAdapter(AcpAdapter):
         params = super().session_params()
         for server in params["mcpServers"]:
             for pair in server.get("env") or server.get("headers") or ():
-                pair["value"] = pair["value"].replace("$", r"\$")  # or it expands what looks like a variable
+                pair["value"] = pair["value"].replace("$", r"\$")  # or Gemini expands what looks like a variable
             if server["name"] == HOST_SERVER and "headers" in server:
-                # Or it parses the text as `structuredContent`, and fails the call if that is JSON but no object.
+                # Or Gemini parses the text as `structuredContent`, and fails the call if that is JSON but no object.
                 server["headers"].append({"name": STRUCTURED_HEADER, "value": "1"})
         return params
 
@@ -145,7 +145,7 @@ class GeminiAdapter(AcpAdapter):
             self._auth_kind = _AUTH_KINDS.get(found[1]) if found else None
 
     async def _require_trust(self) -> None:
-        """In an untrusted folder it drops the servers in silence. The only sign is that it refuses this mode."""
+        """Raise in an untrusted folder, where Gemini drops the servers silently. A refused `autoEdit` is the sign."""
         session = self.decoder.session_id
         try:
             await self.call("session/set_mode", sessionId=session, modeId="autoEdit")

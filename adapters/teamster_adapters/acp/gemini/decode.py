@@ -32,7 +32,7 @@ class GeminiDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
         self.guarded_in: Path | None = None
-        """The session's folder, if it asks about every call."""
+        """The session's folder if the session is guarded, and otherwise None."""
         self._plans: dict[str, str] = {}
         self._retry_reported = False
 
@@ -62,12 +62,12 @@ class GeminiDecoder(Decoder):
             return replace(tool, kind=ToolKind.MCP, name=f"{text(mcp, 'server_name')}/{text(mcp, 'tool_name')}")
         if tool.name is None and "__" in tool.id:
             tool = _named(tool, tool.id.partition("__")[0])
-        if tool.name == "google_web_search":  # its `search` is not one of files
+        if tool.name == "google_web_search":  # Gemini's kind for this is `search`
             tool = replace(tool, kind=ToolKind.FETCH)
         if tool.status == ToolStatus.COMPLETED and self.settings.value("mode") == "plan":
             # The request to approve a plan names only its file, which was written earlier.
             self._plans |= {PurePath(diff.path).name: diff.new_text for diff in tool.diffs}
-        # It sends no input. A command's title is the command.
+        # Gemini sends no input. A command's title is the command.
         return replace(tool, command=tool.title) if tool.kind == ToolKind.EXECUTE else tool
 
     def ask(self, request: Request, pending: Pending, params: Frame) -> Iterator[Signal]:
@@ -79,7 +79,7 @@ class GeminiDecoder(Decoder):
     def is_routine(self, request: Request) -> bool:
         if not self.guarded_in or (tool := request.tool) is None:
             return False
-        if tool.kind in (ToolKind.READ, ToolKind.SEARCH):  # it keeps these inside its workspace
+        if tool.kind in (ToolKind.READ, ToolKind.SEARCH):  # Gemini keeps these inside its workspace
             return True
         return KINDS.get(tool.name or "") == ToolKind.OTHER and tool.name != "activate_skill"
 
@@ -112,7 +112,7 @@ class GeminiDecoder(Decoder):
 
 
 def _named(tool: ToolCall, name: str) -> ToolCall:
-    """A call's id begins with its tool's name."""
+    """`tool` with the name that its id begins with."""
     if name.startswith("mcp_"):  # a guess if the server's name has a `_`, until a permission request tells
         return replace(tool, kind=ToolKind.MCP, name=name.removeprefix("mcp_").replace("_", "/", 1))
     return replace(tool, kind=ToolKind.SUBAGENT if name == "invoke_agent" else tool.kind, name=name)

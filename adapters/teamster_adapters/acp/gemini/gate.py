@@ -1,4 +1,4 @@
-"""The rules that Gemini CLI is given with `--policy`."""
+"""How Gemini CLI is made to ask: the rules that are given with `--policy`. There is no hook."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _ABOVE_ALLOWED_SERVERS = 101
 
 
 def rules(options: Options) -> str:
-    """As TOML. Empty if the session needs none."""
+    """The rules that the options need, as TOML. Empty if they need none."""
     if options.purpose != Purpose.SESSION:
         return _rule(toolName="*", decision="deny", priority=_HIGHEST)
     found = []
@@ -48,17 +48,17 @@ def rules(options: Options) -> str:
         found.append(
             _rule(toolName="*", mcpName="*", modes=["default"], decision="ask_user", priority=_ABOVE_ALLOWED_SERVERS)
         )
-    if options.mcp_servers and not options.project_settings:  # it would ask, had we not made it trust the folder
+    if options.mcp_servers and not options.project_settings:  # Gemini asks this in an untrusted folder
         found.append(
             _rule(toolName="run_shell_command", argsPattern="git", modes=["default"], decision="ask_user", priority=0)
         )
     return "".join(found)
 
 
-def asking_about_everything(users_folder: Path) -> list[str]:
-    """For a guarded session. These stand in for the user's own rules, of which only the denials keep their force.
+def guarded_rules(users_folder: Path) -> list[str]:
+    """Rules that ask about every call. They replace the user's rules, of which only the denials stay in force.
 
-    Each needs a file to itself, since Gemini drops the whole of a file that has a mistake.
+    Each needs its own file, since Gemini drops the whole of a file that has a mistake.
     """
     users = _read(users_folder)
     ranks = sorted({count(rule, "priority") or 0 for rule in users})
@@ -73,7 +73,7 @@ def asking_about_everything(users_folder: Path) -> list[str]:
     return found
 
 
-def above_all(denials: Iterable[Frame]) -> list[str]:
+def with_top_priority(denials: Iterable[Frame]) -> list[str]:
     """The project's deny rules, each for a file of its own."""
     return [_rule(**rule | {"priority": _HIGHEST}) for rule in denials]
 

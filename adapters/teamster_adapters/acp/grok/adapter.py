@@ -31,7 +31,7 @@ from teamster_adapters.acp.grok.launch import BORROWED_SERVERS, Isolation, isola
 from teamster_adapters.acp.grok.mentions import without_mentions
 
 ANSWER_SECONDS = HOOK_SECONDS - 30.0
-"""A call is refused before Grok stops waiting, and takes the silence for consent."""
+"""An open request is denied after this long, before Grok stops waiting and runs the call."""
 _SERVER_SECONDS = 30.0
 _OUTPUT_LIMIT = "GROK_MAX_MCP_OUTPUT_BYTES"
 
@@ -43,7 +43,7 @@ class GrokAdapter(AcpAdapter):
         | {"mcp_timeout"}
     )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
-    mcp_transports = frozenset({"stdio", "http"})  # it advertises SSE, and then speaks HTTP to such a server
+    mcp_transports = frozenset({"stdio", "http"})  # Grok advertises SSE, and then speaks HTTP to such a server
     rolls_back_commands = False
     earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
@@ -53,31 +53,31 @@ class GrokAdapter(AcpAdapter):
         decoder = GrokDecoder()
         decoder.settings.asking_modes = self.asking_modes
         decoder.builtin_tools = self.options.builtin_tools
-        decoder.guarded_in = self.options.cwd if self._shows_all else None
+        decoder.guarded_in = self.options.cwd if self._asks_about_all else None
         decoder.hook_opened = lambda id: self.deny_after(ANSWER_SECONDS, id)
         decoder.late.ping = lambda then: self.send_call("_x.ai/session/info", {"sessionId": decoder.session_id}, then)
         decoder.late.cancel = self.interrupt
         return decoder
 
     @property
-    def _shows_all(self) -> bool:
+    def _asks_about_all(self) -> bool:
         return self.options.guarded or self.options.purpose == Purpose.GENERATE
 
     def gated_kinds(self) -> frozenset[ToolKind]:
-        return frozenset(ToolKind) if self._shows_all else GATED
+        return frozenset(ToolKind) if self._asks_about_all else GATED
 
     def environment(self) -> dict[str, str | None]:
         env = super().environment() | self._isolation.env
         if HOST_SERVER in self.options.mcp_servers:
             env[_OUTPUT_LIMIT] = str(self.options.max_result_bytes)
-        if self._shows_all:  # a search that runs at the provider passes no hook
+        if self._asks_about_all:  # a search that runs at the provider passes no hook
             env["GROK_BACKEND_SEARCH"] = "0"
         return env if self.options.inherit_mcp else env | dict.fromkeys(BORROWED_SERVERS, "0")
 
     def arguments(self) -> list[str]:
         *options, subcommand = super().arguments()
         if self.options.purpose != Purpose.PROBE:
-            options.append(f"--plugin-dir={install_plugin(self.link, self._shows_all)}")
+            options.append(f"--plugin-dir={install_plugin(self.link, self._asks_about_all)}")
         return [*options, subcommand]
 
     async def project_denials(self) -> Sequence[str]:
@@ -92,7 +92,7 @@ class GrokAdapter(AcpAdapter):
         return await (self._probe() if self.options.purpose == Purpose.PROBE else super().open(resume))
 
     async def _probe(self) -> SessionInfo:
-        """A session would start the user's servers and hooks, and the greeting tells all that is needed."""
+        """Probe with `initialize` alone, since opening a session would start the user's servers and hooks."""
         await self.launch_agent()
         try:
             hello = await self.initialize()
@@ -156,7 +156,7 @@ class GrokAdapter(AcpAdapter):
 
     async def resume_session(self, token: str) -> Frame:
         result = await super().resume_session(token)
-        await self.call("session/set_mode", sessionId=token, modeId="default")  # it does not say which it was left in
+        await self.call("session/set_mode", sessionId=token, modeId="default")  # Grok does not report the saved mode
         return result
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
@@ -230,7 +230,7 @@ class GrokAdapter(AcpAdapter):
         super().answer(request_id, answer)
 
     async def farewell(self) -> None:
-        """Grok may take the end of its input for consent, so no call is left waiting, and none may follow."""
+        """Refuse each waiting call and close the session, since Grok may run a call once its input has ended."""
         for request_id in list(self.decoder.asked):
             self.answer(request_id, Withdraw())
         if self.decoder.prompts or self.decoder.tools:  # a subagent in the background is among the tools

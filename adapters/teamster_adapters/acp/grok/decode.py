@@ -18,7 +18,7 @@ from teamster_adapters.acp.grok.tools import described
 from teamster_adapters.acp.grok.turns import LateSteering, UnreadSteers
 
 OUR_PROMPT = "teamster-"
-"""Begins the id of each prompt that we send, which tells it from a turn that Grok begins itself."""
+"""The prefix of teamster's prompt ids, which tells them from the turns that Grok begins itself."""
 SERVERS_STARTED = "_x.ai/mcp_initialized"
 
 _MODES = {"currentModeId": "default", "availableModes": [{"id": id, "name": id.title()} for id in ("default", "plan")]}
@@ -29,7 +29,7 @@ _TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_toke
 class GrokDecoder(GrokGate):
     def __init__(self) -> None:
         super().__init__()
-        self.settings.read({"modes": _MODES})  # it has them, but does not list them
+        self.settings.read({"modes": _MODES})  # Grok has these modes, but does not list them
         self.servers_started = False
         self.late = LateSteering(self.steers)
         self.unread = UnreadSteers()
@@ -92,14 +92,14 @@ class GrokDecoder(GrokGate):
             if running and running != self.own_turn and not running.startswith(OUR_PROMPT):
                 self.own_turn = running
                 yield signals.AgentTurnBegan()
-        elif handler := self._notices.get(text(update, "sessionUpdate")):  # its many others are for its own screen
+        elif handler := self._notices.get(text(update, "sessionUpdate")):  # the other notices are for Grok's screen
             yield from handler(update)
 
     def _server_status(self, params: Frame) -> Iterator[Signal]:
         name = text(params, "name")
         if params.get("status") == "ready":
             self._failed_servers.discard(name)
-        elif params.get("status") == "unavailable" and name not in self._failed_servers:  # it tries again and again
+        elif params.get("status") == "unavailable" and name not in self._failed_servers:  # Grok keeps retrying
             self._failed_servers.add(name)
             yield events.Diagnostic("mcp_failed", f"the MCP server {name!r} failed: {text(params, 'detail')}")
 
@@ -144,7 +144,7 @@ class GrokDecoder(GrokGate):
         yield self.compacted(count(update, "tokens_before"), count(update, "tokens_after"))
 
     def _subagent_spawned(self, update: Frame) -> Iterator[Signal]:
-        """It does not name the call that started it, so the description has to tell."""
+        """Grok does not name the call that started a subagent, so the call is found by its description."""
         taken, title = set(self.subagents.values()), text(update, "description")
         calls = [tool for tool in self.tools.values() if tool.kind == ToolKind.SUBAGENT and tool.id not in taken]
         child = text(update, "child_session_id")
@@ -182,7 +182,7 @@ class GrokDecoder(GrokGate):
             self._background[text(result, "task_id")] = tool
         for task, known in self._background.items():
             if known.id == tool.id and tool.status != ToolStatus.FAILED:
-                # Its output still comes as `in_progress`, also after the turn, when only `known` has the rest.
+                # A task's output still comes as `in_progress`, also after the turn, when only `known` has the rest.
                 base = tool if tool.name else replace(known, output=tool.output)
                 tool = self._background[task] = replace(base, status=ToolStatus.BACKGROUND)
         if tool.status.final:

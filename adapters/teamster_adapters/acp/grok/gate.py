@@ -32,7 +32,7 @@ from teamster_adapters.tool_calls import run_in
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
 PLUGIN = "teamster"
 HOOK_SECONDS = 600
-"""The longest that Grok waits for a hook. After that it goes on as if there were none."""
+"""The longest that Grok waits for a hook. After that, Grok goes on as if there were no hook."""
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["teamster"], "timeout": HOOK_SECONDS}]}
 
 _MCP_SEARCH_TOOL = "search_tool"
@@ -109,7 +109,7 @@ class GrokGate(Decoder):
         routine = tool.kind in _UNASKED_KINDS or name in _UNASKED_NAMES
         if self.guarded_in:
             routine |= name == "spawn_subagent" and tool.input.get("isolation") != "worktree"
-            tool = _located(tool, text(params, "cwd"), self.guarded_in)
+            tool = _in_subagents_folder(tool, text(params, "cwd"), self.guarded_in)
         self.allowed.discard(tool.id)
         call = HookCall(wire_id, tool, routine)
         # In plan mode Grok itself refuses every edit but that of its plan.
@@ -133,7 +133,7 @@ class GrokGate(Decoder):
             yield from super().permission(params, frame)
 
 
-def _located(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
+def _in_subagents_folder(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
     """A subagent may work in a folder of its own."""
     if not folder or Path(folder) == cwd:
         return tool

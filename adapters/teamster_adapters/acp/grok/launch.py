@@ -1,4 +1,4 @@
-"""Keeps Grok from starting what a session must do without. It has no switch for that, so `grok inspect` is asked."""
+"""Keeps a project's programs and unwanted servers off. Grok has no switch for this, so `grok inspect` is asked."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Isolation:
     env: dict[str, str] = field(default_factory=dict)
     unwanted_servers: list[str] = field(default_factory=list)
     instructions: str = ""
-    """Those of the project that Grok no longer reads by itself."""
+    """The project's instructions, if Grok no longer reads them itself."""
     denials: list[str] = field(default_factory=list)
     """The project's deny rules that Grok no longer reads by itself, as teamster's rules."""
     hides_instructions: bool = False

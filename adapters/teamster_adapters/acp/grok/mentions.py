@@ -18,11 +18,11 @@ def without_mentions(words: str, cwd: Path | None) -> str:
     if cwd is None:
         return words.replace("@", f"@{_WORD_JOINER}")
 
-    def defused(found: re.Match[str]) -> str:
+    def escaped(found: re.Match[str]) -> str:
         name, slash = found.groups()
         outside = name.startswith(("~", '"', "'", "\\")) or name[1:2] == ":" or (slash and not name)
         # Punctuation or a range of lines may follow the name.
         starts = (name[: end.start()] for end in re.finditer(r"\W|$", name) if end.start())
         return f"@{_WORD_JOINER}" if outside or any(os.path.lexists(cwd / start) for start in starts) else "@"
 
-    return _MENTION.sub(defused, words)
+    return _MENTION.sub(escaped, words)

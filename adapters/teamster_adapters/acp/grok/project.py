@@ -1,6 +1,6 @@
 """A project's deny rules, which Grok reads only where it also runs the project's hooks.
 
-They become teamster's rules, since `grok agent` ignores `--deny` (1.0.41). Few have an exact twin.
+They become teamster's rules, since `grok agent` ignores `--deny` (1.0.41). Few have an exact equivalent.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _KINDS = {
 
 
 async def denials(link: Link, cwd: Path) -> list[str]:
-    """From Grok's own settings and from Claude Code's, which it reads too."""
+    """The deny rules in Grok's own settings and in Claude Code's, which Grok reads too."""
     rules = []
     for folder in await project_files.project_folders(link, cwd):
         for name in (".claude/settings.json", ".claude/settings.local.json", ".grok/config.toml"):
@@ -70,15 +70,15 @@ def translated(rule: str) -> list[str]:
 
 
 def _commands(pattern: str) -> list[str]:
-    """Grok's pattern is also a prefix, and its star spans words. Ours matches the plain words of one command."""
+    """Grok's pattern is also a prefix, and its star spans words. teamster's matches the words of one command."""
     start = re.split(r"""[|&;<>()`$'"\\?[]""", pattern.removesuffix(":*"))[0]
     if not start.strip("* "):
         raise ValueError(f"teamster cannot enforce the pattern {pattern!r}")
     spellings = (f"{start}* *", f"{start.replace('*', '* * *')}* *")
-    return list(dict.fromkeys(f"execute({_tidied(each)})" for each in spellings))
+    return list(dict.fromkeys(f"execute({_merge_stars(each)})" for each in spellings))
 
 
-def _tidied(words: str) -> str:
+def _merge_stars(words: str) -> str:
     return re.sub(r"(?<!\S)\*( \*)+(?!\S)", "*", re.sub(r"\*+", "*", words))
 
 
@@ -86,5 +86,5 @@ def _paths(kind: str, pattern: str) -> list[str]:
     rules = []
     for spelling in project_files.without_braces(re.sub(r"^(?=\*\*)|^//", "/", pattern)):
         names = re.sub(r"""\[[^/]*\]|[][?,!$'"]""", "*", spelling).split("/")
-        rules.append(f"{kind}({'/'.join(name if name == '**' else _tidied(name) for name in names)})")
+        rules.append(f"{kind}({'/'.join(name if name == '**' else _merge_stars(name) for name in names)})")
     return rules

@@ -1,4 +1,4 @@
-"""Grok's own requests: its hook before a tool runs, its questions, and the approval of a plan."""
+"""Grok's own requests: its questions, and the approval of a plan."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _PATH_KEYS = ("target_file", "target_directory", "file_path", "filePath", "path"
 
 
 def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
-    """What follows from a call's name and input, which are all that the hook is told."""
+    """`tool` with the details that follow from its name and input, which are all that the hook is told."""
     # MCP tools are called through `use_tool`. The hook is told the inner name, with the outer input.
     if name == "use_tool" or ("__" in name and input.get("tool_name") == name):
         name, input = text(input, "tool_name") or tool.name or name, mapping(input, "tool_input")
@@ -45,5 +45,5 @@ def described(tool: ToolCall, name: str, input: Frame) -> ToolCall:
 
 
 def _as_grok_reads(path: str) -> str:
-    """It takes blanks and quotes off both ends (1.0.41), and the rules must judge the file that it then opens."""
+    """Grok 1.0.41 strips blanks and quotes from a path, and the rules must judge the file that Grok then opens."""
     return re.sub(r"""^[\s"']+|(?<![\s"'])[\s"']+$""", "", path)

@@ -1,4 +1,4 @@
-"""What becomes of a steering message: when Grok reads it, and the turn that it gets if it comes just too late."""
+"""Steering: when Grok has read a message, and the extra turn that Grok starts for a message that comes too late."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class UnreadSteers:
         self._before_last_response = len(self._ids)
 
     def model_spoke(self) -> list[Signal]:
-        """Confirms those that were queued before the previous response ended."""
+        """Confirm the messages that were queued before the previous response ended."""
         return self._confirm(self._before_last_response)
 
     def confirm_all(self) -> list[Signal]:
@@ -42,13 +42,13 @@ class UnreadSteers:
 
 
 class LateSteering:
-    """The turn that Grok gives a late message stays a part of ours."""
+    """Keeps the extra turn that Grok starts for a late message inside the turn that was steered."""
 
     def __init__(self, steers: Steers) -> None:
         self.steered = self.interrupted = False
-        """Of the running prompt."""
+        """Whether the running prompt has been steered, and whether it has been interrupted."""
         self.ping: Callable[[Callable[[Frame], Iterable[Signal]]], None] = lambda on_result: None
-        """Makes a call that Grok answers only after it has announced such a turn."""
+        """Makes a call that Grok answers only after announcing any extra turn."""
         self.cancel: Callable[[], None] = lambda: None
         self._steers = steers
 
@@ -59,7 +59,7 @@ class LateSteering:
             self.ping(lambda frame: self._steers.settle(key, taken=False))
 
     def began(self, turn: str) -> bool:
-        """False if it is no such turn."""
+        """Note that `turn` has begun. Returns False if it is not the extra turn of a late message."""
         if not (self.steered and turn.startswith(_LATE_TURN)):
             return False
         self._steers.sent(turn)

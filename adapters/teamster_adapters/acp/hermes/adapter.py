@@ -67,7 +67,7 @@ class HermesAdapter(AcpAdapter):
     def new_decoder(self) -> HermesDecoder:
         decoder = HermesDecoder()
         decoder.settings.asking_modes = self.asking_modes
-        decoder.wedged = lambda last: self.link.restart(*last)
+        decoder.restart = lambda last: self.link.restart(*last)
         decoder.request_opened = lambda id: self.deny_after(ANSWER_SECONDS, id)
         return decoder
 
@@ -109,7 +109,7 @@ class HermesAdapter(AcpAdapter):
         return frozenset(ToolKind if self._gate.loaded else ())
 
     def _administered(self) -> bool:
-        """The managed folder is the one layer above the user's settings. An administrator's own is not displaced."""
+        """Whether an administrator uses the managed folder, the one layer of settings above the user's."""
         return bool(self.link.env.get("HERMES_MANAGED_DIR")) or self._administrators_folder is not None
 
     def environment(self) -> dict[str, str | None]:
@@ -146,7 +146,7 @@ class HermesAdapter(AcpAdapter):
             super().answer(request_id, answer)
 
     def offers_transport(self, transport: str) -> bool:
-        return transport in self.mcp_transports  # it advertises none
+        return transport in self.mcp_transports  # Hermes advertises none
 
     async def initialize(self) -> Frame:
         hello = await super().initialize()
@@ -163,13 +163,13 @@ class HermesAdapter(AcpAdapter):
         return "session/load"  # given an unknown id, `session/resume` starts another session and does not say so
 
     async def resume_session(self, token: str) -> Frame:
-        return self._found(token, await super().resume_session(token))
+        return self._require_session(token, await super().resume_session(token))
 
     async def fork_session(self, token: str) -> Frame:
-        return self._found(token, await super().fork_session(token))
+        return self._require_session(token, await super().fork_session(token))
 
-    def _found(self, token: str, result: Frame) -> Frame:
-        """It answers an unknown id with an empty success."""
+    def _require_session(self, token: str, result: Frame) -> Frame:
+        """Raise `ResumeFailed` for the empty success with which Hermes answers an unknown id."""
         if "modes" not in result:
             raise ResumeFailed(self.agent.id, token, "it has no such session, or no login for the session's provider")
         return result
@@ -182,7 +182,7 @@ class HermesAdapter(AcpAdapter):
                 await self.resume_session(self.decoder.session_id)
 
     def command_in(self, message: Message) -> str | None:
-        """Its list may not have come yet, and it takes a command in any case and after spaces."""
+        """Hermes may not have listed its commands yet, and takes one in any letter case and after spaces."""
         found = None if message.literal or message.images else re.match(r"\s*/+(\S+)", message.text)
         return found[1].lower() if found and found[1].lower() in _COMMANDS else None
 

@@ -23,55 +23,60 @@ _STEER_RECEIPTS = (_STEER_TAKEN, "⚠️ Steer failed", "No active turn — queu
 _INTERNAL_ERROR = -32603
 _MCP_ERROR = re.compile(r'(<untrusted_tool_result .*\n.*\n\n)?\{"error": ')
 _NO_REPLY = ("⚠️ No reply: ", "I apologize, but I encountered ")
-"""How it gives up on a model whose answers are empty or unreadable. Unlike other failures, these report usage."""
+"""How Hermes gives up on a model whose answers are empty or unreadable. Unlike other failures, these report usage."""
 
 
 class HermesDecoder(Decoder):
     def __init__(self) -> None:
         super().__init__()
-        self.wedged: Callable[[list[Signal]], None] = lambda last: None
+        self.restart: Callable[[list[Signal]], None] = lambda last: None
         self.request_opened: Callable[[str], None] = lambda request_id: None
         self.totals: dict[str, int] = {}
-        """Its usage is a running total, which begins again with each model switch."""
+        """The running totals of usage, which begin again with each model switch."""
         self.steering: list[str] = []
         """The steering messages whose result has not come."""
         self.behind_gate = False
-        self.passed: list[ToolCall] = []
-        """The calls that the gate has allowed. ACP shows each next, in this order, under an id of its own."""
+        self.allowed_calls: list[ToolCall] = []
+        """The calls that the gate has allowed. ACP shows them next, in this order and under other ids."""
         self.latest_call: dict[str, str] = {}
-        """By the tool's name."""
+        """The id of the latest allowed call of each tool, by the tool's name."""
         self._paired: dict[str, ToolCall] = {}
         self._unread: list[str] = []
         self._receipts = 0
         self._is_command = False
-        self._first: str | None = None
+        self._held_text: str | None = None
         self._began = False
-        self._break_due = False
+        self._expects_blank_line = False
 
     def begin(self, is_command: bool) -> None:
-        self._is_command, self._first, self._began, self._break_due = is_command, None, False, not is_command
-        self.passed.clear()
+        self._is_command, self._held_text, self._began, self._expects_blank_line = (
+            is_command,
+            None,
+            False,
+            not is_command,
+        )
+        self.allowed_calls.clear()
         self._paired.clear()
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         if self.steering and words.startswith(_STEER_RECEIPTS):
             self._receipts += 1
             return ()
-        if self._break_due:  # it sets off the first text after a tool, even if that ran in an earlier turn
-            self._break_due, words = False, words.removeprefix("\n\n")
+        if self._expects_blank_line:  # before the first text after a tool, even a tool of an earlier turn
+            self._expects_blank_line, words = False, words.removeprefix("\n\n")
         if not self._began and self.prompts and not self._is_command:
             # An error comes as a turn's only chunk, in any wording. So the first chunk waits for what follows it.
-            if self._first is None:
-                self._first = words
+            if self._held_text is None:
+                self._held_text = words
                 return ()
             return (*self.release_text(), Text(words))
         return (Text(words),) if words else ()
 
     def thought(self, words: str, update: Frame) -> Iterable[Signal]:
-        return (*(self.release_text() if self._first else ()), *super().thought(words, update))
+        return (*(self.release_text() if self._held_text else ()), *super().thought(words, update))
 
     def release_text(self) -> Iterable[Signal]:
-        first, self._first = self._first, None
+        first, self._held_text = self._held_text, None
         self._began |= first is not None
         return (Text(first),) if first else ()
 
@@ -100,17 +105,17 @@ class HermesDecoder(Decoder):
 
     def tool_update(self, update: Frame) -> Iterator[Signal]:
         id = text(update, "toolCallId")
-        if update.get("sessionUpdate") == "tool_call" and self.passed:
-            self._paired[id] = self.passed.pop(0)
+        if update.get("sessionUpdate") == "tool_call" and self.allowed_calls:
+            self._paired[id] = self.allowed_calls.pop(0)
         if known := self._paired.get(id):
             update = update | {"toolCallId": known.id, "known": known}
         yield from super().tool_update(update)
-        self._break_due = True
+        self._expects_blank_line = True
         yield from self._settle_steers(True)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         if tool.status == ToolStatus.COMPLETED and tool.kind == ToolKind.MCP and _MCP_ERROR.match(tool.output or ""):
-            tool = replace(tool, status=ToolStatus.FAILED)  # it reports every MCP call as completed
+            tool = replace(tool, status=ToolStatus.FAILED)  # Hermes reports every MCP call as completed
         if isinstance(known := update.get("known"), ToolCall):
             began = update.get("sessionUpdate") == "tool_call"
             return replace(
@@ -130,13 +135,13 @@ class HermesDecoder(Decoder):
         return tool
 
     def permission(self, params: Frame, frame: Frame) -> Iterator[Signal]:
-        """Its requests have ids of their own, so the call is found by what it does."""
-        if self.behind_gate:  # it asks only about calls that the gate has let through
+        """Hermes' requests have ids of their own, so the call is found by its path or command."""
+        if self.behind_gate:  # Hermes asks only about calls that the gate has let through
             yield approval(frame)
             return
         call = mapping(params, "toolCall")
         input = mapping(call, "rawInput")
-        if tool := next((tool for tool in reversed(self.tools.values()) if _is_about(input, tool)), None):
+        if tool := next((tool for tool in reversed(self.tools.values()) if _is_request_for(input, tool)), None):
             call = call | {"toolCallId": tool.id, "title": tool.title, "name": input.get("tool")}
             call["rawInput"] = mapping(input, "arguments") or input
             call["content"] = call.get("content") if tool.kind == ToolKind.EDIT else []
@@ -153,31 +158,31 @@ class HermesDecoder(Decoder):
         if totals:
             spent = {key: max(0, total - self.totals.get(key, 0)) for key, total in totals.items()}
             self.totals = totals
-            spent.pop("thoughtTokens", None)  # its output tokens include these
+            spent.pop("thoughtTokens", None)  # Hermes' output tokens include these
             yield signals.Used(usage_from(spent))
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
         result = mapping(frame, "result")
         yield from self._settle_steers(False)
         if mapping(frame, "error").get("code") == _INTERNAL_ERROR:
-            # It still thinks that the turn is running, and would only queue each later prompt.
+            # Hermes still thinks that the turn is running, and would only queue each later prompt.
             yield from self.release_text()
-            self.wedged(list(super().prompt_answered(prompt_id, frame)))
+            self.restart(list(super().prompt_answered(prompt_id, frame)))
         elif result.get("stopReason") == "end_turn" and self._failed(result):
             yield from self.used(result)
-            reason, self._first = self._first or "the model call failed, and Hermes did not say why", None
+            reason, self._held_text = self._held_text or "the model call failed, and Hermes did not say why", None
             yield signals.TurnDone(prompt_id, StopReason.FAILED, self.failure(jsonrpc.RpcError(reason)))
         else:
-            if result.get("stopReason") == "cancelled" and (self._first or "").startswith("Operation interrupted"):
-                self._first = None
+            if result.get("stopReason") == "cancelled" and (self._held_text or "").startswith("Operation interrupted"):
+                self._held_text = None
             yield from self.release_text()
             yield from super().prompt_answered(prompt_id, frame)
 
     def _failed(self, result: Frame) -> bool:
-        return not self._is_command and ("usage" not in result or (self._first or "").startswith(_NO_REPLY))
+        return not self._is_command and ("usage" not in result or (self._held_text or "").startswith(_NO_REPLY))
 
 
-def _is_about(input: Frame, tool: ToolCall) -> bool:
+def _is_request_for(input: Frame, tool: ToolCall) -> bool:
     if tool.kind == ToolKind.EDIT:
         path = text(input, "arguments", "path")
         return "tool" in input and not tool.diffs and (not path or path in tool.paths)

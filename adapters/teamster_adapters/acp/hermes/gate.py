@@ -1,4 +1,4 @@
-"""The gate of a guarded session. By itself Hermes asks about few calls; a plugin sees them all."""
+"""The gate of a guarded session. Hermes asks about few calls by itself, and a plugin sees them all."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Gate(PluginGate):
     async def handle(self, id: str, message: Frame) -> Frame:
         key = text(message, "task"), text(message, "call"), text(message, "tool")
         if "ended" not in message:
-            return await self._judge(id, key, mapping(message, "args"))
+            return await self._decide_call(id, key, mapping(message, "args"))
         if running := self._nested.pop(key, None):
             (tool, parent), *rest = running
             if rest:
@@ -51,7 +51,7 @@ class Gate(PluginGate):
             self._link.emit(signals.ToolSeen(replace(tool, status=status, output=text(message, "output")), parent))
         return {}
 
-    async def _judge(self, id: str, key: tuple[str, str, str], input: Frame) -> Frame:
+    async def _decide_call(self, id: str, key: tuple[str, str, str], input: Frame) -> Frame:
         decoder, (task, model_call, name) = self._decoder(), key
         nested = task != decoder.session_id or not model_call
         starter = "execute_code" if task == decoder.session_id else "delegate_task"
@@ -63,6 +63,6 @@ class Gate(PluginGate):
         if call.allowed and nested:
             self._nested.setdefault(key, []).append((call.tool, parent))
         elif call.allowed:
-            decoder.passed.append(call.tool)
+            decoder.allowed_calls.append(call.tool)
             decoder.latest_call[name] = call.tool.id
         return call.verdict

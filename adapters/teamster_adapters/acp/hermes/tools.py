@@ -1,4 +1,4 @@
-"""Hermes' tools as `ToolCall`s, from the name and input that the plug-in reports."""
+"""Hermes' tools as `ToolCall`s, from the name and input that the plugin reports."""
 
 from __future__ import annotations
 

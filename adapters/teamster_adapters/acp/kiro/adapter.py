@@ -20,7 +20,7 @@ _COMPACTION_START_SECONDS = 5.0
 
 
 class KiroAdapter(AcpAdapter):
-    """A compaction can go on after the turn that asked for it, and a prompt sent meanwhile gets no answer."""
+    """Holds a prompt back during a compaction, which can outlast its turn. Kiro would never answer the prompt."""
 
     decoder_class = KiroDecoder
     decoder: KiroDecoder
@@ -51,7 +51,7 @@ class KiroAdapter(AcpAdapter):
             super().interrupt()
 
     async def hidden_prompt(self, words: str) -> Captured:
-        """The only one is the command to compact, so this returns when the compaction has ended."""
+        """The only hidden prompt is the command to compact, so this returns when the compaction has ended."""
         decoder = self.decoder
         await self._compaction_ended()
         decoder.compaction = ""

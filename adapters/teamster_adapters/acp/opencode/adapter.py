@@ -1,4 +1,4 @@
-"""An opencode session. Prompts, text and tools go over ACP, and what that lacks over the HTTP API."""
+"""An opencode session. Prompts, text and tools go over ACP, and the rest goes over opencode's HTTP API."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class OpencodeAdapter(AcpAdapter):
         self._asks = False
         self._ran = False
         self._first_messages: dict[str, dict[str, str]] = {}
-        """For each turn, the messages that its prompts became. They outlast a restart."""
+        """For each turn, the ids of the messages that its prompts became. They outlast a restart."""
 
     def arguments(self) -> list[str]:
         self._api = Api(self._launch.folder())
@@ -102,7 +102,10 @@ class OpencodeAdapter(AcpAdapter):
         return frozenset(ToolKind) if self.options.guarded else gated
 
     async def initialize(self) -> Frame:
-        """Only opencode knows what its many settings files add up to. It starts no server before a session opens."""
+        """Also check the settings that opencode ended up with, and launch again if they need overriding.
+
+        Only opencode knows what its many settings files add up to. No MCP server starts before a session opens.
+        """
         self._close_channel()
         hello = await super().initialize()
         config = await self._config()
@@ -111,7 +114,7 @@ class OpencodeAdapter(AcpAdapter):
             await self.launch_agent()
             hello = await super().initialize()
             config = await self._config()
-        left = {} if config is None else self._launch.corrections(config)  # an administrator's settings beat ours
+        left = {} if config is None else self._launch.corrections(config)  # an administrator's settings win
         self._asks = config is not None and not left.keys() - {"mcp"}
         unseen = config is None and self.options.purpose == Purpose.SESSION and not self.options.inherit_mcp
         if unseen or "mcp" in left:
@@ -123,7 +126,7 @@ class OpencodeAdapter(AcpAdapter):
         return hello
 
     async def _config(self) -> Frame | None:
-        """None if there is no HTTP side."""
+        """The settings in force, or None if the HTTP API does not answer."""
         try:
             return mapping(await self._api.call("GET", "config"))
         except ApiError as error:
@@ -132,11 +135,11 @@ class OpencodeAdapter(AcpAdapter):
             raise
 
     @property
-    def _live(self) -> Channel | None:
+    def _open_channel(self) -> Channel | None:
         return self._channel if self.decoder.listening else None
 
     def capabilities(self) -> set[Capability]:
-        return _OVER_ACP | (_OVER_HTTP if self._live else set())
+        return _OVER_ACP | (_OVER_HTTP if self._open_channel else set())
 
     async def _other_folder(self, token: str) -> str | None:
         """The session's folder, if that is not ours.
@@ -161,14 +164,14 @@ class OpencodeAdapter(AcpAdapter):
 
     async def session_opened(self) -> None:
         await self.wait_for_commands()  # `prompt_params` needs them
-        if self._live and self.decoder.servers:
+        if self._open_channel and self.decoder.servers:
             for name, server in mapping(await self._api.call("GET", "mcp")).items():
                 if (status := text(server, "status")) not in ("connected", "disabled"):
                     reason = text(server, "error") or status
                     self.link.emit(Diagnostic("mcp_failed", f"the MCP server {name!r} did not start: {reason}"))
 
     def prompt_params(self, message: Message) -> Frame:
-        # It drops, in silence, a prompt that starts with a slash and names no command.
+        # opencode silently drops a prompt that starts with a slash and names no command.
         name = "".join(message.text.split(maxsplit=1)[:1])
         commands = self.decoder.settings.commands
         if commands is not None and name not in (self.compact_command, *(f"/{each.name}" for each in commands)):
@@ -184,19 +187,19 @@ class OpencodeAdapter(AcpAdapter):
         super().prompt(message)
 
     def steer(self, message: Message) -> None:
-        """A second prompt joins the first. Without `Steered` the engine queues it, as it must once the first ends."""
-        if (channel := self._live) is None or not self.decoder.prompts or message.text.lstrip().startswith("/"):
+        """Send a second prompt, which joins the running one. The engine queues a message that is never `Steered`."""
+        if (channel := self._open_channel) is None or not self.decoder.prompts or message.text.lstrip().startswith("/"):
             return
         channel.events.run.steers.append(message.id)
         channel.events.run.unsaved.append(message.id)
-        # Its result holds the turn's end back, but only the events tell whether a model read it.
+        # The call's result holds the turn's end back, but only the events tell whether a model read the message.
         self.send_steer(message, "session/prompt", self.prompt_params(message), lambda frame: False)
 
     def decode(self, frame: Frame) -> Iterable[Signal]:
         decoded = self.decoder.decode(frame)
-        return decoded if "method" in frame else self._holding_the_end(decoded, frame)
+        return decoded if "method" in frame else self._delay_turn_end(decoded, frame)
 
-    def _holding_the_end(self, decoded: Iterable[Signal], frame: Frame) -> Iterator[Signal]:
+    def _delay_turn_end(self, decoded: Iterable[Signal], frame: Frame) -> Iterator[Signal]:
         self._ran |= bool(get(frame, "result", "usage") or get(frame, "error", "data", "errorName"))
         for signal in decoded:
             if isinstance(signal, signals.TurnDone) and self._channel:
@@ -214,7 +217,7 @@ class OpencodeAdapter(AcpAdapter):
         if (pending := self.decoder.take_request(request_id)) is None:
             if self._channel:
                 self._channel.answer(request_id, answer)
-        elif isinstance(answer, Deny) and (channel := self._live):
+        elif isinstance(answer, Deny) and (channel := self._open_channel):
             channel.deny(call, answer, pending.response(answer))
         else:
             self.link.send(pending.response(answer))
@@ -224,7 +227,7 @@ class OpencodeAdapter(AcpAdapter):
         await super().compact()
 
     async def hidden_prompt(self, words: str) -> Captured:
-        if (channel := self._live) is None:
+        if (channel := self._open_channel) is None:
             return await super().hidden_prompt(words)
         run = channel.events.begin()
         captured = await super().hidden_prompt(words)
@@ -233,7 +236,7 @@ class OpencodeAdapter(AcpAdapter):
         return captured
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
-        if (channel := self._live) is None:
+        if (channel := self._open_channel) is None:
             raise UnsupportedFeature(self.agent.id, "rollback", "its HTTP events have stopped")
         messages = {id for turn in dropped for id in self._first_messages.get(turn.id, {}).values()}
         await history.roll_back(self._api, self.decoder.session_id, messages, files)

@@ -20,7 +20,7 @@ _USER = "opencode"
 
 
 class ApiError(ProtocolFailed):
-    """`status` is None if no answer came."""
+    """A call to the HTTP API failed. `status` is None if no answer came."""
 
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__("opencode", f"its HTTP API {reason}")

@@ -43,7 +43,7 @@ class Channel:
         await self._until(lambda: self._decoder.listening)
 
     def close(self) -> None:
-        """The process is going. Its calls in flight end with it, and report nothing."""
+        """Stop listening, because the process is ending. Calls in flight then report nothing."""
         self._closed = True
         self._listener.cancel()
 
@@ -70,7 +70,7 @@ class Channel:
             await self._changed.wait()
 
     async def catch_up(self, ran: bool = True) -> None:
-        """ACP has ended a prompt: wait for the events to get as far."""
+        """After ACP has ended a prompt, wait for the HTTP events to get as far."""
         run = self.events.run
         with anyio.move_on_after(CATCH_UP_SECONDS):
             await self._until(lambda: not run.busy and (not ran or (run.began and not run.unsaved)))
@@ -120,7 +120,7 @@ class Channel:
                 raise  # the agent would wait for ever
 
     def deny(self, call: str, denial: Deny, response: Frame) -> None:
-        """ACP's denial has no message and ends the turn, so it goes second, when it finds nothing left to deny."""
+        """Deny over HTTP, then send ACP's `response`. ACP's denial alone has no message and ends the turn."""
 
         async def deny() -> None:
             with anyio.move_on_after(CATCH_UP_SECONDS), contextlib.suppress(ApiError):

@@ -14,7 +14,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.decode import Decoder, usage_from
 from teamster_adapters.acp.opencode import tools
-from teamster_adapters.acp.permissions import Asking, Pending, approval
+from teamster_adapters.acp.permissions import OpenPermission, Pending, approval
 from teamster_adapters.acp.prompts import Author
 from teamster_adapters.acp.settings import Settings
 
@@ -37,9 +37,9 @@ class OpencodeDecoder(Decoder):
         """The messages and parts that a compaction wrote. ACP shows them as an answer."""
         self.summary_is_last = False
         self.chunks = 0
-        """The turn's chunks so far. Each repeats one delta of the HTTP events, a little later."""
-        self.behind_text: deque[tuple[int, Signal]] = deque()
-        """What the HTTP events said, and after which chunk it belongs."""
+        """How many chunks the turn has had. Each repeats one delta of the HTTP events, a little later."""
+        self.delayed: deque[tuple[int, Signal]] = deque()
+        """Signals from the HTTP events, each with the number of the chunk that it must follow."""
         self.calls_asking: dict[str, str] = {}
         """The call of each open permission request."""
         self.refused_calls: set[str] = set()
@@ -52,15 +52,16 @@ class OpencodeDecoder(Decoder):
         self.chunks += 1
         id = update.get("messageId") or ""
         shown = (Text(words, id),) if words and id not in self.summaries else ()
-        return (*shown, *self.due()) if self.behind_text else shown
+        return (*shown, *self.due()) if self.delayed else shown
 
     def thought(self, words: str, update: Frame) -> Iterable[Signal]:
         self.chunks += 1
         return (*(() if text(update, "messageId") in self.summaries else super().thought(words, update)), *self.due())
 
     def due(self, everything: bool = False) -> Iterator[Signal]:
-        while self.behind_text and (everything or self.behind_text[0][0] <= self.chunks):
-            yield self.behind_text.popleft()[1]
+        """The delayed signals whose chunk has come."""
+        while self.delayed and (everything or self.delayed[0][0] <= self.chunks):
+            yield self.delayed.popleft()[1]
 
     def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         if method == "fs/write_text_file":  # sent after each approved write, which it then does itself
@@ -72,7 +73,7 @@ class OpencodeDecoder(Decoder):
         update = mapping(params, "toolCall")
         call = text(update, "toolCallId")
         if call in self.refused_calls:  # one denial refuses every call that waits, and ACP still asks about each
-            yield signals.Send(Asking(frame["id"], []).response(Withdraw()))
+            yield signals.Send(OpenPermission(frame["id"], []).response(Withdraw()))
             return
         if call in self.allowed:
             yield approval(frame)
@@ -98,7 +99,7 @@ class OpencodeDecoder(Decoder):
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         name = tool.name
         if tool.status == ToolStatus.COMPLETED and tool.title == "Invalid Tool" and "error" in tool.input:
-            tool = replace(tool, status=ToolStatus.FAILED)  # its stand-in for a tool that is off, or for bad input
+            tool = replace(tool, status=ToolStatus.FAILED)  # the tool is off, or the input was bad
         if tool.id in self.rewritten:
             tool = tools.with_input(replace(tool, paths=(), diffs=()), self.rewritten[tool.id])
         if update.get("sessionUpdate") == "tool_call" and name is None:  # only the first title is the tool's name

@@ -26,7 +26,7 @@ class Run:
     unsaved: deque[str] = field(default_factory=deque)
     """The prompts that have been sent, and have no message in the history yet."""
     saved: dict[str, str] = field(default_factory=dict)
-    """The message of each of the others."""
+    """The id of the message that each saved prompt became."""
     read: set[str] = field(default_factory=set)
     """The prompts that a model call has included."""
     steers: list[str] = field(default_factory=list)
@@ -88,7 +88,7 @@ class Events:
         return [*handler(about, parent), *self._decoder.due()]
 
     def _after_text(self, *batch: Signal) -> None:
-        self._decoder.behind_text.extend((self.run.deltas, signal) for signal in batch)
+        self._decoder.delayed.extend((self.run.deltas, signal) for signal in batch)
 
     def _delta(self, about: Frame, parent: str | None) -> Iterable[Signal]:
         if parent is None:
@@ -180,7 +180,7 @@ class Events:
             if run.deltas > run.deltas_before_call:
                 self._after_text(signals.MessageDone(discarded=True))
             self._after_text(results.retry_of(status))
-        run.deltas_before_call = run.deltas  # it says `busy` before each model call
+        run.deltas_before_call = run.deltas  # opencode says `busy` before each model call
 
     def _error(self, about: Frame, parent: str | None) -> Iterable[Signal]:
         if parent is None:

@@ -1,4 +1,4 @@
-"""The plugin's gate: for each command, and in a guarded session for each call.
+"""The gate for each command, and in a guarded session for each call.
 
 opencode's own rules miss a bare `> file` and custom tools; a plugin sees them all.
 """

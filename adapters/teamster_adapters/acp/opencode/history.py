@@ -26,7 +26,7 @@ async def folder_of(api: Api, session: str) -> str | None:
 
 
 async def fork(api: Api, session: str, last_message: str | None) -> str:
-    """The id of a copy that ends with that message."""
+    """Copy the session up to and including `last_message`, and return the copy's id."""
     try:
         body = {}
         if last_message is not None:
@@ -41,20 +41,20 @@ async def fork(api: Api, session: str, last_message: str | None) -> str:
 
 
 async def roll_back(api: Api, session: str, first_messages: Collection[str], files: bool) -> None:
-    """Remove everything from the earliest of those messages on."""
+    """Remove every message from the earliest of `first_messages` on."""
     messages = await _messages(api, session)
     start = next((place for place, message in enumerate(messages) if message.get("id") in first_messages), None)
     if start is None:
         return
-    doomed = messages[start:]
+    removed = messages[start:]
     if files:
-        doomed = [await _revert(api, session, doomed[0])]
-    for message in reversed(doomed):
+        removed = [await _revert(api, session, removed[0])]
+    for message in reversed(removed):
         await remove(api, session, text(message, "id"))
 
 
 async def _revert(api: Api, session: str, first: Frame) -> Frame:
-    """Restore the files and remove the messages. Gives one new message, which is to be removed too."""
+    """Restore the files and remove the messages. Returns one new message, which the caller must remove too."""
     reverted = await api.call("POST", "session", session, "revert", body={"messageID": first["id"]})
     if not text(reverted, "revert", "snapshot"):
         await api.call("POST", "session", session, "unrevert")

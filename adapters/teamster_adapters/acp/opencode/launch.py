@@ -57,7 +57,7 @@ class Launch:
         self._project = await project.load(self._options, self._link)
 
     def folder(self) -> Path:
-        """Where the session works. With no tools, it need not be near the project's plugins."""
+        """The session's working folder. A session with no tools gets an empty one, away from the project's plugins."""
         options = self._options
         if options.purpose != Purpose.SESSION:
             return project.empty_folder(self._link)
@@ -96,7 +96,7 @@ class Launch:
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if options.purpose != Purpose.SESSION:
             env |= {"OPENCODE_DB": ":memory:", "OPENCODE_PURE": "1"}
-            # It still reads the user's usual settings files. A folder that the user named may hold the provider.
+            # opencode still reads the usual settings files. A folder that the user named may hold the provider.
             env["OPENCODE_CONFIG_DIR"] = self._link.env.get("OPENCODE_CONFIG_DIR") or str(self.folder())
         return env
 
@@ -126,7 +126,7 @@ class Launch:
         return given
 
     def correct(self, config: Frame) -> bool:
-        """Whether the settings that it ended up with need overriding, as the next `environment` then does."""
+        """Make the next `environment` override what is wrong in `config`. Returns whether anything was wrong."""
         needed = self.corrections(config)
         self._corrections = merged(self._corrections, needed)
         return bool(needed)
@@ -145,7 +145,7 @@ class Launch:
         return {section: change for section, change in needed.items() if change}
 
     def _reasserted(self, table: Frame) -> Frame:
-        """The project's exceptions to its own deny rules must not lift the user's, so those are said again."""
+        """The user's deny rules, repeated so that the project's exceptions to its own rules do not lift them."""
         rules = self._project.rules
         excepted = {name for name, _, action in rules if action != "deny"}
         users = project.flattened({name: rule for name, rule in table.items() if "***" not in name})
@@ -186,7 +186,7 @@ class Launch:
 
 
 def _overtaken_denials(table: Frame) -> Frame:
-    """A rule for a name that the user has in `tools` stands ahead of `_ASKING`, so it is said again."""
+    """The deny rules for names in the user's `tools`, repeated because `_ASKING` comes later and would win."""
     again: Frame = {}
     for name, rule in takewhile(lambda entry: entry[0] != _ASKING[0], table.items()):
         if name in _HARMLESS or f"{name} *" in table:

@@ -1,4 +1,7 @@
-"""What a guarded session keeps of a project: `OPENCODE_DISABLE_PROJECT_CONFIG` drops instructions and denials too."""
+"""A project's instructions, deny rules and plugins.
+
+A guarded session sets `OPENCODE_DISABLE_PROJECT_CONFIG`, which drops the instructions and deny rules too.
+"""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from teamster.wire.framing import Frame
 
 
 def usage_of(step: Frame) -> Usage:
-    """It writes 0 for a price or a count that it does not know."""
+    """opencode writes 0 for a price or a count that it does not know."""
     tokens = mapping(step, "tokens")
     output = (count(tokens, "output") or 0) + (count(tokens, "reasoning") or 0)
     read, written = count(tokens, "cache", "read") or None, count(tokens, "cache", "write") or None

@@ -25,7 +25,7 @@ _STATUSES = {"running": ToolStatus.RUNNING, "completed": ToolStatus.COMPLETED, "
 
 
 def named(tool: ToolCall, name: str, servers: Iterable[str]) -> ToolCall:
-    """An MCP tool is called `server_tool`, and both halves may hold underscores."""
+    """`tool` with its name and kind. An MCP tool is called `server_tool`, and both halves may hold underscores."""
     mcp_name = split_mcp_name(name, servers, lambda server: re.sub(r"[^a-zA-Z0-9_-]", "_", server) + "_")
     if mcp_name and name not in _KINDS:
         return replace(tool, kind=ToolKind.MCP, name=mcp_name)

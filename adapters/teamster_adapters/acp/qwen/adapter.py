@@ -34,14 +34,14 @@ from teamster_adapters.gating.decision import GateRules
 from teamster_adapters.node_preload import node_options
 
 _GUARD = "required-v1"
-# They work outside a prompt's own call, and there the guard fails every tool without asking.
+# These tools work outside a prompt's own call, and there the guard fails every tool without asking.
 _UNGUARDABLE = ("agent", "workflow", "create_sub_session", "team_create", "cron_create", "loop_wakeup")
 _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
 _LOGINS = [
     *([f"{name}_API_KEY", f"{name}_BASE_URL", f"{name}_MODEL"] for name in ("OPENAI", "ANTHROPIC", "GEMINI")),
     *([f"{name}_API_KEY"] for name in ("DASHSCOPE", "BAILIAN_CODING_PLAN")),
 ]
-_BATCH_CHARS = 200_000  # it cuts the results of one step to this size
+_BATCH_CHARS = 200_000  # Qwen cuts the results of one step to this size
 _WRAPPING_CHARS = 1000
 _DEFAULTS_VARIABLE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 _ADMINISTRATORS_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode", "C:/ProgramData/qwen-code")
@@ -122,7 +122,7 @@ class QwenAdapter(AcpAdapter):
 
     def environment(self) -> dict[str, str | None]:
         env = super().environment() | {
-            "QWEN_CODE_NO_RELAUNCH": "true",  # it would start a second copy of itself only to raise Node's heap limit
+            "QWEN_CODE_NO_RELAUNCH": "true",  # Qwen would start a second process only to raise Node's heap limit
             "QWEN_CODE_PRIVATE_ACP_CAPABILITY": self._parent_token,
             "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD": _GUARD,
             "QWEN_CODE_PRIVATE_EXTERNAL_TOOL_GUARD_PROVIDER": "attached-v1",
@@ -166,7 +166,7 @@ class QwenAdapter(AcpAdapter):
         return AuthStatus(session_opened, None, self.profile.login)
 
     async def fork_session(self, token: str) -> Frame:
-        await self.resume_session(token)  # it copies only a session that it has open
+        await self.resume_session(token)  # Qwen copies only a session that it has open
         end = {"atRecordId": self.fork_point} if self.fork_point else {}
         copy = await self.call("qwen/control/session/branch", sessionId=token, **end)
         await self.call("qwen/control/session/close", sessionId=token)
@@ -178,7 +178,7 @@ class QwenAdapter(AcpAdapter):
         return super().prompt_params(message) | {"_meta": {"qwen-code/invocation": invocation}}
 
     def steer(self, message: Message) -> None:
-        if message.text.strip() and not message.images:  # else it is left unconfirmed, and gets a turn of its own
+        if message.text.strip() and not message.images:  # any other message gets a turn of its own
             self.decoder.steering.append(message)
 
     def answer(self, request_id: str, answer: Answer) -> None:

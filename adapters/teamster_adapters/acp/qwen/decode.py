@@ -18,7 +18,7 @@ from teamster_adapters.acp.prompts import Author
 from teamster_adapters.acp.qwen.gate import QwenGate
 from teamster_adapters.acp.qwen.tools import described
 
-_MOST_STEERS = 10  # it drops the rest of a longer list
+_MOST_STEERS = 10  # Qwen drops the rest of a longer list
 _STATUS_SOURCES = ("background_notification", "background_task_completed", "vision_bridge_notice")
 _SILENT = frozenset(f"qwen/notify/session/{name}" for name in ("title-update", "prompt-suggestion", "model-update"))
 
@@ -27,7 +27,7 @@ class QwenDecoder(QwenGate):
     def __init__(self) -> None:
         super().__init__()
         self.steering: list[Message] = []
-        """What Qwen gets when it next asks for messages, which it does after each batch of tools."""
+        """The messages that Qwen gets when it next asks for some, as it does after each batch of tools."""
         self.compression: Frame = {}
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:

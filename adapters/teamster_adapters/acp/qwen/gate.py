@@ -22,9 +22,9 @@ from teamster_adapters.acp.qwen.tools import HARMLESS
 from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
-"""The guard sees every call. These are the ones that become requests in a session that is not guarded."""
+"""The guard sees every call. These kinds become requests in a session that is not guarded."""
 
-_LONGEST_REASON = 250  # it takes 500 UTF-16 units
+_LONGEST_REASON = 250  # the guard takes 500 UTF-16 units
 _UNASKED = (ToolKind.READ, ToolKind.SEARCH)
 
 

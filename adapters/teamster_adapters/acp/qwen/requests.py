@@ -8,12 +8,12 @@ from teamster.model.requests import Allow, Answer, Question, Reply
 from teamster.model.tools import ToolCall
 from teamster.wire.fields import mappings
 from teamster.wire.framing import Frame
-from teamster_adapters.acp.permissions import Asking
+from teamster_adapters.acp.permissions import OpenPermission
 from teamster_adapters.questions import questions_from
 
 
 @dataclass(frozen=True, slots=True)
-class Approval(Asking):
+class Approval(OpenPermission):
     """Qwen's own request about a call, which the guard is asked about next."""
 
     tool: ToolCall
@@ -21,7 +21,7 @@ class Approval(Asking):
     def response(self, answer: Answer) -> Frame:
         # After a plan, the first option would restore whichever mode came before.
         once = [option for option in self.options if option.get("optionId") == "proceed_once"]
-        return Asking(self.wire_id, once + self.options).response(answer)
+        return OpenPermission(self.wire_id, once + self.options).response(answer)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,13 +16,13 @@ NAMES = {
     ToolKind.FETCH: ("web_fetch", "web_search"),
 }
 HARMLESS = frozenset({"todo_write", "tool_search", "enter_plan_mode", "get_goal", "list_agents", "cron_list"})
-"""They touch only the conversation. Any other tool of no known kind is asked about."""
+"""These tools touch only the conversation. Any other tool of no known kind is asked about."""
 
 _KINDS = kinds_by_name(NAMES)
 
 
 def described(tool: ToolCall, name: str) -> ToolCall:
-    """What follows from a call's name and input, which are all that the guard is told."""
+    """`tool` with the details that follow from its name and input, which are all that the guard is told."""
     if name.startswith("mcp__"):
         return as_mcp(tool, name)
     kind, input = _KINDS.get(name, ToolKind.OTHER), tool.input
