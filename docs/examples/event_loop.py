@@ -16,7 +16,7 @@ async def main() -> None:
                 case TextDelta(text):
                     print(text, end="", flush=True)
                 case RequestOpened(request):
-                    is_edit = request.tool.kind == ToolKind.EDIT
+                    is_edit = request.tool is not None and request.tool.kind == ToolKind.EDIT
                     await session.answer(request.id, Allow() if is_edit else Deny("Only edits are allowed."))
                 case TurnEnded(stop):
                     print(f"\n[{stop}]")

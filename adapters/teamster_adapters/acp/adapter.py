@@ -25,6 +25,12 @@ from teamster_adapters.acp.decode import LOGIN_NEEDED, PROMPTS_ANSWERED, Decoder
 from teamster_adapters.acp.prompts import Author, Captured
 from teamster_adapters.acp.updates import COMMANDS_LISTED
 
+BASIC_CAPABILITIES = frozenset(
+    {Capability.PERMISSIONS, Capability.RESUME, Capability.IMAGES}
+    | {Capability.SLASH_COMMANDS, Capability.CONTEXT_USAGE, Capability.MCP}
+)
+"""The capabilities whose scenarios every tested ACP agent passes."""
+
 _VERSION = 1
 _COMMAND_LIST_SECONDS = 1.0
 _WORD_JOINER = "\u2060"

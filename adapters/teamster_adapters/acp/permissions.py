@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -19,6 +20,17 @@ class Pending(Protocol):
     def wire_id(self) -> Any: ...
 
     def response(self, answer: Answer) -> Frame: ...
+
+
+@dataclass(frozen=True, slots=True)
+class OpenRequest:
+    """An open request of an agent's own kind. `result` makes the response's result from the answer."""
+
+    wire_id: Any
+    result: Callable[[Answer], Frame]
+
+    def response(self, answer: Answer) -> Frame:
+        return jsonrpc.response(self.wire_id, self.result(answer))
 
 
 @dataclass(frozen=True, slots=True)

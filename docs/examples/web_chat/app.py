@@ -6,6 +6,7 @@ import contextlib
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,7 @@ class Chat:
     """The folder's conversation. Under the same `session_id`, a new process takes it up from the store."""
 
     def __init__(self, runtime: Runtime, agent: str, cwd: Path) -> None:
-        self._open = lambda: runtime.open(agent, cwd=cwd, session_id=f"web-chat:{cwd}")
+        self._open = partial(runtime.open, agent, cwd=cwd, session_id=f"web-chat:{cwd}")
         self._session: Session | None = None
         self._lock = asyncio.Lock()
 

@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from teamster.model.requests import Answer, Question, QuestionRequest, Reply
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import StopReason, TurnError
-from teamster.wire import jsonrpc
 from teamster.wire.fields import mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, TurnDone
 from teamster_adapters.acp.decode import Decoder
+from teamster_adapters.acp.permissions import OpenRequest
 
 _FAILURE = "Agent execution error: "
 
 
-@dataclass(frozen=True, slots=True)
-class _Choice:
-    wire_id: Any
-    ids: dict[str, str]
-    """Each option's id, by its label."""
-
-    def response(self, answer: Answer) -> Frame:
-        chosen = answer.answers[0] if isinstance(answer, Reply) else ()
-        if len(chosen) == 1 and chosen[0] in self.ids:
-            return jsonrpc.response(self.wire_id, {"outcome": {"outcome": "selected", "optionId": self.ids[chosen[0]]}})
-        return jsonrpc.response(self.wire_id, {"outcome": {"outcome": "cancelled"}})
+def _choice(ids: dict[str, str], answer: Answer) -> Frame:
+    """`ids` has each option's id by its label."""
+    chosen = answer.answers[0] if isinstance(answer, Reply) else ()
+    if len(chosen) == 1 and chosen[0] in ids:
+        return {"outcome": {"outcome": "selected", "optionId": ids[chosen[0]]}}
+    return {"outcome": {"outcome": "cancelled"}}
 
 
 class AntigravityDecoder(Decoder):
@@ -63,7 +58,8 @@ class AntigravityDecoder(Decoder):
             return
         ids = {text(option, "name"): text(option, "optionId") for option in mappings(params, "options")}
         question = Question(text(params, "toolCall", "title"), dict.fromkeys(ids, ""))
-        yield from self.ask(QuestionRequest(next(self.request_ids), (question,)), _Choice(frame["id"], ids), params)
+        pending = OpenRequest(frame["id"], partial(_choice, ids))
+        yield from self.ask(QuestionRequest(next(self.request_ids), (question,)), pending, params)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
         if tool.kind == ToolKind.EXECUTE and tool.command is None:

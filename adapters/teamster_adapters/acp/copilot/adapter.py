@@ -24,7 +24,7 @@ from teamster.wire.adapter import Setup
 from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame, parse
 from teamster_adapters.acp import mcp
-from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.copilot.decode import CopilotDecoder
 from teamster_adapters.acp.copilot.gate import GATED, HookCall
 from teamster_adapters.acp.copilot.hook import PLUGIN, Hook
@@ -44,18 +44,7 @@ class CopilotAdapter(AcpAdapter):
     gated = GATED
     honours = frozenset({"generate", "project_settings", "inherit_mcp", "builtin_tools", "mcp_timeout"})
     asking_modes: ClassVar = {"default": "https://agentclientprotocol.com/protocol/session-modes#agent"}
-    earned = frozenset(
-        {
-            Capability.PERMISSIONS,
-            Capability.RESUME,
-            Capability.COMPACT,
-            Capability.SUBAGENTS,
-            Capability.IMAGES,
-            Capability.SLASH_COMMANDS,
-            Capability.CONTEXT_USAGE,
-            Capability.MCP,
-        }
-    )
+    earned = BASIC_CAPABILITIES | {Capability.COMPACT, Capability.SUBAGENTS}
 
     def __init__(self, setup: Setup) -> None:
         self._hook = Hook(setup.link, setup.options.max_line_bytes)

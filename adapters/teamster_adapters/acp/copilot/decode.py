@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 from teamster.model import events
 from teamster.model.events import Diagnostic, DiagnosticLevel
 from teamster.model.turns import StopReason, TurnError
-from teamster.model.usage import Usage
 from teamster.wire import signals
 from teamster.wire.fields import count, mapping, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.copilot.gate import CopilotGate
+from teamster_adapters.acp.decode import usage_from
 from teamster_adapters.acp.prompts import Author
 
 _EVENT = "github.com/copilot/sessionEvent"
@@ -89,9 +89,8 @@ class CopilotDecoder(CopilotGate):
 
     def _usage(self, data: Frame, parent: str | None) -> Iterator[Signal]:
         self._called_model = True
-        input, read, written = (count(data, key) for key in ("inputTokens", "cacheReadTokens", "cacheWriteTokens"))
-        uncached = None if input is None else max(0, input - (read or 0) - (written or 0))
-        yield signals.Used(Usage(uncached, count(data, "outputTokens"), read, written), maybe_text(data, "model"))
+        cached = {"cachedReadTokens": data.get("cacheReadTokens"), "cachedWriteTokens": data.get("cacheWriteTokens")}
+        yield signals.Used(usage_from(data | cached | {"thoughtTokens": None}), maybe_text(data, "model"))
 
     def used(self, result: Frame) -> Iterator[Signal]:
         return iter(())  # a running total of the calls that have been counted one by one

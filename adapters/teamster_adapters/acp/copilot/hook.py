@@ -17,14 +17,13 @@ from teamster_adapters.gating import listener
 PLUGIN = "teamster"
 
 
-class Hook:
+class Hook(listener.HookListener):
     def __init__(self, link: Link, max_bytes: int) -> None:
-        self._link = link
-        self._listener = listener.HookListener(link, max_bytes, self._hung_up)
+        super().__init__(link, max_bytes, self._hung_up)
 
     async def install(self) -> Path:
         """Listen, and return the plugin's folder."""
-        python, *args = await self._listener.command("copilot")
+        python, *args = await self.command("copilot")
         # With no shell, whose start-up files could print before the verdict and so void it (1.0.102).
         handler = {"type": "command", "exec": python, "args": args, "timeoutSec": listener.TIMEOUT_SECONDS}
         self._link.private_file("plugin/hooks.json", json.dumps({"version": 1, "hooks": {"preToolUse": [handler]}}))
@@ -33,7 +32,7 @@ class Hook:
     def reply(self, id: str, verdict: Frame) -> None:
         # Copilot ignores this. It puts the verdict into the recording of the wire, whose replay waits for it.
         self._link.send(jsonrpc.notification("_teamster/verdict", {"id": id, **verdict}))
-        self._listener.reply(id, verdict)
+        super().reply(id, verdict)
 
     def _hung_up(self, id: str) -> None:
         self._link.overhear(jsonrpc.notification("$/cancel_request", {"requestId": id}))

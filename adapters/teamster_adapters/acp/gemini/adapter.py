@@ -14,7 +14,7 @@ from teamster.model.options import Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
-from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.gemini import gate, project
 from teamster_adapters.acp.gemini.decode import GeminiDecoder
 from teamster_adapters.node_preload import node_options
@@ -35,17 +35,7 @@ class GeminiAdapter(AcpAdapter):
     gated = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
     honours = frozenset({"generate", "project_settings", "inherit_mcp", "system_prompt", "builtin_tools"})
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
-    earned = frozenset(
-        {
-            Capability.PERMISSIONS,
-            Capability.RESUME,
-            Capability.IMAGES,
-            Capability.SLASH_COMMANDS,
-            Capability.PLAN,
-            Capability.CONTEXT_USAGE,
-            Capability.MCP,
-        }
-    )
+    earned = BASIC_CAPABILITIES | {Capability.PLAN}
     _auth_kind: AuthKind | None = None
     _project_denials: tuple[Frame, ...] = ()
     _memory_folder: Path | None = None

@@ -12,21 +12,22 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from teamster.model.events import PlanProposed
-from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, QuestionRequest
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest, Reply
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire import jsonrpc, signals
 from teamster.wire.adapter import Link
-from teamster.wire.fields import mapping, text
+from teamster.wire.fields import mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
-from teamster_adapters.acp.grok.requests import PlanApproval, Questions
 from teamster_adapters.acp.grok.tools import NAMES, described
-from teamster_adapters.acp.permissions import approval
+from teamster_adapters.acp.permissions import OpenRequest, approval
 from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
+from teamster_adapters.questions import questions_from
 from teamster_adapters.tool_calls import run_in
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
@@ -92,14 +93,14 @@ class GrokGate(Decoder):
         if method == "_x.ai/hooks/run":
             yield from self._hook(frame["id"], params)
         elif method == "_x.ai/ask_user_question":
-            asked = Questions(frame["id"], params)
-            yield from self.ask(QuestionRequest(next(self.request_ids), asked.questions, tool), asked, params)
+            questions = questions_from(mappings(params, "questions"))
+            pending = OpenRequest(frame["id"], partial(_answers, questions))
+            yield from self.ask(QuestionRequest(next(self.request_ids), questions, tool), pending, params)
         elif method == "_x.ai/exit_plan_mode":
             id, plan = next(self.request_ids), text(params, "planContent")
+            request = PermissionRequest(id, tool or ToolCall(id), plan=plan)
             yield PlanProposed(plan)
-            yield from self.ask(
-                PermissionRequest(id, tool or ToolCall(id), plan=plan), PlanApproval(frame["id"]), params
-            )
+            yield from self.ask(request, OpenRequest(frame["id"], _plan_verdict), params)
         else:
             yield from super().request(method, params, frame)
 
@@ -131,6 +132,18 @@ class GrokGate(Decoder):
             yield approval(frame)
         else:
             yield from super().permission(params, frame)
+
+
+def _answers(questions: tuple[Question, ...], answer: Answer) -> Frame:
+    if not isinstance(answer, Reply):
+        return {"outcome": "cancelled"}
+    answers = {each.text: list(chosen) for each, chosen in zip(questions, answer.answers, strict=True)}
+    return {"outcome": "accepted", "answers": answers}
+
+
+def _plan_verdict(answer: Answer) -> Frame:
+    feedback = {"feedback": answer.message} if isinstance(answer, Deny) and answer.message else {}
+    return {"outcome": "approved" if isinstance(answer, Allow) else "cancelled", **feedback}
 
 
 def _in_subagents_folder(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:

@@ -23,7 +23,7 @@ from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
 from teamster_adapters.acp import mcp
-from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.hermes.decode import HermesDecoder
 from teamster_adapters.acp.hermes.gate import PLUGIN, Gate
 from teamster_adapters.acp.prompts import Captured
@@ -42,19 +42,7 @@ class HermesAdapter(AcpAdapter):
     honours = frozenset({"generate", "project_settings", "inherit_mcp", "mcp_timeout"})
     asking_modes: ClassVar = {"default": "default"}
     mcp_transports = frozenset({"stdio", "http"})
-    earned = frozenset(
-        {
-            Capability.PERMISSIONS,
-            Capability.RESUME,
-            Capability.FORK,
-            Capability.STEER,
-            Capability.COMPACT,
-            Capability.IMAGES,
-            Capability.SLASH_COMMANDS,
-            Capability.CONTEXT_USAGE,
-            Capability.MCP,
-        }
-    )
+    earned = BASIC_CAPABILITIES | {Capability.FORK, Capability.STEER, Capability.COMPACT}
     _has_credential = False
     _administrators_folder: Path | None = None
     _startup_folder: Path | None = None

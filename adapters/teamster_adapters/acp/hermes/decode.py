@@ -49,12 +49,8 @@ class HermesDecoder(Decoder):
         self._expects_blank_line = False
 
     def begin(self, is_command: bool) -> None:
-        self._is_command, self._held_text, self._began, self._expects_blank_line = (
-            is_command,
-            None,
-            False,
-            not is_command,
-        )
+        self._is_command, self._expects_blank_line = is_command, not is_command
+        self._held_text, self._began = None, False
         self.allowed_calls.clear()
         self._paired.clear()
 

@@ -17,7 +17,7 @@ from teamster.wire.adapter import Message, PastTurn, Setup
 from teamster.wire.fields import get, mapping, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
-from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.opencode import history
 from teamster_adapters.acp.opencode.api import Api, ApiError
 from teamster_adapters.acp.opencode.channel import Channel
@@ -27,15 +27,7 @@ from teamster_adapters.acp.opencode.gate import Gate
 from teamster_adapters.acp.opencode.launch import Launch
 from teamster_adapters.acp.prompts import Captured
 
-_OVER_ACP = {
-    Capability.PERMISSIONS,
-    Capability.RESUME,
-    Capability.FORK,
-    Capability.IMAGES,
-    Capability.MCP,
-    Capability.SLASH_COMMANDS,
-    Capability.CONTEXT_USAGE,
-}
+_OVER_ACP = BASIC_CAPABILITIES | {Capability.FORK}
 _OVER_HTTP = {
     Capability.STEER,
     Capability.QUESTIONS,
@@ -139,7 +131,7 @@ class OpencodeAdapter(AcpAdapter):
         return self._channel if self.decoder.listening else None
 
     def capabilities(self) -> set[Capability]:
-        return _OVER_ACP | (_OVER_HTTP if self._open_channel else set())
+        return {*_OVER_ACP, *(_OVER_HTTP if self._open_channel else ())}
 
     async def _other_folder(self, token: str) -> str | None:
         """The session's folder, if that is not ours.

@@ -23,7 +23,7 @@ from teamster.wire.fields import text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import ToolSeen
 from teamster_adapters.acp import mcp
-from teamster_adapters.acp.adapter import AcpAdapter
+from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.qwen import project
 from teamster_adapters.acp.qwen.decode import QwenDecoder
@@ -55,21 +55,13 @@ class QwenAdapter(AcpAdapter):
     )
     asking_modes: ClassVar = {"default": "default", "plan": "plan"}
     compact_command = "/compress"
-    earned = frozenset(
-        {
-            Capability.PERMISSIONS,
-            Capability.RESUME,
-            Capability.FORK,
-            Capability.STEER,
-            Capability.QUESTIONS,
-            Capability.COMPACT,
-            Capability.PLAN,
-            Capability.IMAGES,
-            Capability.SLASH_COMMANDS,
-            Capability.CONTEXT_USAGE,
-            Capability.MCP,
-        }
-    )
+    earned = BASIC_CAPABILITIES | {
+        Capability.FORK,
+        Capability.STEER,
+        Capability.QUESTIONS,
+        Capability.COMPACT,
+        Capability.PLAN,
+    }
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
