@@ -1,7 +1,5 @@
 """One profile for each agent, in the order in which `generate` tries them."""
 
-from __future__ import annotations
-
 from teamster.wire.adapter import Profile
 from teamster_adapters.entry_points import added_profiles
 

@@ -1,7 +1,5 @@
 """The agents that other packages add."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """Starts Gemini CLI or its fork Qwen Code with `node_preload.js`, which hides a project's settings and variables."""
 
-from __future__ import annotations
-
 import json
 from base64 import b64encode
 from collections.abc import Mapping

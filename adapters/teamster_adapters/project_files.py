@@ -3,8 +3,6 @@
 Everything goes through `Link`, so the project may be behind a launcher.
 """
 
-from __future__ import annotations
-
 import codecs
 import json
 import os

@@ -1,7 +1,5 @@
 """The shape of question that several agents share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from teamster.model.requests import Question

@@ -1,7 +1,5 @@
 """What several agents have in common when their tool calls are described as `ToolCall`s."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The commands of an ACP session."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar

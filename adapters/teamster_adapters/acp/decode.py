@@ -1,7 +1,5 @@
 """ACP's frames as signals."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator

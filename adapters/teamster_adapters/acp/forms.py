@@ -1,7 +1,5 @@
 """ACP's form elicitation, as questions: one for each field of the form."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

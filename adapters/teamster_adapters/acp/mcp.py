@@ -1,7 +1,5 @@
 """MCP servers as ACP lists them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from teamster.model.host_tools import HOST_SERVER

@@ -1,7 +1,5 @@
 """ACP's permission requests. Options are chosen by `kind`, since each agent has its own ids."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol

@@ -1,7 +1,5 @@
 """Holding back a prompt's text (`Captured`) and a turn's end (`Steers`)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """The settings that an ACP agent advertises: config options, and the older `modes` and `models`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """ACP's partial tool updates, merged into `ToolCall` snapshots."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus

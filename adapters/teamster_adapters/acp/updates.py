@@ -1,7 +1,5 @@
 """What `session/update` carries, as signals. `Decoder` adds the requests and the prompts' results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The commands of a Claude Code session."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

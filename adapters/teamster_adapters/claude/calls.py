@@ -1,7 +1,5 @@
 """Tool calls from start to end: their requests, their background tasks, and the task list that they edit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any

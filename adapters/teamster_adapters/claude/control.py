@@ -1,7 +1,5 @@
 """The frames of Claude Code's control channel, and its permission requests."""
 
-from __future__ import annotations
-
 from typing import Any
 from uuid import uuid4
 

@@ -1,7 +1,5 @@
 """Claude Code's frames as signals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 

@@ -1,7 +1,5 @@
 """What Claude Code says about itself."""
 
-from __future__ import annotations
-
 from teamster.model.agents import (
     AgentDetails,
     AuthKind,

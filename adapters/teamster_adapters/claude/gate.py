@@ -4,8 +4,6 @@ The hook itself waits for the decision: a `PermissionRequest` hook of the user's
 An allowed call is then sent on to `can_use_tool`, which shows whether another hook has changed it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The host's tools, as an MCP server whose messages travel on the control channel."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

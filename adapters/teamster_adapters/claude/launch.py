@@ -1,7 +1,5 @@
 """Claude Code's command line. Each value is joined to its flag, so that none can be read as a flag."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 

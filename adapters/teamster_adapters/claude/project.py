@@ -1,7 +1,5 @@
 """What a guarded session keeps of a project: `--setting-sources=user` drops instructions and deny rules too."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

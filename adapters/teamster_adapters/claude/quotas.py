@@ -1,7 +1,5 @@
 """A subscription's quota windows."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime, timedelta
 
 from teamster.model.usage import PlanUsage, UsageWindow

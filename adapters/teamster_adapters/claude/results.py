@@ -1,7 +1,5 @@
 """How a turn ended, what it used, and how full the context is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Which output schemas Claude Code can take. Claude Code exits on one that its draft-07 validator rejects."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The current model, effort and mode, and which calls Claude Code asks about."""
 
-from __future__ import annotations
-
 from teamster.model.agents import ConfigOption
 from teamster.model.tools import ToolKind
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text, texts

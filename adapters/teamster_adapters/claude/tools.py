@@ -1,7 +1,5 @@
 """Claude Code's tool calls and results as `ToolCall` snapshots."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Which session turn a frame belongs to. One session turn may be several of Claude Code's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 

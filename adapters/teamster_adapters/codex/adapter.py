@@ -1,7 +1,5 @@
 """The commands of a Codex session."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Codex's notifications as signals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Decides about each run of Codex's hook, and sends the verdict."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -7,8 +7,6 @@ Codex runs the hook in the user's shell, and ignores a verdict on stdout if a st
 A denial is therefore an exit status. Only a rewrite needs a quiet shell.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 from pathlib import Path

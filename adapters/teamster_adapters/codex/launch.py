@@ -1,7 +1,5 @@
 """The options as Codex's settings. None of them is written to a file."""
 
-from __future__ import annotations
-
 from teamster.model.host_tools import HOST_SERVER
 from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Options, Purpose

@@ -1,7 +1,5 @@
 """A project's instructions and forbidden commands. Codex reads neither in a folder that it is told to distrust."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 import shlex

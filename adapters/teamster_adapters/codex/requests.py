@@ -1,7 +1,5 @@
 """The requests that Codex sends on its pipe, and the replies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any

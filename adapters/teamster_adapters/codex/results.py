@@ -1,7 +1,5 @@
 """Codex's errors and token counts."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime
 

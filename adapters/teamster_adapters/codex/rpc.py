@@ -1,7 +1,5 @@
 """Requests to Codex: JSON-RPC without the `jsonrpc` field."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

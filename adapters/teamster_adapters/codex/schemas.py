@@ -1,7 +1,5 @@
 """Codex sends a schema to the provider in strict mode, which rejects most of JSON Schema."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

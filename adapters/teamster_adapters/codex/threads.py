@@ -1,7 +1,5 @@
 """What is known of each thread on the pipe: the session's own, and one for each subagent."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from teamster.model.tools import ToolCall

@@ -1,7 +1,5 @@
 """Codex's items, and the calls that its hook shows, as `ToolCall`s."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

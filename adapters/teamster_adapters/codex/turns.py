@@ -1,7 +1,5 @@
 """The session's own turns: which prompt each belongs to, steering, and stopping."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from functools import partial

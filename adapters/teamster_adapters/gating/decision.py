@@ -1,7 +1,5 @@
 """The decision that every gate makes about a tool call: deny it, allow it, or ask the session."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The session's end of a hook that an agent runs before each tool. The other end is `hook_main` or a plugin."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

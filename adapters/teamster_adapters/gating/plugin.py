@@ -4,8 +4,6 @@ For each message the plugin connects on loopback, and sends the token and one li
 `allow`, with a `reason` or with the `input` to run instead. Without that line the plugin refuses the call.
 """
 
-from __future__ import annotations
-
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """pi's frames as signals."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What pi says about itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from teamster.model.agents import (

@@ -1,7 +1,5 @@
 """pi's command line, and the file that sets up the extension."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Dialogs, from our extension and from the user's, as requests; and the answers to them."""
 
-from __future__ import annotations
-
 import json
 
 from teamster.model.requests import Allow, Answer, Deny, Question, Reply

@@ -1,7 +1,5 @@
 """Read a model call's outcome: how it ended, and what it used."""
 
-from __future__ import annotations
-
 import re
 
 from teamster.model.turns import ErrorKind, StopReason, TurnError

@@ -1,7 +1,5 @@
 """pi's tool calls and results as `ToolCall` snapshots."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path

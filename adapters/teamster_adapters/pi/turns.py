@@ -1,7 +1,5 @@
 """When a prompt's turn is over, and what became of the messages that steered it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 

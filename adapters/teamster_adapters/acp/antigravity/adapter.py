@@ -1,7 +1,5 @@
 """The commands of an Antigravity session."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Where Antigravity's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The commands of a Copilot session."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

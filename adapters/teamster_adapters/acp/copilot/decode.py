@@ -4,8 +4,6 @@ Errors, status lines and a subagent's words all come as plain message chunks. Ea
 event that it was made from, so teamster subscribes to those events and lets them say what the chunk is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 from teamster.model import events

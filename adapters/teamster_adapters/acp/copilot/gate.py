@@ -1,7 +1,5 @@
 """Pairs each run of Copilot's hook with its tool call, and decides about the call."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace

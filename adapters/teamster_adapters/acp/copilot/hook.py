@@ -4,8 +4,6 @@ Copilot's own requests are skipped by the user's saved approvals and hooks. Nor 
 client: over ACP, the verdict "ask" is a denial.
 """
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

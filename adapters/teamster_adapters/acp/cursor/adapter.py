@@ -1,7 +1,5 @@
 """The commands of a Cursor session."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Where Cursor's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The commands of a Gemini CLI session."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where Gemini CLI's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

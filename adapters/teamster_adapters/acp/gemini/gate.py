@@ -1,7 +1,5 @@
 """How Gemini CLI is made to ask: the rules that are given with `--policy`. There is no hook."""
 
-from __future__ import annotations
-
 import json
 import tomllib
 from collections.abc import Iterable

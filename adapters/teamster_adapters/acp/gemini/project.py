@@ -1,7 +1,5 @@
 """What a guarded Gemini CLI keeps of the project's `.gemini` folder, whose settings it does not load."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

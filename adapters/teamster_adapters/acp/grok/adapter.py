@@ -1,7 +1,5 @@
 """The commands of a Grok session."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace

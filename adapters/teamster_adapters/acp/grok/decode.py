@@ -1,7 +1,5 @@
 """Where Grok's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 

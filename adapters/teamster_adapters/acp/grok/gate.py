@@ -7,8 +7,6 @@ Grok goes on when that hook fails or times out. So a plugin also makes Grok's ow
 call. That prompt needs a yes, which is given only for a call that was allowed at the hook. Subagents get no plugin.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace

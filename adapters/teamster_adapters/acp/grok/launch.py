@@ -1,7 +1,5 @@
 """Keeps a project's programs and unwanted servers off. Grok has no switch for this, so `grok inspect` is asked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 

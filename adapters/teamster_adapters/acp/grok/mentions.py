@@ -1,7 +1,5 @@
 """Grok attaches the file that an `@name` names, even to a prompt marked `verbatim`."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -3,8 +3,6 @@
 They become teamster's rules, since `grok agent` ignores `--deny` (1.0.41). Few have an exact equivalent.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

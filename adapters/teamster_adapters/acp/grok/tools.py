@@ -1,7 +1,5 @@
 """Grok's tools as `ToolCall`s."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Steering: when Grok has read a message, and the extra turn that Grok starts for a message that comes too late."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from uuid import uuid4
 

@@ -1,7 +1,5 @@
 """The commands of a Hermes session."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Where Hermes's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The gate of a guarded session. Hermes asks about few calls by itself, and a plugin sees them all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

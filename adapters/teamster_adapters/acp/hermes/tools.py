@@ -1,7 +1,5 @@
 """Hermes' tools as `ToolCall`s, from the name and input that the plugin reports."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The commands of a Kiro session."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import anyio

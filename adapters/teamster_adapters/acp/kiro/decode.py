@@ -1,7 +1,5 @@
 """Where Kiro's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from teamster.model.events import CompactionStarted, Diagnostic

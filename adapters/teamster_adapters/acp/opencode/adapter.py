@@ -1,7 +1,5 @@
 """An opencode session. Prompts, text and tools go over ACP, and the rest goes over opencode's HTTP API."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any

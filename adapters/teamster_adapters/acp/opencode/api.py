@@ -1,7 +1,5 @@
 """The HTTP API that `opencode acp` serves on loopback."""
 
-from __future__ import annotations
-
 import os
 import socket
 import sys

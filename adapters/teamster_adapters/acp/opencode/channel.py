@@ -1,7 +1,5 @@
 """The HTTP side of one process's session: its events, the answers that go over it, and the ends of turns."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Where opencode's ACP frames depart from the spec, and where its HTTP events join them."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """opencode's HTTP events as signals: all that its ACP frames leave out."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace

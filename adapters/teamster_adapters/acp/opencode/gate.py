@@ -3,8 +3,6 @@
 opencode's own rules miss a bare `> file` and custom tools; a plugin sees them all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

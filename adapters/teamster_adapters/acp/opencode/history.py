@@ -1,7 +1,5 @@
 """Forking at a turn, and rolling back."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from teamster.model.errors import ResumeFailed, UnsupportedFeature

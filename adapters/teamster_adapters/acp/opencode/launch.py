@@ -4,8 +4,6 @@ Of its permission rules the last match wins: its defaults, then the `permission`
 Tables from all sources are merged by key, and a key keeps the place where it first appeared.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import takewhile

@@ -3,8 +3,6 @@
 A guarded session sets `OPENCODE_DISABLE_PROJECT_CONFIG`, which drops the instructions and deny rules too.
 """
 
-from __future__ import annotations
-
 import glob
 import re
 from dataclasses import dataclass, field

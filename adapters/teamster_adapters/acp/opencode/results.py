@@ -1,7 +1,5 @@
 """Usage, errors and retries, as opencode's events give them."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import time

@@ -1,7 +1,5 @@
 """opencode's tools as `ToolCall`s."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The commands of a Qwen Code session."""
 
-from __future__ import annotations
-
 import json
 import re
 import secrets

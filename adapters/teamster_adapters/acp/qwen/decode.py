@@ -1,7 +1,5 @@
 """Where Qwen Code's frames depart from the ACP specification."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

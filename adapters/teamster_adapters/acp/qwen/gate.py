@@ -4,8 +4,6 @@ Qwen's own requests skip the commands that Qwen takes for read-only, and whateve
 teamster also turns on the tool guard that `qwen serve` uses, which stops every call after those checks.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

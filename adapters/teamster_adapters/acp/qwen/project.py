@@ -1,7 +1,5 @@
 """The instructions and deny rules that Qwen's `--safe-mode` drops along with hooks, servers and allow rules."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from teamster.model.options import Options

@@ -1,7 +1,5 @@
 """Qwen Code's own permission requests, which also carry its questions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from teamster.model.requests import Allow, Answer, Question, Reply

@@ -1,7 +1,5 @@
 """Qwen Code's tools as `ToolCall`s."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from teamster.model.tools import ToolCall, ToolKind
