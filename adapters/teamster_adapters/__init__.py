@@ -1,1 +1,1 @@
-"""The catalog of agents, and one adapter for each protocol. docs/adding-agents.md says which file holds what."""
+"""The catalog of agents, and one adapter for each protocol. docs/adding-agents.md explains the folders."""
