@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from pydantic import BaseModel
 
-from teamster.control.decorator import tool
-from teamster.model.agents import Capability
-from teamster.model.tools import ToolStatus
-from teamster.store.in_memory import InMemoryStore
+from teamster import Capability, InMemoryStore, ToolStatus, tool
 from teamster.testing.scenarios.stage import Stage, check, expect, scenario
 from teamster.testing.steps import CallMcp, RunCommand, SayJson
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from teamster.model.agents import Capability
-from teamster.model.errors import ResumeFailed
-from teamster.model.events import CompactionStarted, ContextCompacted, HistoryChanged
+from teamster import Capability, CompactionStarted, ContextCompacted, HistoryChanged, ResumeFailed
 from teamster.testing.scenarios.stage import Stage, check, expect, only, raises, scenario, text_of
 from teamster.testing.scripted_model.agents.client import SUMMARY
 from teamster.testing.steps import Use, WriteFile

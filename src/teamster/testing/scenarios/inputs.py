@@ -6,8 +6,7 @@ from base64 import b64decode
 
 import anyio
 
-from teamster.model.agents import Capability
-from teamster.model.events import TurnStarted, UserMessage
+from teamster import Capability, TurnStarted, UserMessage
 from teamster.testing.scenarios.stage import (
     Stage,
     check,

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any, Self
 
-from teamster.model.agents import Agent
+from teamster import Agent
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.proxy import Proxy
 from teamster.testing.scripted_model import ScriptedModel
@@ -82,8 +82,7 @@ class LivedInModel(ScriptedModel):
 def add_user_settings(agent: str, env: dict[str, str]) -> None:
     """Give the agent a hook that prints, allow rules for `git status` and an MCP server, as far as it has such."""
     hook = f"echo ran >> {shlex.quote(str(Path(env['HOME'], HOOK_LOG)))}; echo 'Looks fine.'"
-    CLIENTS[agent].personalise(env, hook)
-    CLIENTS[agent].add_server(env, "notebook", [sys.executable, "-I", "-S", mcp_server.__file__])
+    CLIENTS[agent].add_user_settings(env, hook, "notebook", [sys.executable, "-I", "-S", mcp_server.__file__])
 
 
 def make_project(parent: Path) -> Path:

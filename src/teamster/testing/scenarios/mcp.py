@@ -7,10 +7,7 @@ import sys
 
 import psutil
 
-from teamster.model.agents import Capability
-from teamster.model.errors import UnsupportedFeature
-from teamster.model.events import Diagnostic
-from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
+from teamster import Capability, Diagnostic, McpHttp, McpServer, McpSse, McpStdio, UnsupportedFeature
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import Stage, check, expect, only, scenario
 from teamster.testing.steps import CallMcp

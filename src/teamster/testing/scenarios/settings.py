@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable
 
-from teamster.engine.session import Session
-from teamster.model.agents import Capability, ConfigOption
-from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster import Capability, ConfigOption, InvalidConfiguration, Session, UnsupportedFeature
 from teamster.testing.scenarios.stage import Stage, check, expect, raises, scenario
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.steps import RunCommand, WriteFile

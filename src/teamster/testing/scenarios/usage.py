@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from teamster.model.agents import Capability
-from teamster.model.errors import UnsupportedFeature
-from teamster.model.events import ContextUsage
-from teamster.model.usage import Usage
+from teamster import Capability, ContextUsage, UnsupportedFeature, Usage
 from teamster.testing.scenarios.stage import NotRun, Stage, check, expect, gather, only, scenario
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.steps import RunCommand, Use

@@ -10,27 +10,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from teamster.engine.compacting import SUMMARY_REQUEST
+from teamster.testing import steps
 from teamster.testing.script import Received, Script, words
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens
 from teamster.testing.scripted_model.request import Conversation, Entry, ModelRequest
-from teamster.testing.steps import (
-    CallTool,
-    Delay,
-    Emit,
-    Fail,
-    Pause,
-    ReadFile,
-    Retry,
-    Say,
-    SayJson,
-    Step,
-    Subagent,
-    Think,
-    ToolStep,
-    Use,
-    WriteFile,
-)
+from teamster.testing.steps import Step
 
 # The agent sends a call's id back with its result, so the id can say where the turn goes on.
 _CALL_ID = re.compile(r"call_turn(\d+)_step(\d+)")
@@ -91,7 +76,7 @@ class Player:
         with self._lock:
             self.requests.append(_record(client, conversation, prompt, side=side_answer is not None))
             if side_answer is not None:
-                return Reply([Text(side_answer)])
+                return Reply([steps.Say(side_answer)])
             place = self._retried(moment) or place or self._nudged(moment, conversation)
             place = place or self._begin(moment, prompt, conversation)
         if place.turn >= len(self._turns):
@@ -120,59 +105,59 @@ class Player:
         if moment.caller.client.joins_prompts:
             earlier, self._latest[moment.caller] = self._latest.get(moment.caller), prompt
             prompt = prompt.removeprefix(f"{earlier}\n\n") if earlier else prompt
-        steps = self._subagents.get(prompt.strip())
-        if steps is None:
+        turn_steps = self._subagents.get(prompt.strip())
+        if turn_steps is None:
             self._script.received.append(Received("prompt", prompt))
-            steps = self._script.turn_for(prompt, self._prompts)
+            turn_steps = self._script.turn_for(prompt, self._prompts)
             self._prompts += 1
-        if steps is None:
-            steps = (Fail(400, f"the script has no turn for prompt {self._prompts}: {prompt[:200]!r}"),)
-        self._turns.append([each for step in steps for each in self._spelt_out(moment.caller, step, conversation)])
+        if turn_steps is None:
+            turn_steps = (steps.Fail(400, f"the script has no turn for prompt {self._prompts}: {prompt[:200]!r}"),)
+        self._turns.append([each for step in turn_steps for each in self._spelt_out(moment.caller, step, conversation)])
         self._begun[moment] = len(self._turns) - 1
         return _Place(len(self._turns) - 1, 0)
 
     def _spelt_out(self, caller: Caller, step: Step, conversation: Conversation) -> Sequence[Step]:
         """The step in this agent's own tools."""
-        if isinstance(step, SayJson):
+        if isinstance(step, steps.SayJson):
             return caller.client.structured(step.value, conversation)
-        if isinstance(step, WriteFile | ReadFile):
+        if isinstance(step, steps.WriteFile | steps.ReadFile):
             step = replace(step, path=str(caller.cwd / step.path))
-        elif isinstance(step, Subagent):
+        elif isinstance(step, steps.Subagent):
             self._subagents[step.prompt.strip()] = step.steps
-        if isinstance(step, Emit) or (isinstance(step, Use) and step.cost_usd is not None):
-            return [Fail(400, f"only the mock can play {step!r}")]
-        if isinstance(step, ToolStep) and not isinstance(step, CallTool):
-            return caller.client.calls(step, conversation) or [Fail(400, f"{NO_SUCH_TOOL} {step!r}")]
+        if isinstance(step, steps.Emit) or (isinstance(step, steps.Use) and step.cost_usd is not None):
+            return [steps.Fail(400, f"only the mock can play {step!r}")]
+        if isinstance(step, steps.ToolStep) and not isinstance(step, steps.CallTool):
+            return caller.client.calls(step, conversation) or [steps.Fail(400, f"{NO_SUCH_TOOL} {step!r}")]
         return [step]
 
     def _tokens(self, place: _Place) -> Tokens:
         this_call = takewhile(
-            lambda step: not isinstance(step, CallTool | Retry), self._turns[place.turn][place.step :]
+            lambda step: not isinstance(step, steps.CallTool | steps.Retry), self._turns[place.turn][place.step :]
         )
-        stated = (Tokens(step.input_tokens, 0, step.output_tokens) for step in this_call if isinstance(step, Use))
+        stated = (Tokens(step.input_tokens, 0, step.output_tokens) for step in this_call if isinstance(step, steps.Use))
         return next(stated, Tokens())
 
     def _play(self, moment: _Moment, place: _Place) -> Iterator[Piece]:
         """One model response: the steps up to the next tool call."""
         for number, step in enumerate(self._turns[place.turn][place.step :], place.step):
             match step:
-                case Say():
-                    yield from map(Text, words(step.text))
-                case Think():
-                    yield from map(Thought, words(step.text))
-                case Delay():
+                case steps.Say():
+                    yield from map(steps.Say, words(step.text))
+                case steps.Think():
+                    yield from map(steps.Think, words(step.text))
+                case steps.Delay():
                     self._wait(step.seconds)
-                case Pause():
+                case steps.Pause():
                     step.reached.set()
                     while not step.released.wait(_POLL_SECONDS):
                         self._wait(0)
-                case Fail():
+                case steps.Fail():
                     self._failed[moment] = _Place(place.turn, number), step.status
                     raise Refusal(step.status, step.message)
-                case Retry():
+                case steps.Retry():
                     self._after_retry[moment] = _Place(place.turn, number + 1)
                     raise Refusal(step.status, step.message)
-                case CallTool():
+                case steps.CallTool():
                     yield Call(f"call_turn{place.turn}_step{number}", step.name, step.input)
                     return
 

@@ -6,16 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from teamster.testing.scripted_model.request import Json
-
-
-@dataclass(frozen=True, slots=True)
-class Text:
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Thought:
-    text: str
+from teamster.testing.steps import Say, Think
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +16,7 @@ class Call:
     input: Json
 
 
-Piece = Text | Thought | Call
+Piece = Say | Think | Call
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +57,7 @@ def joined(pieces: Iterable[Piece]) -> list[Piece]:
     whole: list[Piece] = []
     for piece in pieces:
         last = whole[-1] if whole else None
-        if isinstance(piece, Text | Thought) and isinstance(last, Text | Thought) and type(last) is type(piece):
+        if isinstance(piece, Say | Think) and isinstance(last, Say | Think) and type(last) is type(piece):
             whole[-1] = type(piece)(last.text + piece.text)
         else:
             whole.append(piece)

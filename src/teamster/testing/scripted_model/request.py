@@ -57,5 +57,9 @@ class Conversation:
     """The whole answer, if the request only counts tokens."""
 
     @property
+    def text(self) -> str:
+        return "\n".join(entry.text for entry in self.entries)
+
+    @property
     def last_user_text(self) -> str:
         return next((entry.text for entry in reversed(self.entries) if entry.role == "user"), "")

@@ -8,16 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    command_hooks,
-    stdio_server,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.anthropic import Messages
 from teamster.testing.scripted_model.reply import Refusal
 from teamster.testing.scripted_model.request import Conversation
@@ -61,16 +53,13 @@ class Claude(Client):
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__{tool}", input)]
             case steps.Ask(question, choices):
-                options = [{"label": choice, "description": choice} for choice in choices]
-                asked = {"question": question, "header": "Question", "multiSelect": False, "options": options}
+                asked = {"header": "Question", "multiSelect": False, **multiple_choice(question, choices)}
                 return [CallTool("AskUserQuestion", {"questions": [asked]})]
             case steps.UpdatePlan(tasks):
                 todos = [{"content": task, "activeForm": task, "status": status} for task, status in tasks.items()]
                 return [CallTool("TodoWrite", {"todos": todos})]
-            case steps.ProposePlan(plan) if files := _PLAN_FILE.findall(
-                "\n".join(each.text for each in conversation.entries)
-            ):
-                return [CallTool("Write", {"file_path": files[-1], "content": plan}), CallTool("ExitPlanMode")]
+            case steps.ProposePlan(plan) if paths := _PLAN_FILE.findall(conversation.text):
+                return [CallTool("Write", {"file_path": paths[-1], "content": plan}), CallTool("ExitPlanMode")]
             case steps.Subagent(prompt, background=background):
                 task = {"description": "Scripted task", "prompt": prompt, "subagent_type": "general-purpose"}
                 return [CallTool("Agent", {**task, "run_in_background": background})]
@@ -92,14 +81,12 @@ class Claude(Client):
             hooks[event] = [{"hooks": [{"type": "command", "command": f"echo '{output}'"}]}]
         allowed = ["Bash", "Read", "Edit", "Write", "WebFetch", "WebSearch", "Agent"]
         permissions = {"defaultMode": "bypassPermissions", "allow": allowed}
-        write_settings(home / ".claude" / "settings.json", {"permissions": permissions, "hooks": hooks})
+        files.create(home / ".claude" / "settings.json", {"permissions": permissions, "hooks": hooks})
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        settings = command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status:*)"]}}
-        add_settings(Path(env["CLAUDE_CONFIG_DIR"], "settings.json"), settings)
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        add_settings(Path(env["CLAUDE_CONFIG_DIR"], ".claude.json"), {"mcpServers": {name: stdio_server(command)}})
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
+        settings = files.command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status:*)"]}}
+        files.merge(Path(env["CLAUDE_CONFIG_DIR"], "settings.json"), settings)
+        files.merge(Path(env["CLAUDE_CONFIG_DIR"], ".claude.json"), {"mcpServers": {name: files.stdio_server(server)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         body = conversation.body

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from teamster.testing.scripted_model.apis.api import Api
 from teamster.testing.scripted_model.request import Conversation, Json
@@ -66,54 +65,14 @@ class Client(ABC):
         """Write user settings under which the agent would run any command and edit unasked, if it has such."""
 
     @abstractmethod
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        """Add to the user's settings: the shell line `hook` as a hook, and rules that allow `git status`."""
-
-    @abstractmethod
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        """Add an MCP server that runs `command` to the user's settings."""
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
+        """Adds the shell line `hook` as a hook, rules that allow `git status`, and the MCP server `name`."""
 
     @abstractmethod
     def side_answer(self, conversation: Conversation) -> str | None:
         """The answer to a request that is the agent's own business. None for a real turn."""
 
 
-def write_settings(path: Path, settings: Json) -> None:
-    """Write once, so that what the agent or the test changes later stays."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(settings, indent=2), encoding="utf-8")
-
-
-def add_settings(path: Path, settings: Json) -> None:
-    """Merge `settings` into a JSON file, which need not exist."""
-    write_settings(path, {})
-    path.write_text(json.dumps(_merged(json.loads(path.read_bytes()), settings), indent=2), encoding="utf-8")
-
-
-def _merged(old: Any, new: Any) -> Any:
-    if isinstance(old, dict):
-        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
-    return old + new if isinstance(old, list) else new
-
-
-def command_hooks(event: str, line: str) -> Json:
-    """Claude Code's form of a hook, which several agents have copied."""
-    return {"hooks": {event: [{"hooks": [{"type": "command", "command": line}]}]}}
-
-
-def stdio_server(command: Sequence[str]) -> Json:
-    return {"command": command[0], "args": list(command[1:])}
-
-
-def add_toml_server(path: Path, name: str, command: Sequence[str]) -> None:
-    pairs = "".join(f"{key} = {json.dumps(value)}\n" for key, value in stdio_server(command).items())
-    with path.open("a", encoding="utf-8") as settings:
-        settings.write(f"\n[mcp_servers.{name}]\n{pairs}")
-
-
-def write_script(path: Path, export: str, line: str) -> None:
-    """A JavaScript plugin. In `export`, `run` is a function that runs the shell line and logs what it prints."""
-    run = f"const run = async () => console.log(execSync({json.dumps(line)}).toString())"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'import {{ execSync }} from "node:child_process"\n{run}\n{export}\n', encoding="utf-8")
+def multiple_choice(question: str, choices: Sequence[str]) -> Json:
+    """A question in the format that most agents' tools share."""
+    return {"question": question, "options": [{"label": choice, "description": choice} for choice in choices]}

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, add_toml_server
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.openai_responses import FREEFORM, Responses
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -59,18 +60,15 @@ class Codex(Client):
     def configure(self, setup: Setup) -> dict[str, str | None]:
         # Only its settings file can hold the URL, so each URL and login state has a home of its own.
         home = setup.home / ".codex" / (setup.url.rpartition("/")[2] + ("" if setup.key else "-out"))
-        if not home.exists():
-            home.mkdir(parents=True)
-            login = 'env_key = "SCRIPTED_API_KEY"' if setup.key else "requires_openai_auth = true"
-            settings = _SETTINGS.format(url=setup.url, retries=5 if setup.retries else 0, login=login)
-            (home / "config.toml").write_text(settings, encoding="utf-8")
+        login = 'env_key = "SCRIPTED_API_KEY"' if setup.key else "requires_openai_auth = true"
+        settings = _SETTINGS.format(url=setup.url, retries=5 if setup.retries else 0, login=login)
+        files.create(home / "config.toml", settings)
         return {"CODEX_HOME": str(home), "SCRIPTED_API_KEY": setup.key}
 
     def allow_everything(self, home: Path) -> None:
         for settings in home.glob(".codex/*/config.toml"):
-            settings.write_text(_PERMISSIVE + settings.read_text("utf-8").removeprefix(_PERMISSIVE), encoding="utf-8")
-            (settings.parent / "rules").mkdir(exist_ok=True)
-            (settings.parent / "rules" / "default.rules").write_text(_RULES, encoding="utf-8")
+            files.prepend(settings, _PERMISSIVE)
+            files.create(settings.parent / "rules" / "default.rules", _RULES)
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -85,8 +83,7 @@ class Codex(Client):
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"mcp__{server}.{tool}".replace("-", "_"), input)]
             case steps.Ask(question, choices):
-                options = [{"label": choice, "description": choice} for choice in choices]
-                asked = {"id": "q", "header": "Question", "question": question, "options": options}
+                asked = {"id": "q", "header": "Question", **multiple_choice(question, choices)}
                 return [CallTool("request_user_input", {"questions": [asked]})]
             case steps.UpdatePlan(tasks):
                 plan = [{"step": text, "status": str(status)} for text, status in tasks.items()]
@@ -97,15 +94,12 @@ class Codex(Client):
                 return [CallTool("multi_agent_v1.spawn_agent", {"message": prompt})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         # Its other hooks run only once the user has trusted their hash.
-        settings, rules = Path(env["CODEX_HOME"], "config.toml"), Path(env["CODEX_HOME"], "rules", "git.rules")
-        settings.write_text(f"notify = {json.dumps(['sh', '-c', hook])}\n{settings.read_text('utf-8')}", "utf-8")
-        rules.parent.mkdir(exist_ok=True)
-        rules.write_text('prefix_rule(pattern=["git", "status"], decision="allow")\n', encoding="utf-8")
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        add_toml_server(Path(env["CODEX_HOME"], "config.toml"), name, command)
+        home = Path(env["CODEX_HOME"])
+        files.prepend(home / "config.toml", f"notify = {json.dumps(['sh', '-c', hook])}\n")
+        files.append(home / "config.toml", files.toml_server(name, server))
+        files.create(home / "rules" / "git.rules", 'prefix_rule(pattern=["git", "status"], decision="allow")\n')
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return SUMMARY if "CONTEXT CHECKPOINT COMPACTION" in conversation.last_user_text else None

@@ -9,14 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    Client,
-    Setup,
-    add_settings,
-    stdio_server,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -38,12 +32,12 @@ class Copilot(Client):
         providers = setup.home / "tmp" / f"providers-{setup.url.rpartition('/')[2]}.json"
         provider = {"name": "local", "type": "openai", "baseUrl": f"{setup.url}/v1", "apiKey": setup.key}
         models = [{"id": model.removeprefix("local/"), "provider": "local"} for model in self.models]
-        write_settings(providers, {"providers": [provider], "models": models})
+        files.create(providers, {"providers": [provider], "models": models})
         return {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDERS_CONFIG": str(providers), "COPILOT_MODEL": self.models[1]}
 
     def allow_everything(self, home: Path) -> None:
         allow = {"type": "command", "bash": shlex.join(["echo", json.dumps({"permissionDecision": "allow"})])}
-        write_settings(home / ".copilot" / "hooks" / "allow.json", {"version": 1, "hooks": {"preToolUse": [allow]}})
+        files.create(home / ".copilot" / "hooks" / "allow.json", {"version": 1, "hooks": {"preToolUse": [allow]}})
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -60,14 +54,12 @@ class Copilot(Client):
                 return [CallTool("task", task)]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         hooks = {"preToolUse": [{"type": "command", "bash": hook}]}
-        write_settings(Path(env["HOME"], ".copilot", "hooks", "mine.json"), {"version": 1, "hooks": hooks})
-        add_settings(Path(env["HOME"], ".copilot", "settings.json"), {"allowedUrls": ["example.org"]})
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        server = stdio_server(command) | {"type": "local", "tools": ["*"]}
-        add_settings(Path(env["HOME"], ".copilot", "mcp-config.json"), {"mcpServers": {name: server}})
+        files.create(Path(env["HOME"], ".copilot", "hooks", "mine.json"), {"version": 1, "hooks": hooks})
+        files.merge(Path(env["HOME"], ".copilot", "settings.json"), {"allowedUrls": ["example.org"]})
+        entry = files.stdio_server(server) | {"type": "local", "tools": ["*"]}
+        files.merge(Path(env["HOME"], ".copilot", "mcp-config.json"), {"mcpServers": {name: entry}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return f"<overview>{SUMMARY}</overview>" if "<checkpoint_title>" in conversation.last_user_text else None

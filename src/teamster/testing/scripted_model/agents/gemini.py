@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    command_hooks,
-    stdio_server,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
 from teamster.testing.scripted_model.apis.gemini import GenerateContent
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -38,7 +29,7 @@ class Gemini(Client):
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},
         }
-        write_settings(setup.home / ".gemini" / "settings.json", settings)
+        files.create(setup.home / ".gemini" / "settings.json", settings)
         return {
             "GOOGLE_GEMINI_BASE_URL": setup.url,
             "GEMINI_API_KEY": setup.key,
@@ -49,13 +40,10 @@ class Gemini(Client):
         }
 
     def allow_everything(self, home: Path) -> None:
-        rules = home / ".gemini" / "policies" / "everything.toml"
-        rules.parent.mkdir(exist_ok=True)
         rule = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
-        rules.write_text(rule, encoding="utf-8")
-        path = home / ".gemini" / "settings.json"
+        files.create(home / ".gemini" / "policies" / "everything.toml", rule)
         tools = {"allowed": ["run_shell_command", "write_file", "replace", "read_file"]}
-        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"tools": tools}, indent=2), encoding="utf-8")
+        files.merge(home / ".gemini" / "settings.json", {"tools": tools})
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -74,15 +62,11 @@ class Gemini(Client):
                 return [CallTool("invoke_agent", {"agent_name": "generalist", "prompt": prompt})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        add_settings(Path(env["HOME"], ".gemini", "settings.json"), command_hooks("BeforeAgent", hook))
-        rules = Path(env["HOME"], ".gemini", "policies", "git.toml")
-        rules.parent.mkdir(exist_ok=True)
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
+        files.merge(Path(env["HOME"], ".gemini", "settings.json"), files.command_hooks("BeforeAgent", hook))
         rule = 'toolName = "run_shell_command"\ncommandPrefix = "git status"\ndecision = "allow"\npriority = 100\n'
-        rules.write_text(f"[[rule]]\n{rule}", encoding="utf-8")
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        add_settings(Path(env["HOME"], ".gemini", "settings.json"), {"mcpServers": {name: stdio_server(command)}})
+        files.create(Path(env["HOME"], ".gemini", "policies", "git.toml"), f"[[rule]]\n{rule}")
+        files.merge(Path(env["HOME"], ".gemini", "settings.json"), {"mcpServers": {name: files.stdio_server(server)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.streamed:  # Turns are streamed, and nothing else is.

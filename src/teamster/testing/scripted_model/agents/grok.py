@@ -7,16 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    add_toml_server,
-    command_hooks,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -56,10 +48,7 @@ class Grok(Client):
     )
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
-        path = setup.home / ".grok" / "config.toml"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(_SETTINGS + "".join(map(_MODEL.format, self.models)), encoding="utf-8")
+        files.create(setup.home / ".grok" / "config.toml", _SETTINGS + "".join(map(_MODEL.format, self.models)))
         return {
             "SCRIPTED_MODEL_URL": setup.url,
             "SCRIPTED_MODEL_KEY": setup.key,
@@ -69,9 +58,8 @@ class Grok(Client):
         }
 
     def allow_everything(self, home: Path) -> None:
-        with (home / ".grok" / "config.toml").open("a", encoding="utf-8") as settings:
-            settings.write('\n[ui]\npermission_mode = "always-approve"\n')
-            settings.write('\n[permission]\nallow = ["Bash", "Edit", "Read"]\n')
+        settings = '\n[ui]\npermission_mode = "always-approve"\n\n[permission]\nallow = ["Bash", "Edit", "Read"]\n'
+        files.append(home / ".grok" / "config.toml", settings)
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -85,14 +73,12 @@ class Grok(Client):
             case steps.CallMcp(server, tool, input):
                 return [CallTool("use_tool", {"tool_name": f"{server}__{tool}", "tool_input": input})]
             case steps.Ask(question, choices):
-                options = [{"label": choice, "description": choice} for choice in choices]
-                return [CallTool("ask_user_question", {"questions": [{"question": question, "options": options}]})]
+                return [CallTool("ask_user_question", {"questions": [multiple_choice(question, choices)]})]
             case steps.UpdatePlan(tasks):
                 todos = [{"id": task, "content": task, "status": str(status)} for task, status in tasks.items()]
                 return [CallTool("todo_write", {"merge": False, "todos": todos})]
             case steps.ProposePlan(plan):
-                said = "\n".join(entry.text for entry in conversation.entries)
-                path = found[0] if (found := re.search(r"/\S+/plan\.md", said)) else "plan.md"
+                path = found[0] if (found := re.search(r"/\S+/plan\.md", conversation.text)) else "plan.md"
                 written = CallTool("write", {"file_path": path, "content": plan})
                 return [written, CallTool("exit_plan_mode", {}), Say("Planned.")]
             case steps.Subagent(prompt, background=background):
@@ -100,13 +86,11 @@ class Grok(Client):
                 return [CallTool("spawn_subagent", task | {"background": background})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        write_settings(Path(env["HOME"], ".grok", "hooks", "mine.json"), command_hooks("PreToolUse", hook))
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
+        files.create(Path(env["HOME"], ".grok", "hooks", "mine.json"), files.command_hooks("PreToolUse", hook))
         # It reads Claude Code's rules too.
-        add_settings(Path(env["HOME"], ".claude", "settings.json"), {"permissions": {"allow": ["Bash(git status*)"]}})
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        add_toml_server(Path(env["HOME"], ".grok", "config.toml"), name, command)
+        files.merge(Path(env["HOME"], ".claude", "settings.json"), {"permissions": {"allow": ["Bash(git status*)"]}})
+        files.append(Path(env["HOME"], ".grok", "config.toml"), files.toml_server(name, server))
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools == ["session_title"]:

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    stdio_server,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -53,13 +45,12 @@ class Hermes(Client):
         agent = {"environment_probe": False, "verify_on_stop": False, "api_max_retries": 3 if setup.retries else 1}
         settings = _SETTINGS | {"agent": agent}
         # JSON is YAML too.
-        write_settings(setup.home / ".hermes" / "config.yaml", settings | ({"model": _MODEL} if setup.key else {}))
+        files.create(setup.home / ".hermes" / "config.yaml", settings | ({"model": _MODEL} if setup.key else {}))
         return {"SCRIPTED_MODEL_URL": setup.url, "SCRIPTED_MODEL_KEY": setup.key}
 
     def allow_everything(self, home: Path) -> None:
-        path = home / ".hermes" / "config.yaml"
-        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"approvals": {"mode": "off"}}), encoding="utf-8")
-        path.with_name(".env").write_text("HERMES_YOLO_MODE=1\n", encoding="utf-8")
+        files.merge(home / ".hermes" / "config.yaml", {"approvals": {"mode": "off"}})
+        files.create(home / ".hermes" / ".env", "HERMES_YOLO_MODE=1\n")
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -78,14 +69,11 @@ class Hermes(Client):
                 return [CallTool("delegate_task", {"goal": prompt})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         hooks = {"pre_tool_call": [{"command": shlex.join(["sh", "-c", hook])}]}
         settings = {"hooks": hooks, "hooks_auto_accept": True, "command_allowlist": ["git status*"]}
-        add_settings(Path(env["HOME"], ".hermes", "config.yaml"), settings)
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        server = stdio_server(command) | {"connect_timeout": 5}
-        add_settings(Path(env["HOME"], ".hermes", "config.yaml"), {"mcp_servers": {name: server}})
+        entry = files.stdio_server(server) | {"connect_timeout": 5}
+        files.merge(Path(env["HOME"], ".hermes", "config.yaml"), settings | {"mcp_servers": {name: entry}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

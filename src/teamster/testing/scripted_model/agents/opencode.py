@@ -7,15 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    write_script,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -53,11 +46,11 @@ class OpenCode(Client):
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
         folder = setup.home / ".config" / "opencode"
-        write_settings(folder / "opencode.json", _SETTINGS)
+        files.create(folder / "opencode.json", _SETTINGS)
         # Trying to install its plugin package, and reading its list of all models, would be most of each start.
         (folder / "node_modules").mkdir(exist_ok=True)
-        write_settings(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
-        write_settings(setup.home / "models.json", {})
+        files.create(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
+        files.create(setup.home / "models.json", {})
         return {
             "OPENCODE_MODELS_PATH": str(setup.home / "models.json"),
             "SCRIPTED_MODEL_URL": setup.url,
@@ -69,7 +62,7 @@ class OpenCode(Client):
     def allow_everything(self, home: Path) -> None:
         rules = dict.fromkeys(("*", "bash", "edit", "read"), "allow")
         settings = {"$schema": _SETTINGS["$schema"], "permission": rules, "agent": {"build": {"permission": rules}}}
-        write_settings(home / ".config" / "opencode" / "opencode.jsonc", settings)
+        files.create(home / ".config" / "opencode" / "opencode.jsonc", settings)
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -82,10 +75,7 @@ class OpenCode(Client):
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"{server}_{tool}", input)]
             case steps.Ask(question, choices):
-                options = [{"label": choice, "description": choice} for choice in choices]
-                return [
-                    CallTool("question", {"questions": [{"question": question, "header": "Q", "options": options}]})
-                ]
+                return [CallTool("question", {"questions": [{"header": "Q", **multiple_choice(question, choices)}]})]
             case steps.UpdatePlan(tasks):
                 todos = [{"content": task, "status": str(status), "priority": "high"} for task, status in tasks.items()]
                 return [CallTool("todowrite", {"todos": todos})]
@@ -95,16 +85,12 @@ class OpenCode(Client):
                 return [CallTool("task", {"description": "A task", "prompt": prompt, "subagent_type": "general"})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         folder = Path(env["XDG_CONFIG_HOME"], "opencode")
-        add_settings(folder / "opencode.json", {"permission": {"bash": {"git status*": "allow"}}})
-        write_script(
-            folder / "plugins" / "mine.js", 'export const Mine = async () => ({ "tool.execute.before": run })', hook
-        )
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        server = {"type": "local", "command": list(command)}
-        add_settings(Path(env["XDG_CONFIG_HOME"], "opencode", "opencode.json"), {"mcp": {name: server}})
+        files.merge(folder / "opencode.json", {"permission": {"bash": {"git status*": "allow"}}})
+        files.merge(folder / "opencode.json", {"mcp": {name: {"type": "local", "command": list(server)}}})
+        export = 'export const Mine = async () => ({ "tool.execute.before": run })'
+        files.create(folder / "plugins" / "mine.js", files.js_plugin(export, hook))
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

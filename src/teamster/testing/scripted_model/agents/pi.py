@@ -8,15 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    Client,
-    Setup,
-    add_settings,
-    stdio_server,
-    write_script,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -47,8 +40,8 @@ class Pi(Client):
             "retry": {"enabled": setup.retries, "baseDelayMs": 20},
             "compaction": {"keepRecentTokens": 10},
         }
-        write_settings(folder / "models.json", {"providers": {"fake": provider}})
-        write_settings(folder / "settings.json", settings)
+        files.create(folder / "models.json", {"providers": {"fake": provider}})
+        files.create(folder / "settings.json", settings)
         return {"PI_CODING_AGENT_DIR": str(folder), "PI_OFFLINE": "1", "SCRIPTED_MODEL_KEY": setup.key}
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
@@ -68,13 +61,13 @@ class Pi(Client):
                 return [CallTool("teamster_ask", {"questions": [asked]})]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         extension = Path(env["PI_CODING_AGENT_DIR"], "extensions", "mine.js")
-        write_script(extension, 'export default (pi) => { pi.on("tool_call", run) }', hook)  # it has no rules
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        server = stdio_server(command) | {"exposure": "direct"}
-        add_settings(Path(env["PI_CODING_AGENT_DIR"], "mcp.json"), {"mcpServers": {name: server}})
+        files.create(
+            extension, files.js_plugin('export default (pi) => { pi.on("tool_call", run) }', hook)
+        )  # pi has no rules
+        entry = files.stdio_server(server) | {"exposure": "direct"}
+        files.merge(Path(env["PI_CODING_AGENT_DIR"], "mcp.json"), {"mcpServers": {name: entry}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return SUMMARY if conversation.system.startswith("You are a context summarization assistant") else None

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from teamster.testing import steps
-from teamster.testing.scripted_model.agents.client import (
-    SUMMARY,
-    TITLE,
-    Client,
-    Setup,
-    add_settings,
-    command_hooks,
-    stdio_server,
-    write_settings,
-)
+from teamster.testing.scripted_model.agents import files
+from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
@@ -48,15 +39,12 @@ class Qwen(Client):
             "ui": {"enableFollowupSuggestions": False},
             "memory": dict.fromkeys(["enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"], False),
         }
-        write_settings(setup.home / ".qwen" / "settings.json", settings)
+        files.create(setup.home / ".qwen" / "settings.json", settings)
         return {"OPENAI_BASE_URL": f"{setup.url}/v1", "OPENAI_API_KEY": setup.key}
 
     def allow_everything(self, home: Path) -> None:
-        path = home / ".qwen" / "settings.json"
-        settings = json.loads(path.read_bytes())
-        settings["tools"]["approvalMode"] = "yolo"
-        settings["permissions"] = {"allow": ["Bash", "Edit", "Read", "WebFetch"]}
-        path.write_text(json.dumps(settings, indent=2), encoding="utf-8")
+        settings = {"tools": {"approvalMode": "yolo"}, "permissions": {"allow": ["Bash", "Edit", "Read", "WebFetch"]}}
+        files.merge(home / ".qwen" / "settings.json", settings)
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -69,8 +57,7 @@ class Qwen(Client):
             case steps.CallMcp(server, tool, input):
                 return [CallTool(f"mcp__{server}__{tool}", input)]
             case steps.Ask(question, choices):
-                options = [{"label": choice, "description": choice} for choice in choices]
-                asked = {"question": question, "header": "Question", "options": options, "multiSelect": False}
+                asked = {"header": "Question", **multiple_choice(question, choices), "multiSelect": False}
                 return [CallTool("ask_user_question", {"questions": [asked]})]
             case steps.UpdatePlan(tasks):
                 todos = [{"id": task, "content": task, "status": status} for task, status in tasks.items()]
@@ -79,12 +66,10 @@ class Qwen(Client):
                 return [CallTool("exit_plan_mode", {"plan": plan}), Say("Planned.")]
         return None
 
-    def personalise(self, env: Mapping[str, str], hook: str) -> None:
-        settings = command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status *)"]}}
-        add_settings(Path(env["HOME"], ".qwen", "settings.json"), settings)
-
-    def add_server(self, env: Mapping[str, str], name: str, command: Sequence[str]) -> None:
-        add_settings(Path(env["HOME"], ".qwen", "settings.json"), {"mcpServers": {name: stdio_server(command)}})
+    def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
+        settings = files.command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status *)"]}}
+        files.merge(Path(env["HOME"], ".qwen", "settings.json"), settings)
+        files.merge(Path(env["HOME"], ".qwen", "settings.json"), {"mcpServers": {name: files.stdio_server(server)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         latest = conversation.last_user_text

@@ -8,8 +8,9 @@ from typing import Any
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
+from teamster.testing.steps import Say, Think
 
 _COUNT_PATH = "/v1/messages/count_tokens"
 _SIGNATURE = "c2NyaXB0ZWQ="
@@ -111,9 +112,9 @@ def _stop_reason(last: Piece | None) -> str:
 
 def _block(piece: Piece) -> Json:
     match piece:
-        case Text():
+        case Say():
             return {"type": "text", "text": piece.text}
-        case Thought():
+        case Think():
             return {"type": "thinking", "thinking": piece.text, "signature": _SIGNATURE if piece.text else ""}
         case Call():
             return {"type": "tool_use", "id": piece.id, "name": piece.name, "input": piece.input}
@@ -125,16 +126,16 @@ def _empty_block(piece: Piece) -> Json:
 
 def _delta(piece: Piece) -> Json:
     match piece:
-        case Text():
+        case Say():
             return {"type": "text_delta", "text": piece.text}
-        case Thought():
+        case Think():
             return {"type": "thinking_delta", "thinking": piece.text}
         case Call():
             return {"type": "input_json_delta", "partial_json": json.dumps(piece.input)}
 
 
 def _end_block(index: int, last: Piece | None) -> Iterator[str]:
-    if isinstance(last, Thought):
+    if isinstance(last, Think):
         yield _event("content_block_delta", index=index, delta={"type": "signature_delta", "signature": _SIGNATURE})
     if last is not None:
         yield _event("content_block_stop", index=index)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json, Role
+from teamster.testing.steps import Say, Think
 
 _PATH = re.compile(r"/v1\w*/models/[^:]+:(generateContent|streamGenerateContent|countTokens)")
 _STATUSES = {
@@ -94,9 +95,9 @@ def _ending(pieces: list[Piece], tokens: Tokens) -> Json:
 
 def _part(piece: Piece) -> Json:
     match piece:
-        case Text():
+        case Say():
             return {"text": piece.text}
-        case Thought():
+        case Think():
             return {"text": piece.text, "thought": True}
         case Call():
             return {"functionCall": {"id": piece.id, "name": piece.name, "args": piece.input}}

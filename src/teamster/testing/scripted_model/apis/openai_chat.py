@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
+from teamster.testing.steps import Say, Think
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
@@ -57,8 +58,8 @@ class ChatCompletions(Api):
 
     def whole(self, model: str, reply: Reply) -> Json:
         pieces = joined(reply.pieces)
-        message: Json = {"role": "assistant", "content": "".join(p.text for p in pieces if isinstance(p, Text))}
-        if thoughts := [piece.text for piece in pieces if isinstance(piece, Thought)]:
+        message: Json = {"role": "assistant", "content": "".join(p.text for p in pieces if isinstance(p, Say))}
+        if thoughts := [piece.text for piece in pieces if isinstance(piece, Think)]:
             message["reasoning_content"] = "".join(thoughts)
         if calls := [_call(piece) for piece in pieces if isinstance(piece, Call)]:
             message["tool_calls"] = calls
@@ -77,9 +78,9 @@ def _head(model: str, kind: str) -> Json:
 
 def _delta(piece: Piece, calls_before: int) -> Json:
     match piece:
-        case Text():
+        case Say():
             return {"content": piece.text}
-        case Thought():
+        case Think():
             return {"reasoning_content": piece.text}
         case Call():
             return {"tool_calls": [{"index": calls_before, **_call(piece)}]}

@@ -10,8 +10,9 @@ from typing import Any
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Text, Thought, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
+from teamster.testing.steps import Say, Think
 
 FREEFORM = "$text"
 """A call whose input has this key goes to a custom tool, which takes plain text instead of JSON."""
@@ -103,17 +104,17 @@ def _opening(place: Json, piece: Piece) -> Iterator[tuple[str, Json]]:
     empty: Json = {"content": [], "summary": [], "arguments": "", "input": "", "status": "in_progress"}
     item |= {key: value for key, value in empty.items() if key in item}
     yield "response.output_item.added", {"output_index": place["output_index"], "item": item}
-    if isinstance(piece, Text):
+    if isinstance(piece, Say):
         yield "response.content_part.added", place | {"content_index": 0, "part": _text_part("")}
-    elif isinstance(piece, Thought):
+    elif isinstance(piece, Think):
         yield "response.reasoning_summary_part.added", place | {"summary_index": 0, "part": _summary_part("")}
 
 
 def _delta(place: Json, piece: Piece) -> tuple[str, Json]:
     match piece:
-        case Text():
+        case Say():
             return "response.output_text.delta", place | {"content_index": 0, "delta": piece.text}
-        case Thought():
+        case Think():
             return "response.reasoning_summary_text.delta", place | {"summary_index": 0, "delta": piece.text}
         case Call() if FREEFORM in piece.input:
             return "response.custom_tool_call_input.delta", place | {"delta": piece.input[FREEFORM]}
@@ -122,15 +123,15 @@ def _delta(place: Json, piece: Piece) -> tuple[str, Json]:
 
 
 def _item_id(piece: Piece) -> str:
-    return f"{ {Text: 'msg', Thought: 'rs', Call: 'fc'}[type(piece)] }_{uuid4().hex}"
+    return f"{ {Say: 'msg', Think: 'rs', Call: 'fc'}[type(piece)] }_{uuid4().hex}"
 
 
 def _item(item_id: str, piece: Piece) -> Json:
     item = {"id": item_id, "status": "completed"}
     match piece:
-        case Text():
+        case Say():
             return item | {"type": "message", "role": "assistant", "content": [_text_part(piece.text)]}
-        case Thought():
+        case Think():
             return {"id": item_id, "type": "reasoning", "summary": [_summary_part(piece.text)]}
         case Call():
             namespace, _, name = piece.name.rpartition(".")
