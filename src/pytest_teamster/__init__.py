@@ -1,4 +1,4 @@
-"""teamster's pytest fixtures. This is outside the package, so that a suite that does not use them never imports it."""
+"""teamster's pytest fixtures. They are a separate package, so that a suite that uses none never imports teamster."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def mock_runtime() -> Callable[..., Runtime]:
-    """Call it as `Runtime.with_mock`. The mock starts no process, so the runtime need not be closed."""
+    """Gives `Runtime.with_mock`. The mock starts no process, so the runtime need not be closed."""
     from teamster import Runtime
 
     return Runtime.with_mock
@@ -23,7 +23,7 @@ def mock_runtime() -> Callable[..., Runtime]:
 
 @pytest.fixture
 def sync_mock_runtime() -> Iterator[Callable[..., sync.Runtime]]:
-    """Call it as `teamster.sync.Runtime.with_mock`. Each runtime is closed after the test."""
+    """Gives a function like `teamster.sync.Runtime.with_mock`, whose runtimes are closed after the test."""
     from teamster import sync
 
     with contextlib.ExitStack() as stack:
@@ -32,7 +32,7 @@ def sync_mock_runtime() -> Iterator[Callable[..., sync.Runtime]]:
 
 @pytest.fixture
 def scripted_model() -> Iterator[Callable[..., ScriptedModel]]:
-    """Call it as `ScriptedModel`. Each server is started at once, and stopped after the test."""
+    """Gives a function like `ScriptedModel`, whose servers are already running and are stopped after the test."""
     from teamster.testing import ScriptedModel
 
     with contextlib.ExitStack() as stack:

@@ -13,7 +13,7 @@ from teamster.testing.scenarios.stage import events_of, gather, only, turn_ended
 from teamster.testing.scripted_model import server
 from teamster.testing.scripted_model.agents.claude import Claude
 from teamster.testing.scripted_model.agents.client import SUMMARY
-from teamster.testing.scripted_model.reply import Refusal
+from teamster.testing.scripted_model.reply import HttpError
 from tests.agents.facts import merge_json
 
 pytestmark = pytest.mark.agents("claude")
@@ -102,7 +102,7 @@ async def test_a_typed_clear_gives_a_new_token(agent, runtime, scripted):
 async def test_a_failed_compaction_raises(agent, runtime, scripted, monkeypatch, status):
     def refuse_summaries(self, conversation):
         if "<summary>" in conversation.last_user_text:
-            raise Refusal(status, "no summary today")
+            raise HttpError(status, "no summary today")
 
     monkeypatch.setattr(Claude, "side_answer", refuse_summaries)
     async with runtime.open(agent, **scripted("Hi.").options(agent)) as session:

@@ -113,10 +113,10 @@ def has_ended(process):
 @pytest.mark.parametrize("seconds_apart", [0.01, 5, -5])
 def test_a_reused_pid_is_never_signalled(bystander, seconds_apart):
     process = bystander()
-    born = family.birth(process.pid)
-    family.end([family.Family("TEAMSTER_MARK_test", process.pid, born - seconds_apart)])
+    started = family.start_time(process.pid)
+    family.end([family.Family("TEAMSTER_MARK_test", process.pid, started - seconds_apart)])
     assert process.poll() is None
-    family.end([family.Family("TEAMSTER_MARK_test", process.pid, born)])
+    family.end([family.Family("TEAMSTER_MARK_test", process.pid, started)])
     assert process.wait() < 0
 
 

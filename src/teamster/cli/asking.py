@@ -22,7 +22,7 @@ if sys.platform == "win32":
     def _has_typed() -> bool:
         return msvcrt.kbhit()
 
-    def _forget_typing() -> None:
+    def _discard_typing() -> None:
         while msvcrt.kbhit():
             msvcrt.getwch()
 
@@ -33,7 +33,7 @@ else:
     def _has_typed() -> bool:
         return bool(select.select([sys.stdin], [], [], 0)[0])
 
-    def _forget_typing() -> None:
+    def _discard_typing() -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
@@ -47,7 +47,7 @@ async def ask_permission(screen: Screen, request: PermissionRequest, is_open: Ca
     prompt = Text.assemble(
         (f"  {question} ", "bold yellow"), " / ".join(f"[{word[0]}]{word[1:]}" for word in offered(request)), ": "
     )
-    _forget_typing()  # a key pressed before the question was on screen is no answer to it
+    _discard_typing()  # keys pressed before the question appeared must not answer it
     while (typed := await _read_line(screen, prompt, is_open)) is not None:
         if answer := permission(request, typed):
             return answer
@@ -63,17 +63,17 @@ def refusal(request: PermissionRequest) -> Answer:
 
 
 def permission(request: PermissionRequest, typed: str) -> Answer | None:
-    """The answer that `typed` names, if it names one. Nothing at all is a refusal."""
+    """The answer that `typed` names, or None if it names none. Empty input denies."""
     if not typed:
         return refusal(request)
     return next((answer for word, answer in offered(request).items() if typed.lower() in (word, word[0])), None)
 
 
 async def ask_questions(renderer: Renderer, request: QuestionRequest, is_open: Callable[[], bool]) -> Answer | None:
-    """The person's reply, or None if the request closed first. Enter alone, or the end of input, declines it all."""
+    """The person's reply, or None if the request closed first. Enter alone, or the end of input, declines all."""
     answers = []
     for question in request.questions:
-        _forget_typing()
+        _discard_typing()
         renderer.show_question(question)
         prompt = Text(f"  {how_to_answer(question)}: ", "bold yellow")
         typed = await _read_line(renderer.screen, prompt, is_open)

@@ -1,4 +1,4 @@
-"""Play the scenarios on an installed agent, and report on them."""
+"""Runs the scenarios on an installed agent for `teamster doctor`, and reports on them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from teamster.model.errors import InvalidConfiguration
 from teamster.runtime import Runtime
 from teamster.testing import ScriptedModel
 from teamster.testing.scenarios import SCENARIOS, Outcome, Scenario, Verdict, play
-from teamster.testing.scenarios.stage import Unmet
+from teamster.testing.scenarios.stage import ScenarioFailed
 from teamster.testing.scripted_model.agents import CLIENTS
 
 _GROUPS = {
@@ -58,7 +58,7 @@ def named(names: Collection[str]) -> list[Scenario]:
 
 
 async def examine(runtime: Runtime, agent: Agent, scenarios: Sequence[Scenario]) -> Report:
-    """Progress goes to stderr."""
+    """Probes the agent and runs the scenarios on it. Prints progress to stderr."""
 
     def not_run(reason: str) -> dict[Scenario, Outcome]:
         return dict.fromkeys(scenarios, Outcome(Verdict.NOT_RUN, reason))
@@ -108,6 +108,6 @@ def show(report: Report) -> None:
 def _cause(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(map(_cause, error.exceptions))
-    if isinstance(error, Unmet):
+    if isinstance(error, ScenarioFailed):
         return str(error)
     return ": ".join(filter(None, [type(error).__name__, str(error)]))

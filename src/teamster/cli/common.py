@@ -1,18 +1,26 @@
-"""What the commands share: the choice of an agent, and the event loop."""
+"""What the commands share: arguments, the event loop, and finding the agents."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+import typer
 
 from teamster.cli.exits import reported
 from teamster.model.agents import Agent
 from teamster.model.errors import NotInstalled
 from teamster.runtime import Runtime
 
+AgentArgument = Annotated[
+    str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
 
 def execute(work: Callable[[Runtime], Awaitable[None]], make: Callable[[], Runtime] | None = None) -> None:
-    """Do a command's work. Ctrl-C cancels it, and however it ends, the agents are closed first."""
+    """Runs a command's work in a runtime. Ctrl-C cancels the work, and the agents are closed however it ends."""
 
     async def in_runtime() -> None:
         async with (make or Runtime)() as runtime:
@@ -23,7 +31,7 @@ def execute(work: Callable[[Runtime], Awaitable[None]], make: Callable[[], Runti
 
 
 def found_agents(runtime: Runtime) -> tuple[Agent, ...]:
-    """At least one, or else `NotInstalled` with every install command."""
+    """The installed agents. Raises `NotInstalled`, with every install command, if there are none."""
     found = runtime.discover()
     if found.agents:
         return found.agents

@@ -75,7 +75,7 @@ def reported() -> Iterator[None]:
 
 
 def _discard(*streams: TextIO) -> None:
-    """Python flushes them as it exits, and would complain there."""
+    """Points the streams at the null device, so that Python's flush at exit does not print an error."""
     with open(os.devnull, "wb") as nowhere:
         for stream in streams:
             os.dup2(nowhere.fileno(), stream.fileno())

@@ -28,7 +28,7 @@ def command(
         options = with_preset(preset, presets, agent=agent, model=model)
         chosen = take_agent(options)
         if preset is not None:
-            _fit(options, preset, presets)
+            _check_preset(options, preset, presets)
         piped = "" if sys.stdin is None or sys.stdin.isatty() else _decode(sys.stdin.buffer.read())
 
     async def work(runtime: Runtime) -> None:
@@ -38,7 +38,7 @@ def command(
     execute(work)
 
 
-def _fit(options: dict[str, Any], preset: str, presets: Path | None) -> None:
+def _check_preset(options: dict[str, Any], preset: str, presets: Path | None) -> None:
     from teamster.addons.presets import bad_key, presets_file
 
     for key in ("permissions", "policy"):  # with tools off, these hold already

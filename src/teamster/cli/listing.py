@@ -6,7 +6,7 @@ import anyio
 import typer
 from rich.text import Text
 
-from teamster.cli.common import execute
+from teamster.cli.common import JsonOption, execute
 from teamster.cli.terminal import Screen, literal, write_json
 from teamster.model.agents import Agent, AgentDetails, Discovery
 from teamster.model.errors import TeamsterError
@@ -19,7 +19,7 @@ def command(
     probe: Annotated[
         bool, typer.Option("--probe", help="Start each agent to learn its version and login. Calls no model.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show the agents on this machine, and how to install the others."""
 

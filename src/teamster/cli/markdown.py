@@ -88,7 +88,7 @@ class _Block(markdown.Markdown):
 
 
 def render(text: str, width: int) -> list[Text]:
-    """Each block is drawn alone, so the result is the same however the text was split as it came."""
+    """The text as styled lines. Each block is drawn alone, so the result does not depend on how the text was split."""
     console = Console(width=width, theme=_THEME, markup=False, emoji=False, highlight=False)
     lines: list[Text] = []
     for tokens in _blocks(plain(text)):
@@ -99,7 +99,7 @@ def render(text: str, width: int) -> list[Text]:
 
 
 def split_settled(text: str) -> tuple[str, str]:
-    """The blocks that no further text can change, and the rest."""
+    """Splits the text into the blocks that further text cannot change, and the rest."""
     lines = text.split("\n")
     match _blocks("\n".join(lines[:-1])):
         case [_, *_, [Token(map=[start, _]), *_]]:
@@ -119,7 +119,7 @@ def _blocks(text: str) -> list[list[Token]]:
 def _line(segments: list[Segment]) -> Text:
     line = Text()
     for segment in segments:
-        # Made safe again, since an entity such as `&#x202E;` has only now become a character.
+        # Escaped again, since an entity such as `&#x202E;` has only now become a character.
         line.append(literal(segment.text).plain, segment.style)
     line.rstrip()
     return line

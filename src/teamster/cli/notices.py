@@ -1,4 +1,4 @@
-"""How the things that are neither answer nor tool call look."""
+"""Formats questions, plans, task lists, retries and usage for the terminal."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from teamster.cli.terminal import literal
-from teamster.cli.tools import inside
+from teamster.cli.tools import gutter_line
 from teamster.model.events import ContextCompacted, Retrying
 from teamster.model.requests import Question
 from teamster.model.tools import PlanStep, StepStatus
@@ -18,7 +18,7 @@ _STEPS = {StepStatus.COMPLETED: ("[x]", "dim"), StepStatus.IN_PROGRESS: ("[>]", 
 
 def question(asked: Question) -> list[Text]:
     first, *rest = _lines(f"{asked.header}: {asked.text}" if asked.header else asked.text)
-    lines = [Text.assemble(("? ", "yellow"), literal(first, "bold")), *map(inside, rest)]
+    lines = [Text.assemble(("? ", "yellow"), literal(first, "bold")), *map(gutter_line, rest)]
     for number, (label, about) in enumerate(asked.choices.items(), 1):
         detail = literal(f" ({_one_line(about)})", "dim") if about and about != label else ""
         lines.append(Text.assemble(f"  {number}. ", literal(_one_line(label)), detail))
@@ -26,7 +26,7 @@ def question(asked: Question) -> list[Text]:
 
 
 def plan(text: str) -> list[Text]:
-    return [heading("Plan"), *map(inside, _lines(text))]
+    return [heading("Plan"), *map(gutter_line, _lines(text))]
 
 
 def tasks(steps: Iterable[PlanStep]) -> list[Text]:
@@ -38,7 +38,7 @@ def tasks(steps: Iterable[PlanStep]) -> list[Text]:
 
 
 def report(text: str) -> list[Text]:
-    return [heading("Subagent"), *(inside(line, "dim") for line in _lines(text))]
+    return [heading("Subagent"), *(gutter_line(line, "dim") for line in _lines(text))]
 
 
 def nested(lines: Iterable[Text]) -> list[Text]:

@@ -35,7 +35,7 @@ class Renderer:
         self._hidden_diagnostics = hidden_diagnostics
         self._show_usage = show_usage
         self._shares_terminal = sys.stdout.isatty() and sys.stderr.isatty()
-        # A pipe may lead to the terminal that stderr is on, and gets there in its own time: it is given whole lines.
+        # A pipe's output may reach stderr's terminal late, so a pipe gets whole lines and the two never mix.
         self._whole_lines = not sys.stdout.isatty()
         self._held: list[str] = []
         self._shown: dict[str, _Shown] = {}
@@ -44,7 +44,7 @@ class Renderer:
         """The message, thought or tool that was written last."""
         self._message: str | None = None
         self._written: str | None = None
-        """The last message of which something has reached stdout."""
+        """The id of the last message that has reached stdout, even in part."""
         self._reports: dict[str, list[str]] = {}
         """The unfinished messages of subagents, which may speak at the same time."""
         self._plan: str | None = None
@@ -73,7 +73,7 @@ class Renderer:
                 self._reports.setdefault(message_id, []).append(text)
             case events.MessageEnded(message_id, discarded, parent_tool_id=str()):
                 if (report := "".join(self._reports.pop(message_id, ())).strip()) and not discarded:
-                    self._enter("report", message_id)
+                    self._start_block("report", message_id)
                     self.lines(notices.nested(tools.shortened(notices.report(report), _OUTPUT_LINES)))
             case events.ToolUpdated(tool) if tool.status == ToolStatus.PENDING:
                 self._pending[tool.id] = event
@@ -83,7 +83,7 @@ class Renderer:
             case events.RequestOpened(QuestionRequest(tool=ToolCall(id))):
                 self._shown[id] = _Shown(ended=True)  # the question stands for its call
             case events.PlanUpdated(steps, parent_tool_id=None) if steps:
-                self._enter("tasks", "")
+                self._start_block("tasks", "")
                 self.lines(notices.tasks(steps))
             case events.PlanProposed(plan):
                 self.show_plan(plan)
@@ -102,40 +102,40 @@ class Renderer:
                     self.note(spent)
 
     def show_request(self, tool: ToolCall) -> None:
-        """All that the call would do, with nothing cut, since someone is about to decide on it."""
-        self._enter("tool", tool.id)
+        """Shows everything that the call would do, with nothing cut, since a person is about to decide on it."""
+        self._start_block("tool", tool.id)
         self._shown[tool.id] = _Shown(set(tool.diffs))
         self.lines(tools.heading(tool, self._cwd))
         for change in tool.diffs:
             self.lines(tools.diff(change, self._cwd))
             # Claude Code's Write gives no old text, so its diff alone would pass for a new file.
             if change.old_text is None and os.path.isfile(self._cwd / change.path):
-                self.lines([tools.inside("This replaces all of a file that exists.", "yellow")])
+                self.lines([tools.gutter_line("This replaces all of a file that exists.", "yellow")])
         if not tool.diffs and not tool.command:
             self.lines(tools.arguments(tool))
 
     def show_plan(self, plan: str) -> None:
-        """The whole plan. One that is proposed and then asked about is shown once."""
-        if self._enter("plan", "") or plan != self._plan:
+        """Shows the whole plan, only once if it is proposed and then asked about."""
+        if self._start_block("plan", "") or plan != self._plan:
             self._plan = plan
             self.lines(notices.plan(plan))
 
     def show_question(self, question: Question) -> None:
-        self._enter("question", question.text)
+        self._start_block("question", question.text)
         self.lines(notices.question(question))
 
     def note(self, text: str, style: str = "dim") -> None:
-        self._enter("note", "")
+        self._start_block("note", "")
         self.lines([literal(text, style)])
 
     def lines(self, lines: Iterable[Text]) -> None:
-        """Add to whatever was written last on stderr."""
+        """Adds lines to the current block on stderr."""
         self._break_line()
         for line in lines:
             self.screen.print(line)
 
     def finish(self) -> None:
-        """The turn is over: leave no line open."""
+        """Ends any open line and forgets the turn's tools. Call at the end of a turn."""
         self._end_answer_line()
         self._break_line()
         self._shown.clear()
@@ -147,7 +147,7 @@ class Renderer:
             return
         if self._message != message_id:
             self._end_answer_line()
-        self._enter("message", message_id)
+        self._start_block("message", message_id)
         self._message = message_id
         if self._whole_lines:
             lines, newline, rest = text.rpartition("\n")
@@ -159,7 +159,7 @@ class Renderer:
             self._write_answer(text)
 
     def _write_answer(self, text: str) -> None:
-        # On a shared terminal, `_enter` leaves the blank line between two messages.
+        # On a shared terminal, `_start_block` leaves the blank line between two messages.
         gap = "" if self._written in (None, self._message) or self._shares_terminal else "\n"
         self._written = self._message
         text = "".join([gap, *self._held, text])
@@ -169,7 +169,7 @@ class Renderer:
         self._cursor_in_line = self._answer_line_open and self._shares_terminal
 
     def _think(self, text: str, message_id: str) -> None:
-        self._enter("thought", message_id)
+        self._start_block("thought", message_id)
         self.screen.print(text, style="dim italic", end="")
         self._cursor_in_line = not text.endswith("\n")
 
@@ -191,12 +191,12 @@ class Renderer:
             body.append(tools.outcome(tool))
         if known and not body:
             return
-        if self._enter("tool", tool.id):
+        if self._start_block("tool", tool.id):
             body[:0] = tools.shortened(tools.heading(tool, self._cwd), _OUTPUT_LINES)
         self.lines(notices.nested(body) if nested else body)
 
-    def _enter(self, kind: str, id: str) -> bool:
-        """Start a block, unless it is the one being written."""
+    def _start_block(self, kind: str, id: str) -> bool:
+        """Starts a block. Returns False if that block is already the current one."""
         before, self._block = self._block, (kind, id)
         if before == self._block:
             return False

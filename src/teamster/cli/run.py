@@ -27,7 +27,7 @@ from teamster.model.events import SessionUpdated
 from teamster.model.requests import Deny
 from teamster.runtime import Runtime
 
-_UNASKED = Deny("Permission was not granted: there is nobody to ask.")
+_UNATTENDED = Deny("Permission was not granted: there is nobody to ask.")
 _WHY = "No terminal to ask at, so this is denied. To allow it, pass --permissions accept_edits or allow_all."
 
 
@@ -65,7 +65,7 @@ def command(
             if as_json:  # a script needs the resume token, which no event of the turn has
                 renderer.show(SessionUpdated(session.info, session_id=session.id, at=datetime.now(UTC)))
             files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
-            result = await play_turn(session, prompt, renderer, _UNASKED, _WHY, files)
+            result = await play_turn(session, prompt, renderer, _UNATTENDED, _WHY, files)
             if again := _resume_command(session.info, guard_flags(preset, presets, permissions)):
                 renderer.note(f"Continue with: {again} PROMPT")
             result.raise_for_stop()

@@ -13,6 +13,7 @@ import typer
 from rich.text import Text
 
 from teamster.cli import stored
+from teamster.cli.common import JsonOption
 from teamster.cli.exits import reported
 from teamster.cli.options import StoreOption
 from teamster.cli.terminal import Screen, one_line, plain, write, write_json
@@ -27,7 +28,6 @@ app = typer.Typer()
 _LIMIT = 50
 _Id = Annotated[str, typer.Argument(metavar="ID", help="A session's id, or its start.")]
 _Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="COUNT", help="Show at most this many.")]
-_Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 class Format(StrEnum):
@@ -36,7 +36,9 @@ class Format(StrEnum):
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, limit: _Limit = _LIMIT, as_json: _Json = False, store: StoreOption = None) -> None:
+def _root(
+    context: typer.Context, limit: _Limit = _LIMIT, as_json: JsonOption = False, store: StoreOption = None
+) -> None:
     """List, show, search, export and remove the stored sessions. By itself, it lists them."""
     if context.invoked_subcommand is None:
         list_sessions(limit, as_json, store)
@@ -45,7 +47,7 @@ def _root(context: typer.Context, limit: _Limit = _LIMIT, as_json: _Json = False
 
 
 @app.command("list")
-def list_sessions(limit: _Limit = _LIMIT, as_json: _Json = False, store: StoreOption = None) -> None:
+def list_sessions(limit: _Limit = _LIMIT, as_json: JsonOption = False, store: StoreOption = None) -> None:
     """List the sessions, the last used first."""
 
     async def work(sessions: SessionStore) -> None:
@@ -58,7 +60,7 @@ def list_sessions(limit: _Limit = _LIMIT, as_json: _Json = False, store: StoreOp
 def search(
     text: Annotated[str, typer.Argument(help="What to look for, in any case.")],
     limit: _Limit = _LIMIT,
-    as_json: _Json = False,
+    as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
     """List the sessions with this text in their title, a prompt or an answer."""

@@ -29,7 +29,7 @@ def store_at(place: str | None) -> SessionStore:
 
 
 async def every(store: SessionStore) -> list[StoredSession]:
-    """The last updated first."""
+    """Every stored session, the last updated first."""
     found: list[StoredSession] = []
     while page := await store.list(limit=_PAGE, before=found[-1] if found else None):
         found += page
@@ -37,7 +37,7 @@ async def every(store: SessionStore) -> list[StoredSession]:
 
 
 async def find(store: SessionStore, id: str) -> StoredSession:
-    """The session with this id, or the only one whose id starts so."""
+    """The session with this id, or the only one whose id starts with it. Otherwise raises `InvalidRequest`."""
     if exact := await store.get(id):
         return exact
     found = [each for each in await every(store) if id and each.id.startswith(id)]
@@ -49,6 +49,6 @@ async def find(store: SessionStore, id: str) -> StoredSession:
 
 
 def short(id: str) -> str:
-    """The start of an id that teamster made. One that a program chose is kept whole."""
+    """Shortens an id that teamster generated. An id that a program chose is kept whole."""
     generated = len(id) >= 32 and not id.strip("0123456789abcdef-")
     return id[:_SHORT_ID] if generated else id

@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-# Each control character is replaced alone, so a sequence that is split between two deltas is as dead as a whole one.
+# Each control character is replaced alone, which also disables a sequence that is split between two deltas.
 _CONTROLS: dict[int, str] = {
     **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
     0x7F: "\N{SYMBOL FOR DELETE}",
@@ -26,17 +26,17 @@ def plain(text: str) -> str:
 
 
 def literal(text: str, style: str = "") -> Text:
-    """A command, path or diff, which must read as what it is: nothing in it can hide or reorder the rest."""
+    """Text for a command, path or diff, with every character escaped that could hide or reorder the rest."""
     return Text(text.translate(_EXACT), style)
 
 
 def one_line(text: str, style: str = "") -> Text:
-    """A title or label, which cannot pass for further lines."""
+    """Like `literal`, on one line, so that a title or label cannot pose as further lines."""
     return literal(" ".join(text.split()), style)
 
 
 class Screen(Console):
-    """A console that finds no markup in a string, and leaves long lines whole for copying."""
+    """A console that does not interpret markup, and leaves long lines unwrapped for copying."""
 
     def __init__(self, *, stderr: bool = False, **settings: Any) -> None:
         super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True, **settings)
@@ -51,5 +51,5 @@ def write(text: str) -> None:
 
 
 def write_json(data: object, indent: int | None = None) -> None:
-    """As ASCII, so that it holds no control character and is right in any encoding."""
+    """Writes JSON as ASCII, which holds no control character and is valid in any encoding."""
     write(json.dumps(data, indent=indent) + "\n")

@@ -1,4 +1,4 @@
-"""How a tool call looks."""
+"""Formats tool calls for the terminal."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 
 
 def heading(tool: ToolCall, cwd: Path) -> list[Text]:
-    """What the call does. A command of several lines is given whole."""
+    """The lines that say what the call does. A command of several lines is shown whole."""
     if tool.command:
         verb, subject = "Run", tool.command.rstrip("\n")
     elif tool.paths and tool.kind in _FILE_VERBS:
-        verb, subject = _FILE_VERBS[tool.kind], ", ".join(_near(path, cwd) for path in tool.paths)
+        verb, subject = _FILE_VERBS[tool.kind], ", ".join(_relative(path, cwd) for path in tool.paths)
     else:
         verb, subject = "", tool.title or tool.name or tool.kind
     first, *rest = subject.split("\n")
     head = Text.assemble(("● ", "cyan"), (verb and f"{verb} ", "bold"), literal(first))
-    return [head, *(inside(line) for line in rest)]
+    return [head, *(gutter_line(line) for line in rest)]
 
 
 def outcome(tool: ToolCall) -> Text:
@@ -42,29 +42,29 @@ def outcome(tool: ToolCall) -> Text:
 
 def output(tool: ToolCall) -> list[Text]:
     text = (tool.output or "").replace("\r\n", "\n").strip("\n")
-    return [inside(line, "dim") for line in text.split("\n")] if text else []
+    return [gutter_line(line, "dim") for line in text.split("\n")] if text else []
 
 
 def arguments(tool: ToolCall) -> list[Text]:
     text = json.dumps(tool.input, indent=2, ensure_ascii=False, default=str)
-    return [inside(line) for line in text.split("\n")] if tool.input else []
+    return [gutter_line(line) for line in text.split("\n")] if tool.input else []
 
 
 def diff(change: FileDiff, cwd: Path) -> list[Text]:
-    unified = replace(change, path=_near(change.path, cwd)).unified()
+    unified = replace(change, path=_relative(change.path, cwd)).unified()
     lines = unified.replace("\r\n", "\n").split("\n")[:-1]
-    return [inside(line, "dim" if row < 2 else _DIFF_STYLES.get(line[:1], "")) for row, line in enumerate(lines)]
+    return [gutter_line(line, "dim" if row < 2 else _DIFF_STYLES.get(line[:1], "")) for row, line in enumerate(lines)]
 
 
 def shortened(lines: list[Text], limit: int) -> list[Text]:
     if len(lines) <= limit + 1:
         return lines
-    return [*lines[:limit], inside(f"… {len(lines) - limit} more lines", "dim")]
+    return [*lines[:limit], gutter_line(f"… {len(lines) - limit} more lines", "dim")]
 
 
-def inside(line: str, style: str = "") -> Text:
+def gutter_line(line: str, style: str = "") -> Text:
     return Text.assemble(("  │ ", "dim"), literal(line, style))
 
 
-def _near(path: str, cwd: Path) -> str:
+def _relative(path: str, cwd: Path) -> str:
     return path.removeprefix(f"{cwd}{os.sep}")

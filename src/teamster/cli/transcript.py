@@ -25,13 +25,13 @@ _CHANGES = {
 
 
 class TranscriptRenderer(Renderer):
-    """Prints an answer a block at a time. `preview` has the block that is still growing."""
+    """Prints an answer a Markdown block at a time. `preview` gives the block that is still unfinished."""
 
     def __init__(self, cwd: Path, screen: Screen) -> None:
         super().__init__(cwd, show_usage=False)
         self.screen = screen
         self._shares_terminal = True
-        self._growing = ""
+        self._unfinished = ""
         self._source = ("message", "")
         self._printed = 0
         self._preview: tuple[object, list[Text]] = (None, [])
@@ -43,16 +43,16 @@ class TranscriptRenderer(Renderer):
             case events.UserMessage(prompt) if prompt.id != event.turn_id:
                 self.show_prompt(prompt.text)
             case events.TextDelta(text, id, parent_tool_id=None):
-                self._grow("message", id, text)
+                self._add_text("message", id, text)
             case events.ReasoningDelta(text, id, parent_tool_id=None):
-                self._grow("thought", id, text)
+                self._add_text("thought", id, text)
             case events.MessageEnded(id, discarded, parent_tool_id=None):
                 if discarded and id == self._source[1]:
-                    self._growing = ""
+                    self._unfinished = ""
                 self._end_answer_line()
                 super().show(event)
             case events.CommandOutput(text, parent_tool_id=None):
-                self._enter("command", str(event.sequence))
+                self._start_block("command", str(event.sequence))
                 self.lines(Text.assemble(_MARGIN, literal(line)) for line in plain(text).rstrip().split("\n"))
             case events.HistoryChanged(events.HistoryChange.HANDOFF, agent=agent, error=error):
                 self.note(f"Handed over to {agent}{f': {error.message}' if error else '.'}", "magenta")
@@ -75,13 +75,13 @@ class TranscriptRenderer(Renderer):
             else:
                 if message.role == Role.SUMMARY:
                     self.note("The conversation so far was compacted to this:", "magenta")
-                self._grow("message", f"history {number}", message.text)
+                self._add_text("message", f"history {number}", message.text)
         self.finish()
 
     def show_block(self, lines: Iterable[Text]) -> None:
-        """With a blank line before it. The block that is still growing will follow it."""
+        """Prints lines after a blank line, ahead of any unfinished block."""
         self._printed += 1
-        super()._enter("block", str(self._printed))
+        super()._start_block("block", str(self._printed))
         self.lines(lines)
 
     def show_prompt(self, text: str) -> None:
@@ -89,7 +89,7 @@ class TranscriptRenderer(Renderer):
         self.show_block([Text.assemble(("> ", "bold magenta"), first), *_indented(rest)])
 
     def show_plan(self, plan: str) -> None:
-        if self._enter("plan", "") or plan != self._plan:
+        if self._start_block("plan", "") or plan != self._plan:
             self._plan = plan
             body = markdown.render(plan, self._width - 2)
             self.lines([notices.heading("Plan"), *(Text.assemble(("  │ ", "dim"), line) for line in body)])
@@ -98,25 +98,25 @@ class TranscriptRenderer(Renderer):
         self.show_block(_indented(literal(text, style).wrap(self.screen, self._width)))
 
     def preview(self, height: int) -> list[Text]:
-        """Print the blocks that have settled, and return the last `height` lines of what is left."""
-        if self._preview[0] != (self._growing, self._width):
-            settled, self._growing = markdown.split_settled(self._growing)
+        """Prints the finished blocks, and returns the last `height` lines of the unfinished one."""
+        if self._preview[0] != (self._unfinished, self._width):
+            settled, self._unfinished = markdown.split_settled(self._unfinished)
             self._print(settled)
             # A huge block is drawn in full only once, when it has settled.
-            tail = self._growing[-_PREVIEW_CHARS:]
-            lines = self._draw(tail) if tail == self._growing else _indented(literal(tail).split("\n"))
-            self._preview = ((self._growing, self._width), lines)
+            tail = self._unfinished[-_PREVIEW_CHARS:]
+            lines = self._draw(tail) if tail == self._unfinished else _indented(literal(tail).split("\n"))
+            self._preview = ((self._unfinished, self._width), lines)
         return self._preview[1][-height:]
 
     @property
     def _width(self) -> int:
         return max(min(self.screen.width, _MAX_WIDTH) - 2 * len(_MARGIN), 10)
 
-    def _grow(self, kind: str, id: str, text: str) -> None:
+    def _add_text(self, kind: str, id: str, text: str) -> None:
         if self._source != (kind, id):
             self._end_answer_line()
             self._source = (kind, id)
-        self._growing += plain(text)
+        self._unfinished += plain(text)
 
     def _draw(self, text: str) -> list[Text]:
         lines = _indented(markdown.render(text, self._width))
@@ -132,12 +132,12 @@ class TranscriptRenderer(Renderer):
                 self._written = self._source[1]
 
     def _end_answer_line(self) -> None:
-        text, self._growing = self._growing, ""
+        text, self._unfinished = self._unfinished, ""
         self._print(text)
 
-    def _enter(self, kind: str, id: str) -> bool:
+    def _start_block(self, kind: str, id: str) -> bool:
         self._end_answer_line()  # what was said comes before the tool that follows it
-        return super()._enter(kind, id)
+        return super()._start_block(kind, id)
 
 
 def _indented(lines: Iterable[Text]) -> list[Text]:

@@ -1,4 +1,4 @@
-"""Play one turn on the terminal."""
+"""Runs one turn on the terminal."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ _NO_REPLY = Deny("There is nobody to answer this.")
 
 
 async def play_turn(
-    session: Session, prompt: str, renderer: Renderer, unasked: Answer, why: str, attachments: Sequence[Path] = ()
+    session: Session, prompt: str, renderer: Renderer, unattended: Answer, why: str, attachments: Sequence[Path] = ()
 ) -> TurnResult:
     """Show a turn of a session opened with `on_request="manual"`, and ask about its requests.
 
-    With no terminal, a question is declined, and a permission gets `unasked`, with `why` shown.
+    With no terminal, a question is declined, and a permission gets `unattended`, with `why` shown.
     """
 
-    def alone(request: Request, answer: Answer, note: str) -> Answer:
+    def answer_unattended(request: Request, answer: Answer, note: str) -> Answer:
         renderer.lines([literal(f"  {note}", "yellow")])
         return answer if answer.kind in request.options else Withdraw()
 
@@ -37,16 +37,16 @@ async def play_turn(
                 return await ask_questions(renderer, request, lambda: request in session.requests)
             for question in request.questions:
                 renderer.show_question(question)
-            return alone(request, _NO_REPLY, "No terminal to ask at, so the question is declined.")
+            return answer_unattended(request, _NO_REPLY, "No terminal to ask at, so the question is declined.")
         if request.plan is None:
             renderer.show_request(request.tool)
         else:
             renderer.show_plan(request.plan)
         if can_ask():
             return await ask_permission(renderer.screen, request, lambda: request in session.requests)
-        return alone(request, unasked, why)
+        return answer_unattended(request, unattended, why)
 
-    async def settle(request: Request) -> None:
+    async def handle(request: Request) -> None:
         if request in session.requests and (answer := await decide(request)):
             await session.answer(request.id, answer)
 
@@ -56,7 +56,7 @@ async def play_turn(
                 async for event in turn:
                     renderer.show(event)
                     if isinstance(event, RequestOpened):
-                        await settle(event.request)
+                        await handle(event.request)
             except anyio.get_cancelled_exc_class():
                 # Ctrl-C. The agent gets a moment to stop its tools and save the conversation.
                 if not session.closed:

@@ -1,13 +1,12 @@
 """`teamster usage`."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from rich.text import Text
 
 from teamster.cli import notices
-from teamster.cli.common import execute, found_agents
+from teamster.cli.common import AgentArgument, JsonOption, execute, found_agents
 from teamster.cli.terminal import Screen, one_line, write_json
 from teamster.model.errors import TeamsterError, UnsupportedFeature
 from teamster.model.usage import PlanUsage, UsageWindow
@@ -16,12 +15,7 @@ from teamster.runtime import Runtime
 _BAR = 24
 
 
-def command(
-    agent: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+def command(agent: AgentArgument = None, as_json: JsonOption = False) -> None:
     """Show how much of each subscription's quota is used. Calls no model."""
 
     async def work(runtime: Runtime) -> None:

@@ -1,4 +1,4 @@
-"""Plainly destructive commands. This catches accidents, so what cannot be known counts as harmless."""
+"""Detects plainly destructive commands. The aim is to catch accidents, so an unknown command counts as harmless."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _POWER = frozenset({"shutdown", "reboot", "halt", "poweroff"})
 
 
 def dangers(line: Line, cwd: str) -> Iterator[tuple[Command, str]]:
-    """Each such command, and what it does."""
+    """Each destructive command in the line, with a phrase that says what it does."""
     root = os.path.realpath(cwd)
     downloads = any(program(command.words[0]) in ("curl", "wget") for command in line.commands)
     for command in line.commands:
@@ -84,7 +84,7 @@ def _has_flag(texts: list[str], letters: str, long: str) -> bool:
 
 
 def _alternatives(word: Word) -> list[str]:
-    """What its first braces expand to. Later ones choose within those places."""
+    """The paths that the word's first braces expand to. Later braces only choose within those paths."""
     path = word.guess or word.text
     if not (word.expands and (braces := re.search(r"\{([^{}]*,[^{}]*)\}", path))):
         return [path]
@@ -95,7 +95,7 @@ def _places(words: Sequence[Word], folders: Folders, follow: bool) -> Iterator[s
     for word, path in [(each, path) for each in words for path in _alternatives(each)]:
         if not path or path.startswith(("-", UNKNOWN)):
             continue
-        if word.expands:  # everything in a folder is as good as the folder
+        if word.expands:  # treat `folder/*` as the folder
             path = re.sub(r"(^|/)(\.?\*+/?)+$", r"\1.", path)
         path = path.replace(UNKNOWN, "_")
         for folder in folders:

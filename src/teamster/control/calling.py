@@ -13,11 +13,11 @@ from teamster.process.pipes import in_thread
 
 
 class CallbackFailed(Exception):
-    """Whatever the function raised, as its cause."""
+    """The application's function raised. The original exception is the `__cause__`."""
 
 
 async def call_back(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """A plain function runs in a thread, since it may well block."""
+    """Awaits an async function, or runs a plain one in a thread, since it may block. Raises `CallbackFailed`."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     try:
         if inspect.iscoroutinefunction(function):
@@ -26,5 +26,5 @@ async def call_back(function: Callable[..., Any], /, *arguments: Any, **keywords
             [value] = await in_thread(lambda: [function(*arguments, **keywords)])
         return await value if inspect.isawaitable(value) else value
     except (Exception, SystemExit, anyio.get_cancelled_exc_class()) as error:
-        await anyio.lowlevel.checkpoint_if_cancelled()  # our own cancel is no failure of the function's
+        await anyio.lowlevel.checkpoint_if_cancelled()  # cancelling the caller is not a failure of the function
         raise CallbackFailed(f"{type(error).__name__}: {error}") from error

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from itertools import product, takewhile
 
-from teamster.control.paths import matches_name, matches_stars, progress
+from teamster.control.paths import match_positions, matches_name, matches_stars
 from teamster.control.shell import Command, without_harmless
 from teamster.control.words import UNKNOWN, Word, git_arguments, program
 
@@ -31,7 +31,7 @@ def _split(pattern: str) -> tuple[list[str], list[str]]:
 
 
 def covers_command(pattern: str, command: Command) -> bool:
-    """For an allow: the command as it is written, with its variables."""
+    """Whether an allow rule's pattern matches the command exactly as written, with its variables."""
     variables, words = _split(pattern)
     if not variables and words == ["*"]:
         return True
@@ -43,19 +43,19 @@ def covers_command(pattern: str, command: Command) -> bool:
         # `sudo git *` covers the `git` that `sudo` runs, and `sudo *` does not.
         spelt_out = outer is command or "**" not in parts[: len(texts) - len(command.words) + 1]
         same_settings = len(wanted) == len(outer.settings) and all(map(matches_name, wanted, outer.settings))
-        if spelt_out and same_settings and len(parts) in progress(parts, texts, _covers_word):
+        if spelt_out and same_settings and len(parts) in match_positions(parts, texts, _covers_word):
             return True
         outer = outer.wrapper
     return False
 
 
 def _covers_word(pattern: str, word: str) -> bool:
-    """A star in `build/*` does not lead out of the folder, nor stand for what may be several words."""
+    """Matches one word. The star in `build/*` matches neither `..` nor an expansion that may be several words."""
     return pattern == word or (matches_name(pattern, word) and UNKNOWN not in word and not _CLIMBS.search(word))
 
 
 def touches_command(pattern: str, command: Command) -> Match:
-    """For a deny: wherever the program lives, and whatever other variables are set."""
+    """Whether a deny or ask rule's pattern may match, whatever the program's folder and the other variables."""
     variables, words = _split(pattern)
     first, *others = words or ["*"]
     name, arguments = command.words[0], command.words[1:]
@@ -72,7 +72,7 @@ def touches_command(pattern: str, command: Command) -> Match:
 
 
 def _spellings(head: str, arguments: list[str]) -> Iterator[list[str]]:
-    """The pieces between the stars. A star that stands alone may also be no word at all."""
+    """The pattern split at its stars, once with and once without each lone `*`, which may match no word at all."""
     for chosen in product(*([" *", ""] if word == "*" else [f" {word}"] for word in arguments)):
         yield "".join((head, *chosen)).split("*")
 
@@ -90,7 +90,7 @@ def _touches(spellings: list[list[str]], text: str) -> Match:
 
 
 def _overlap(one: list[str], other: list[str]) -> bool:
-    """Whether some text matches both."""
+    """Whether some text matches both patterns, each given as the pieces between its stars."""
     if len(one) == 1 or len(other) == 1:
         return matches_stars(other, one[0]) if len(one) == 1 else matches_stars(one, other[0])
     starts = one[0].startswith(other[0]) or other[0].startswith(one[0])

@@ -28,7 +28,12 @@ def tool(*, name: str | None = None, **settings: Unpack[_Settings]) -> Callable[
 def tool(
     function: Callable[..., Any] | None = None, /, *, name: str | None = None, **settings: Unpack[_Settings]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a `Tool`. The schema comes from the signature, and the descriptions from the docstring."""
+    """Makes a host `Tool` from a plain or async function. Use as `@tool` or `@tool(read_only=True)`.
+
+    The schema comes from the signature, and the descriptions from the docstring. `name` defaults to the function's. The
+    other keywords are the fields of `Tool`. Raises `InvalidConfiguration` if the name is not valid, the function is an
+    unbound method, or a parameter is positional-only or has no JSON Schema.
+    """
     if function is None:
         return lambda function: tool(function, name=name, **settings)
     if not callable(function):
@@ -51,13 +56,13 @@ def tool(
     summary = _SECTION.split(docstring)[0]
     for argument, described in schema["properties"].items():
         described.pop("title", None)
-        if text := _about(argument, docstring.removeprefix(summary)):
+        if text := _argument_description(argument, docstring.removeprefix(summary)):
             described.setdefault("description", text)
     return Tool(name, summary.strip(), schema, validated, **settings)
 
 
-def _about(argument: str, docstring: str) -> str:
-    """In Google's style, Sphinx's or NumPy's, with its more deeply indented lines."""
+def _argument_description(argument: str, docstring: str) -> str:
+    """An argument's description in a Google, Sphinx or NumPy docstring, with its continuation lines."""
     name = re.escape(argument)
     head = rf"^(?P<indent>[ \t]+(?={name})|(?=:param))(?::param (?:[^:\n]+ )?{name}|{name}(?: \([^\n]*?\))?):"
     found = re.search(rf"{head}(?P<text>.*(?:\n(?P=indent)[ \t]+\S.*)*)", docstring, re.M)

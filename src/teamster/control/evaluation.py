@@ -56,23 +56,25 @@ _TAKES_NAMES = {
 }
 _DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")
 _TAKES_NO_NAME: tuple[str, str, slice] = ("", "", slice(0))
-_JUDGED = frozenset({*_EVALUATING_OPTIONS, *_TAKES_NAMES, *_DECLARATIONS, "let", "test", "[", "set", "shopt", "fc"})
+_CHECKED_BUILTINS = frozenset(
+    {*_EVALUATING_OPTIONS, *_TAKES_NAMES, *_DECLARATIONS, "let", "test", "[", "set", "shopt", "fc"}
+)
 
 
 class Evaluations:
-    """Notes each such place as a line is read, and judges them all at the end."""
+    """Collects the places that evaluate text while a line is read. `hidden_code` checks them all at the end."""
 
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self._found = ""
         self._trusts_programs = False
-        """Some program's output is taken for a number."""
+        """True if some program's output is assumed to be a number."""
         self._numbers: list[tuple[str, Node]] = []
-        """The variables that must hold a number, and where."""
+        """The variables that must hold a number, each with the node that uses it."""
         self._builtins: list[tuple[str, Sequence[Word], Node]] = []
 
     def hidden_code(self) -> str:
-        """Why the line may run a command that it does not show, or nothing."""
+        """Why the line may run a command that it does not show. Empty if it cannot."""
         # Builtins assign too, so a second round sees what the first one has learnt.
         for name, arguments, node in self._builtins * 2:
             for reading in self._variables.readings(arguments):
@@ -93,7 +95,7 @@ class Evaluations:
         for setting in settings:
             name, _, value = setting.partition("=")
             self._variables.assign(re.split(r"[+\[]", name)[0], [Word(value)], lasting=False)
-        if words and words[0].text in _JUDGED:
+        if words and words[0].text in _CHECKED_BUILTINS:
             self._builtins.append((words[0].text, words[1:], node))
 
     def note_syntax(self, node: Node) -> None:
@@ -128,7 +130,7 @@ class Evaluations:
             self._variables.assign(source_of(variable), values if listed else [Word(UNKNOWN)])
 
     def note_unparsed(self, text: str) -> None:
-        """For text in which the parser may have missed an expansion. Only the plainest forms pass."""
+        """Checks text in which the parser may have missed an expansion. Only the plainest forms pass."""
         bare = re.sub(r"(?s)\\.", "__", text.replace("\\\n", ""))
         if re.search(r"\$\[|\$\{(?!#?(\w+|[@*#?])(\[(\d+|[@*])\])?([}#%/^,]|:?[-+?]))", bare):
             self._found = "an expansion is not understood"
@@ -223,7 +225,7 @@ class Evaluations:
         return not all(map(self._assign_unknown, names + [word.shape for word in operands[named_operands]]))
 
     def _assign_unknown(self, target: str) -> bool:
-        """False unless the target is a plain name."""
+        """Records that a variable gets an unknown value. Returns False unless `target` is a plain name."""
         if found := _NAME.fullmatch(target):
             self._variables.assign(found[1])
         return bool(found)

@@ -1,4 +1,4 @@
-"""The shape that `output=` asks for: its schema, and how an answer is read."""
+"""The schema that `output=` asks for, and the parsing of an answer that should fit it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Shape:
         )
 
     def read(self, text: str) -> Any:
-        """Raises ValueError, which says what is wrong. Models wrap JSON in fences and remarks, so those are skipped."""
+        """Parses the JSON in an answer, skipping code fences and remarks. Raises `ValueError` if none fits."""
         for candidates in ([text], _FENCED.findall(text)[::-1]):
             if found := next(filter(_is_json, candidates), None):
                 return self._load(found)
@@ -59,7 +59,7 @@ def _is_json(text: str) -> bool:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Only the outermost spans, so that a piece of a broken answer is never taken for the whole."""
+    """The outermost bracketed spans. Inner ones are left out, so part of a broken answer never passes for the whole."""
     depth = start = end = 0
     while found := (_INSIDE if depth else _OPENING).search(text, end):
         end = found.end()

@@ -32,8 +32,10 @@ def matches_name(pattern: str, name: str) -> bool:
     return matches_stars(pattern.split("*"), name)
 
 
-def progress(parts: Sequence[str], names: Sequence[str], fits: Callable[[str, str], bool] = matches_name) -> set[int]:
-    """The numbers of parts that can have been used up after the names. A part `**` takes any number of them."""
+def match_positions(
+    parts: Sequence[str], names: Sequence[str], fits: Callable[[str, str], bool] = matches_name
+) -> set[int]:
+    """Each number of `parts` that can have been consumed after matching `names`. `**` matches any number of names."""
 
     def skipping(states: set[int]) -> set[int]:
         for at, part in enumerate(parts):
@@ -53,7 +55,7 @@ def resolve(path: str, cwd: str) -> str:
 
 
 def destinations(path: str, cwd: str) -> set[str]:
-    """Where the path leads. Some programs drop `..` before they follow links, and some after."""
+    """The real paths that `path` may mean. Some programs drop `..` before they follow links, and some after."""
     return {resolve(path, cwd), os.path.realpath(os.path.normpath(os.path.join(cwd, path)))}
 
 
@@ -62,12 +64,12 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def fold(text: str) -> str:
-    """One spelling for all the names that a file system which ignores case and Unicode form takes for the same."""
+    """Normalizes case and Unicode form, so that names which a file system may treat as equal compare equal."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
 
 
 def ignores_case(path: str) -> bool:
-    """Whether some folder on the way to the path, which need not exist, finds a name by its other case."""
+    """Whether some folder on the way to `path` ignores case. The path need not exist."""
     if _IGNORES_CASE:
         return True
     # Linux has such folders too: FAT and SMB mounts, a container's view of its host, and ext4 with `casefold`.
@@ -84,7 +86,7 @@ def ignores_case(path: str) -> bool:
 
 
 def may_be_within(path: str, folder: str) -> bool:
-    """As `is_within`, and by another spelling where the file system allows that."""
+    """Like `is_within`, but ignores case and Unicode form where the file system does."""
     return is_within(path, folder) or (is_within(fold(path), fold(folder)) and ignores_case(path))
 
 
@@ -94,11 +96,11 @@ class PathPattern:
         parts = PurePath(pattern + "**" if pattern.endswith("/") else pattern).parts
         fixed = next((at for at, part in enumerate(parts) if "*" in part), len(parts))
         self._base = os.path.expanduser(PurePath(*parts[:fixed]))
-        self._rest = parts[fixed:] or ("**",)  # whoever names a folder means what is in it
+        self._rest = parts[fixed:] or ("**",)  # a folder's name matches everything in the folder
         self._cwd = cwd
 
     def covers(self, path: str) -> bool:
-        """For an allow. A link inside the project does not carry it to another place."""
+        """Whether an allow rule matches. The rule does not follow a link inside the project to another place."""
         root = os.path.realpath(self._cwd)
         base = os.path.normpath(os.path.join(root, self._base))
         if not is_within(base, root):
@@ -106,15 +108,15 @@ class PathPattern:
         return all(len(self._rest) in _matched(base, self._rest, place) for place in destinations(path, self._cwd))
 
     def touches(self, path: str) -> bool:
-        """For a deny: by the written form or the resolved one."""
-        return any(len(self._rest) in self._progress(base, form) for base, form in self._pairs(path))
+        """Whether a deny or ask rule matches, by the path as written or as resolved."""
+        return any(len(self._rest) in self._match_positions(base, form) for base, form in self._pairs(path))
 
     def lies_under(self, path: str) -> bool:
         return any(may_be_within(base, form) for base, form in self._pairs(path))
 
     def may_lie_under(self, path: str) -> bool:
         return self.lies_under(path) or any(
-            self._progress(base, form) and os.path.isdir(form) for base, form in self._pairs(path)
+            self._match_positions(base, form) and os.path.isdir(form) for base, form in self._pairs(path)
         )
 
     def _pairs(self, path: str) -> list[tuple[str, str]]:
@@ -125,11 +127,11 @@ class PathPattern:
         in_real_folder = os.path.join(os.path.realpath(os.path.dirname(written)), os.path.basename(written))
         return {written, in_real_folder, *destinations(path, self._cwd)}
 
-    def _progress(self, base: str, path: str) -> set[int]:
+    def _match_positions(self, base: str, path: str) -> set[int]:
         exact = _matched(base, self._rest, path)
         folded = _matched(fold(base), [fold(part) for part in self._rest], fold(path))
         return exact | folded if folded - exact and ignores_case(path) else exact
 
 
 def _matched(base: str, parts: Sequence[str], path: str) -> set[int]:
-    return progress(parts, PurePath(path).relative_to(base).parts) if is_within(path, base) else set()
+    return match_positions(parts, PurePath(path).relative_to(base).parts) if is_within(path, base) else set()

@@ -15,23 +15,26 @@ if TYPE_CHECKING:
     from teamster.model.host_tools import Tool
     from teamster.model.policy import PolicyLike, Verdict
 
-_CHANGE_NOTHING = (ToolKind.READ, ToolKind.SEARCH, ToolKind.FETCH, ToolKind.SUBAGENT)
+_READ_ONLY_KINDS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.FETCH, ToolKind.SUBAGENT)
 
 
 class Gate:
-    """The agent always runs in its asking mode, and the modes live here. That is why `allow_all` works as root."""
+    """Applies the policy and the permission mode to each request.
+
+    The agent itself always runs in its asking mode, which is why `allow_all` works as root.
+    """
 
     def __init__(self, options: Options) -> None:
         self.mode = options.permissions
         self.host_tools: Mapping[str, Tool] = {}
-        """By the name that a call has."""
+        """The session's host tools, by the name in a `ToolCall`."""
         self._options = options
         self._cwd = options.cwd
         self._always: set[Hashable] = set()
         self._project_policy: PolicyLike | None = None
 
     def enforce(self, project_denials: Sequence[str]) -> None:
-        """Apply those deny rules of the project that the present agent cannot be given."""
+        """Applies the project's deny rules that the present agent cannot be given to enforce itself."""
         self._project_policy = None
         if project_denials:
             from teamster.control.policy import Policy
@@ -39,7 +42,7 @@ class Gate:
             self._project_policy = Policy(deny=project_denials, backstop=False)
 
     def decide(self, request: Request, routine: bool = False) -> Answer | None:
-        """The answer, or None if someone must be asked."""
+        """The answer to a request, or None if the application must be asked."""
         if self._options.purpose != Purpose.SESSION:
             return Deny("Tools are off for this request. Answer in text.")
         if request.tool is None:
@@ -48,14 +51,16 @@ class Gate:
             verdict = self._verdict(request.tool)
             if verdict and verdict.decision == "deny":
                 return Deny(f"Denied by the application's policy: {verdict.reason}.")
-            projects = self._project_policy.check(request.tool, self._cwd) if self._project_policy else None
-            if projects and projects.decision == "deny":
-                return Deny(f"Denied by the project's rules: {projects.reason}.")
+            project_verdict = self._project_policy.check(request.tool, self._cwd) if self._project_policy else None
+            if project_verdict and project_verdict.decision == "deny":
+                return Deny(f"Denied by the project's rules: {project_verdict.reason}.")
             if not isinstance(request, PermissionRequest) or request.plan is not None:
                 return None
             answer = self._decide(request.tool, verdict, routine)
-            if projects and projects.decision == "ask" and isinstance(answer, Allow):  # a line that is not understood
-                return answer if _sameness(request.tool) in self._always else None
+            if (
+                project_verdict and project_verdict.decision == "ask" and isinstance(answer, Allow)
+            ):  # a line that is not understood
+                return answer if _approval_key(request.tool) in self._always else None
         except Exception as error:
             return Deny(f"Denied, since the application's policy failed on this call: {error}")
         return None if isinstance(answer, Allow) and AnswerKind.ALLOW not in request.options else answer
@@ -67,7 +72,7 @@ class Gate:
         if self.mode.forbids_changes and not (verdict and verdict.rule) and not self._is_harmless(tool, routine):
             until = " until your plan is approved" if self.mode == Permissions.PLAN else ""
             return Deny(f"Denied: this session is read-only{until}.")
-        if _sameness(tool) in self._always:
+        if _approval_key(tool) in self._always:
             return Allow()
         if decision == "ask":
             return None
@@ -99,18 +104,18 @@ class Gate:
         if tool.kind == ToolKind.MCP:
             own = self.host_tools.get(tool.name or "")
             return own is not None and own.read_only
-        return tool.kind in _CHANGE_NOTHING or (routine and tool.kind == ToolKind.OTHER)
+        return tool.kind in _READ_ONLY_KINDS or (routine and tool.kind == ToolKind.OTHER)
 
     def is_checked_later(self, request: Request) -> bool:
-        """A host tool is gated when it is called, which holds whether or not the agent asks first."""
+        """True for a host tool, which is checked when it is called, whether or not the agent asks first."""
         return request.tool is not None and request.tool.kind == ToolKind.MCP and request.tool.name in self.host_tools
 
     def allowed(self, request: Request, always: bool) -> None:
-        """Someone has allowed it."""
+        """Records that the application allowed a request, which may end plan mode or allow such calls from now on."""
         if isinstance(request, PermissionRequest) and request.plan is not None:
             self.mode = Permissions.ASK if self.mode == Permissions.PLAN else self.mode
         elif always and request.tool:
-            self._always.add(_sameness(request.tool))
+            self._always.add(_approval_key(request.tool))
 
     def _is_ordinary_edit(self, tool: ToolCall) -> bool:
         from teamster.control.protected_files import may_edit_unasked
@@ -120,8 +125,8 @@ class Gate:
         return bool(paths) and all(may_edit_unasked(path, self._cwd, self._options.config_home, env) for path in paths)
 
 
-def _sameness(tool: ToolCall) -> Hashable:
-    """What "always" covers: the same command, the same files, the same MCP tool, or else the very same call."""
+def _approval_key(tool: ToolCall) -> Hashable:
+    """What `Allow(always=True)` covers: the same command, files or MCP tool, or else the identical call."""
     if tool.kind == ToolKind.EXECUTE and tool.command:
         return tool.kind, tool.command
     if tool.kind in (*EDITS, ToolKind.READ) and tool.paths:

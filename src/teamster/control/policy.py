@@ -23,13 +23,13 @@ _MAX_PATH = 4096
 
 @dataclass(frozen=True, slots=True)
 class _Action:
-    """One of the things that a call does."""
+    """One effect of a call, such as running a command or editing a file."""
 
     kind: ToolKind
     subject: str | Command | None
     """The path, host, tool name or command. None if the call does not say."""
-    later: bool = False
-    """The subject is missing because only the running shell will know it."""
+    set_by_shell: bool = False
+    """True if the subject is missing because only the running shell will know it."""
 
     def falls_under(self, rule: Rule) -> bool:
         return rule.kind in (self.kind, _BROADER.get(self.kind, self.kind))
@@ -37,15 +37,23 @@ class _Action:
 
 @dataclass(frozen=True, slots=True, init=False)
 class Policy:
-    """Deny beats ask, and ask beats allow. Rules are no sandbox."""
+    """Rules that allow, ask about or deny tool calls. Deny beats ask, and ask beats allow.
+
+    A rule is a tool kind, a kind with a pattern such as `execute(git status *)` or `edit(src/**)`, or a tool's name.
+    Rules judge the calls that an agent reports, and are not a sandbox. Raises `InvalidConfiguration` for a malformed
+    rule.
+    """
 
     allow: tuple[str, ...]
+    """The rules for calls that run without a request."""
     ask: tuple[str, ...]
+    """The rules for calls that need an answer, even under `allow_all`."""
     deny: tuple[str, ...]
+    """The rules for calls that are refused."""
     best_effort: bool
-    """Open a session even if the agent does not show us every kind that a deny rule names."""
+    """Open a session even if the agent does not let teamster check every tool kind that a deny rule names."""
     backstop: bool
-    """Ask before plainly destructive commands."""
+    """Ask before plainly destructive commands, such as `git reset --hard`."""
     _rules: dict[Decision, tuple[Rule, ...]] = field(repr=False, compare=False)
 
     def __init__(
@@ -71,12 +79,15 @@ class Policy:
 
     @property
     def denied_kinds(self) -> frozenset[ToolKind]:
-        """The kinds that an agent must show us for the deny rules to hold. OTHER stands for every call."""
+        """The tool kinds that teamster must be able to check for the deny rules to hold. OTHER means every call."""
         kinds = frozenset(rule.kind or ToolKind.OTHER for rule in self._rules[Decision.DENY])
         return kinds | {ToolKind.SEARCH} if ToolKind.READ in kinds else kinds
 
     def check(self, tool: ToolCall | str, cwd: str | os.PathLike[str] = ".") -> Verdict:
-        """The verdict on a call, or on a short form such as `execute(git status)`. Nothing is run."""
+        """The verdict on a call, or on a short form such as `execute(git status)`, in the folder `cwd`. Runs nothing.
+
+        Raises `InvalidRequest` or `InvalidConfiguration` for a malformed short form.
+        """
         call = _from_short_form(tool) if isinstance(tool, str) else tool
         root = os.path.abspath(os.path.expanduser(cwd))
         line = shell.parse(call.command, root) if call.command else Line()
@@ -138,7 +149,7 @@ def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
             if target.known and (folder or os.path.isabs(target.text)):
                 yield _path_action(kind, os.path.join(folder or "", target.text))
             else:
-                yield _Action(kind, None, later=True)
+                yield _Action(kind, None, set_by_shell=True)
     changed = [diff.path for diff in call.diffs]
     if call.kind in PATH_KINDS:
         # A search with input but no path looks through the project.
@@ -169,7 +180,7 @@ def _touches(rule: Rule, action: _Action, root: str) -> Match:
     if rule.pattern is None:
         return Match.YES
     if subject is None:
-        return Match.MAYBE if action.later else Match.YES
+        return Match.MAYBE if action.set_by_shell else Match.YES
     if isinstance(subject, Command):
         return touches_command(rule.pattern, subject)
     if action.kind not in PATH_KINDS:

@@ -1,4 +1,4 @@
-"""Files that give an agent rights, or that some tool runs later unasked. Editing one is as good as a command."""
+"""Files that give an agent rights, or that some tool later runs without asking. Editing one can run a command."""
 
 from __future__ import annotations
 
@@ -36,11 +36,11 @@ _NAMES = re.compile(
     re.VERBOSE,
 )
 _PARENTS = ("/.cargo/", "/.config/", "/.github/", "/.yarn/")
-"""Only some of what these hold is protected. Moving a folder to such a name may bring that along."""
+"""Folders with some protected content. Moving another folder to such a name could create that content."""
 _INSTRUCTIONS = re.compile(r"/\.(claude/claude|codex/agents|gemini/gemini|qwen/qwen)\.md/$")
 _IN_HOME = re.compile(r"/(\.[^/]+|bin|library|appdata)/")
 _HOME_SETTINGS = re.compile(r"/\.(config|ssh)/")
-"""Where a home outside the project is searched for links, apart from the names above."""
+"""The folders, besides the names above, that are searched for links in a home outside the project."""
 # Variables that move an agent's, git's or the shell's settings to another place.
 _VARIABLES = re.compile(
     r"(CODEX|COPILOT|GEMINI|GROK|HERMES|KIRO|QWEN|XDG_CONFIG|XDG_DATA)_HOME|(CLAUDE|CURSOR|OPENCODE)_CONFIG_DIR"
@@ -53,7 +53,7 @@ _MAX_ENTRIES_INSIDE, _MAX_ENTRIES_OUTSIDE, _MAX_GIT_FILES = 20_000, 2000, 30
 
 
 def may_edit_unasked(path: str, root: Path, config_home: Path | None, env: Mapping[str, str | None]) -> bool:
-    """Whether the path is inside the project, and is no protected file by any of its names, nor a folder with one."""
+    """Whether the path is inside the project, and neither is nor holds a protected file under any of its names."""
     if path.startswith("~") or "\0" in path:  # the agent may read `~` as a home folder
         return False
     places = destinations(path, str(root))
@@ -72,24 +72,24 @@ class _Project:
     def __init__(self, root: str, homes: set[str], settings: list[str]) -> None:
         self._root = root
         self._homes = homes
-        self._settings = [each for each in map(os.path.normpath, settings) if not self._surrounds(each)]
-        """Protected places that have no telling name."""
+        self._settings = [each for each in map(os.path.normpath, settings) if not self._contains_project(each)]
+        """Protected paths that cannot be recognized by name."""
 
     def is_protected_name(self, path: str) -> bool:
         # The project's own name counts. Those above it do not, since agents keep worktrees in their own folders.
         inside = is_within(path, self._root)
-        name = _spelling(path, os.path.dirname(self._root) if inside else "")
+        name = _normalized(path, os.path.dirname(self._root) if inside else "")
         if _NAMES.search(_INSTRUCTIONS.sub("/", name)) or name.endswith(_PARENTS):
             return True
         homes = (home for home in self._homes if is_within(path, home) and (not inside or is_within(home, self._root)))
         return (
             os.path.basename(path) == "HEAD"  # it can make a plain folder a repository, whose settings git obeys
-            or any((_IN_HOME if inside else _HOME_SETTINGS).match(_spelling(path, home)) for home in homes)
+            or any((_IN_HOME if inside else _HOME_SETTINGS).match(_normalized(path, home)) for home in homes)
             or any(may_be_within(path, each) for each in self._settings)
         )
 
     def has_protected_alias(self, place: str) -> bool:
-        """Whether a protected name leads to the place or into it."""
+        """Whether some protected name is a link to `place`, or to something inside it."""
         is_file = os.path.isfile(place)
         hard_linked = is_file and os.stat(place).st_nlink > 1
         near = [str(folder) for folder in (Path(place), *Path(place).parents) if folder.is_relative_to(self._root)]
@@ -99,7 +99,7 @@ class _Project:
         )
         for name in found:
             target = os.path.realpath(name)
-            if may_be_within(place, target) and not self._surrounds(target):
+            if may_be_within(place, target) and not self._contains_project(target):
                 if self.is_protected_name(os.path.join(name, *Path(place).parts[len(Path(target).parts) :])):
                     return True
             elif not is_file and may_be_within(target, place):
@@ -121,26 +121,26 @@ class _Project:
             with suppress(OSError), os.scandir(folder) as entries:
                 for entry in entries:
                     budget -= inside or protected
-                    telling = protected or entry.is_symlink() or entry.name.startswith(".")
-                    if telling := telling and self.is_protected_name(entry.path):
+                    matches = protected or entry.is_symlink() or entry.name.startswith(".")
+                    if matches := matches and self.is_protected_name(entry.path):
                         yield entry.path
-                    enter = os.path.isdir(entry) if telling else inside and entry.is_dir(follow_symlinks=False)
+                    enter = os.path.isdir(entry) if matches else inside and entry.is_dir(follow_symlinks=False)
                     if enter and entry.name not in _NOT_SEARCHED:
-                        queue.append((entry.path, telling))
+                        queue.append((entry.path, matches))
 
-    def _surrounds(self, folder: str) -> bool:
-        """A project that was opened below a protected folder is the user's own choice."""
+    def _contains_project(self, folder: str) -> bool:
+        """Whether the project is below `folder`. Such a folder is not protected: the user chose to work there."""
         return folder != self._root and is_within(self._root, folder)
 
 
-def _spelling(path: str, folder: str) -> str:
+def _normalized(path: str, folder: str) -> str:
     """The path below the folder, as `/a/b/`. Windows drops a name's last dots and blanks, and what follows a colon."""
     parts = PurePath(path).parts[len(PurePath(folder).parts) :]
     return "/" + "".join(fold(part).partition(":")[0].rstrip(". ") + "/" for part in parts)
 
 
 def _git_places(place: str, homes: set[str]) -> Iterator[str]:
-    """The folders of the repositories around the place, and the hooks and further settings that their settings name."""
+    """The git folders of the repositories around `place`, and the hooks and included files that their settings name."""
     shared = [Path(home, name) for home in homes for name in (".gitconfig", ".config/git/config")]
     for folder in Path(place).parents:
         if os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "refs"):

@@ -39,33 +39,33 @@ def is_read_only(command: str, cwd: str | None = None) -> bool:
     # A loop's wildcard may have been expanded in another folder than the one in which its variable is used.
     folders = frozenset(folder for each in line.commands for folder in each.folders)
     return all(
-        _only_looks(each, arguments, folders)
+        _command_is_read_only(each, arguments, folders)
         for each in line.commands
         for arguments in line.variables.readings(each.words[1:])
     )
 
 
 def _may_be_device(target: Word) -> bool:
-    """Bash opens a connection for /dev/tcp and /dev/udp."""
+    """Whether a redirection may name a device. Bash opens a network connection for /dev/tcp and /dev/udp."""
     start, unknown, _ = target.shape.partition(UNKNOWN)
     if target.expands and target.text.startswith("*") and not target.splits:
         return False
     return start.startswith("/dev/") or (bool(unknown) and "/dev/".startswith(start))
 
 
-def _only_looks(command: Command, arguments: Sequence[Word], folders: Folders) -> bool:
+def _command_is_read_only(command: Command, arguments: Sequence[Word], folders: Folders) -> bool:
     name = re.sub(r"^python[23](\.\d+)?$", "python", program(command.words[0]))
     settings = [each for each in command.settings if not (name == "read" and each.startswith("IFS="))]
     if not is_system_program(command.words[0]) or not all(map(_HARMLESS_SETTING.fullmatch, settings)):
         return False
-    if command.neutral or name in programs.ALWAYS:
+    if command.neutral or name in programs.ALWAYS_SAFE:
         return name != "nohup"  # it may create nohup.out
-    if any(name in names and _fits(form, arguments) for form, names in programs.ABOUT_ITSELF.items()):
+    if any(name in names and _matches_form(form, arguments) for form, names in programs.VERSION_OR_HELP.items()):
         return True
     # These three stop at their first operand, so what follows may be anything.
     match name:
         case "awk" | "gawk" | "mawk" | "nawk":
-            return _awk_only_looks(arguments)
+            return _awk_is_read_only(arguments)
         case "printf":  # `-v` and `%n` assign to a variable
             form = next((word for word in arguments if word.text != "--"), Word(UNKNOWN))
             return form.known and not re.search(r"^-v|%[^a-zA-Z%\\]*[hjlLtz]*n", form.text)
@@ -76,8 +76,8 @@ def _only_looks(command: Command, arguments: Sequence[Word], folders: Folders) -
     if any(_may_be_option(word, folders) for word in _before_end_of_options(name, arguments)):
         return False
     texts = [word.text for word in arguments]
-    if name in programs.UNLESS:
-        return not _has_option(texts, *programs.UNLESS[name], programs.TAKES_VALUE.get(name, ""))
+    if name in programs.UNSAFE_OPTIONS:
+        return not _has_option(texts, *programs.UNSAFE_OPTIONS[name], programs.TAKES_VALUE.get(name, ""))
     if name in programs.ONE_OPERAND:
         return _has_one_operand(arguments, *programs.ONE_OPERAND[name])
     match name:
@@ -87,21 +87,21 @@ def _only_looks(command: Command, arguments: Sequence[Word], folders: Folders) -
             same = list(map(len, written)) == list(map(len, filled))
             return same and not any(text.startswith(_FIND_ACTIONS) for text in texts)
         case "git":
-            return _git_only_looks(tuple(arguments))
+            return _git_is_read_only(tuple(arguments))
         case "python":
-            return _python_only_looks(arguments, folders)
+            return _python_is_read_only(arguments, folders)
         case "sed":
-            return _sed_only_looks(arguments)
-    return name in programs.FORMS and _fits(programs.FORMS[name], arguments)
+            return _sed_is_read_only(arguments)
+    return name in programs.FORMS and _matches_form(programs.FORMS[name], arguments)
 
 
 def _joined(words: Sequence[Word]) -> str:
-    """The words as the forms take them: a blank before each, none inside, and UNKNOWN after one that is not known."""
+    """The text that forms match: a blank before each word, none inside one, and UNKNOWN after an unknown word."""
     return "".join(" " + re.sub(r"\s|^$", "?", word.text) + ("" if word.known else UNKNOWN) for word in words)
 
 
-def _fits(form: str, words: Sequence[Word]) -> bool:
-    """After an option, a word that may become several could be the option's value and an operand too."""
+def _matches_form(form: str, words: Sequence[Word]) -> bool:
+    """Whether the words match a form. An option's value that may become several words never does."""
     spills = any(
         option.text.startswith(("--sort", "--format", "--file", "-C", "-d", "-f", "-r")) and not word.is_single
         for option, word in pairwise(words)
@@ -111,7 +111,7 @@ def _fits(form: str, words: Sequence[Word]) -> bool:
 
 def _before_end_of_options(name: str, arguments: Sequence[Word]) -> Sequence[Word]:
     action = "".join(word.text for word in git_arguments(tuple(arguments))[:1])
-    if not (name in programs.UNLESS or name == "sed" or (name == "git" and action in programs.GIT_TAKES_PATHS)):
+    if not (name in programs.UNSAFE_OPTIONS or name == "sed" or (name == "git" and action in programs.GIT_TAKES_PATHS)):
         return arguments
     previous = ""
     for at, word in enumerate(arguments):
@@ -122,7 +122,7 @@ def _before_end_of_options(name: str, arguments: Sequence[Word]) -> Sequence[Wor
 
 
 def _may_be_option(word: Word, folders: Folders) -> bool:
-    """Whether the shell can turn the word into an option that we do not see, or into the end of `find -exec`."""
+    """Whether the shell can expand the word into an option, or into the end of `find -exec`."""
     if word.known:
         return False
     fixed_start = re.match(r"[\w./]", word.text) if word.expands else not _ODD_START.match(word.text)
@@ -156,20 +156,22 @@ def _has_one_operand(arguments: Sequence[Word], plain: str, numbered: str) -> bo
     return all(word.is_single for word in arguments) and re.fullmatch(r"( -| [^- ]\S*)?", rest) is not None
 
 
-def _git_only_looks(arguments: tuple[Word, ...]) -> bool:
+def _git_is_read_only(arguments: tuple[Word, ...]) -> bool:
     call = git_arguments(arguments)
-    if not call or not call[0].known or not _fits(programs.GIT_OPTIONS, arguments[: -len(call)]):
+    if not call or not call[0].known or not _matches_form(programs.GIT_OPTIONS, arguments[: -len(call)]):
         return False
     action, rest = call[0].text, call[1:]
     texts = [word.text for word in rest if not re.fullmatch(r"--text|--filter=.*", word.text)]  # no abbreviations
-    if _has_option(texts, "O" if action == "grep" else "", programs.GIT_UNLESS):
+    if _has_option(texts, "O" if action == "grep" else "", programs.GIT_UNSAFE_OPTIONS):
         return False
-    return action in programs.GIT_LOOKING or (action in programs.GIT_FORMS and _fits(programs.GIT_FORMS[action], rest))
+    return action in programs.GIT_READ_ONLY or (
+        action in programs.GIT_FORMS and _matches_form(programs.GIT_FORMS[action], rest)
+    )
 
 
-def _python_only_looks(arguments: Sequence[Word], folders: Folders) -> bool:
+def _python_is_read_only(arguments: Sequence[Word], folders: Folders) -> bool:
     module = arguments[1].text if len(arguments) > 1 and arguments[0].text == "-m" else ""
-    if module not in programs.PYTHON_MODULES or not _fits(programs.PYTHON_MODULES[module], arguments[2:]):
+    if module not in programs.PYTHON_MODULES or not _matches_form(programs.PYTHON_MODULES[module], arguments[2:]):
         return False
     # `-m` imports from the current folder first, so a `json.py` there would run.
     taken = {"pip", *sys.stdlib_module_names}
@@ -177,7 +179,7 @@ def _python_only_looks(arguments: Sequence[Word], folders: Folders) -> bool:
     return None not in folders and taken.isdisjoint(name.partition(".")[0].lower() for name in names)
 
 
-def _sed_only_looks(arguments: Sequence[Word]) -> bool:
+def _sed_is_read_only(arguments: Sequence[Word]) -> bool:
     scripts: list[Word] = []
     words = iter(arguments)
     for word in words:
@@ -193,7 +195,7 @@ def _sed_only_looks(arguments: Sequence[Word]) -> bool:
     return bool(scripts) and all(script.known and sed_only_prints(script.text) for script in scripts)
 
 
-def _awk_only_looks(arguments: Sequence[Word]) -> bool:
+def _awk_is_read_only(arguments: Sequence[Word]) -> bool:
     words = iter(arguments)
     for word in words:
         if word.text in ("-F", "-v"):

@@ -7,7 +7,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-ALWAYS = _names(
+ALWAYS_SAFE = _names(
     """: [ arch b2sum basename break bzcat cal cat cd cksum cmp column comm continue cut df diff dirname dirs du echo
     egrep exit expand expr factor false fgrep fmt fold free getconf grep groups head hexdump id join jq let locale
     logname ls lsblk lscpu md5 md5sum nl nproc numfmt od paste pgrep popd pr printenv ps pushd pwd read readlink
@@ -16,7 +16,7 @@ ALWAYS = _names(
 )
 """No argument makes these write or run anything. The builtins' hidden evaluations are caught when the line is read."""
 
-UNLESS = {
+UNSAFE_OPTIONS = {
     "ag": ("", "pager"),
     "base32": ("o", "output"),
     "base64": ("o", "output"),
@@ -34,7 +34,7 @@ UNLESS = {
     "tree": ("oR", ""),
     "yq": ("is", "in-place inplace split-exp split-exp-file security-enable-system-operator"),
 }
-"""The short options and the long ones that write or run something."""
+"""For each program, the short options and the long options that write or run something."""
 TAKES_VALUE = {"fd": "deEt", "fdfind": "deEt", "rg": "egtT", "sort": "kt", "yq": "op"}
 """Short options whose value may follow in the same word, so that its letters are no options."""
 
@@ -94,31 +94,31 @@ ONE_OPERAND = {
     "uniq": (r"-[cdiuD]+|-[fsw]\d+|--(count|repeated|unique)", "fsw"),
     "xxd": (r"-[bipu]|-[cgls]\d+", "cgls"),
 }
-"""A second operand is their output. Each has its plain options, and the letters of those that a number follows."""
+"""Programs that write to a second operand. Each has its plain options, and the letters of those that take a number."""
 
 # Left out are those that load the project's code before they answer, such as pytest and gradle.
 _DESCRIBE_THEMSELVES = """awk bash black bun cargo cc clang clang++ cmake conda curl deno docker dotnet
     eslint find flake8 g++ gawk gcc gdb gem gh git java javac kubectl make mvn mypy ninja node npm npx perl php
     pipx pnpm poetry pre-commit prettier protoc psql pyright python rsync ruby ruff rustc rustfmt rustup sed shellcheck
     sqlite3 swift tsc wget xargs yarn zsh"""
-ABOUT_ITSELF = {
-    r" --(?:version|help)": _names(_DESCRIBE_THEMSELVES) | {*UNLESS, *FORMS, *ONE_OPERAND} - {"command", "set"},
+VERSION_OR_HELP = {
+    r" --(?:version|help)": _names(_DESCRIBE_THEMSELVES) | {*UNSAFE_OPTIONS, *FORMS, *ONE_OPERAND} - {"command", "set"},
     r" -v": _names("bun clang docker g++ gcc gem make node npm perl php pnpm ruby tsc yarn"),
     r" -V": _names("cargo pip pip3 psql python rustc ssh tmux uv"),
     r" -version": _names("ffmpeg java javac mvn"),
     r" version": _names("docker gh git go helm openssl"),
     r" (?:add|build|install|list|run|test) --help": _names("cargo docker pip pip3 uv"),
 }
-"""Arguments that ask for a version or for help, and the programs that take them so."""
+"""Arguments that ask for a version or for help, each with the programs that read them that way."""
 
 GIT_OPTIONS = (
     r"(?: -P| --no-pager| --no-optional-locks| --literal-pathspecs| -C \S+"
     r"| -c (?:color\.\w+=\w+|core\.quote[pP]ath=\w+|core\.pager=(?:cat)?))*"
 )
-GIT_UNLESS = "output ext-diff textconv filters open-files-in-pager show-signature help lost-found"
+GIT_UNSAFE_OPTIONS = "output ext-diff textconv filters open-files-in-pager show-signature help lost-found"
 GIT_TAKES_PATHS = _names("blame check-ignore diff grep log ls-files ls-tree rev-list show status")
 """After `--`, these take no more options. Some others, such as `git stash list`, still do."""
-GIT_LOOKING = _names(
+GIT_READ_ONLY = _names(
     """annotate blame cat-file check-attr check-ignore cherry count-objects describe diff diff-files diff-index
     diff-tree for-each-ref fsck grep log ls-files ls-tree merge-base name-rev range-diff rev-list rev-parse shortlog
     show show-branch show-ref status var whatchanged"""

@@ -91,7 +91,7 @@ def parse_rule(text: str, option: str = "policy") -> Rule:
 
 
 def names_call(name: str, call: ToolCall, loosely: bool) -> bool:
-    """Agents spell an MCP tool's name in several ways. `loosely` also takes those that other tools could share."""
+    """Whether `name` is the call's tool, in any agent's spelling. `loosely` also accepts ambiguous MCP spellings."""
     if name == call.name or call.kind != ToolKind.MCP or "/" not in (call.name or ""):
         return name == call.name
     server, _, tool = (call.name or "").rpartition("/")
@@ -101,7 +101,7 @@ def names_call(name: str, call: ToolCall, loosely: bool) -> bool:
 
 
 def host_of(url: str) -> str | None:
-    """None where clients would disagree about it."""
+    """The URL's host, or None if HTTP clients would disagree about it."""
     try:
         parts = urlsplit(url.strip() if "://" in url else "//" + url.strip())
         host = unquote(parts.hostname or "").encode("idna").decode().lower().rstrip(".")

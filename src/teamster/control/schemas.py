@@ -1,4 +1,4 @@
-"""JSON Schemas that callers give."""
+"""Validates the JSON Schemas that callers give, and values against them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 
 def checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
-    """A function that raises ValueError for a value that does not fit. A bad schema is a ValueError at once."""
-    json.dumps(dict(schema))  # it has to reach the agent
+    """Returns a function that raises `ValueError` for a value that does not fit.
+
+    Raises `ValueError` for a bad schema.
+    """
+    json.dumps(dict(schema))  # fails early if the schema cannot be sent to the agent
     kind = validator_for(schema, Draft202012Validator)
     try:
         kind.check_schema(dict(schema))
@@ -41,7 +44,7 @@ def checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
 
 
 def _check_references(part: Resource[Any], resolver: Any) -> None:
-    """Now, or the fault would show only after the model had done the work."""
+    """Resolves each local `$ref` now, since a bad one would otherwise fail only after the model had done the work."""
     reference = part.contents.get("$ref", "") if isinstance(part.contents, Mapping) else ""
     if reference.startswith("#"):
         try:

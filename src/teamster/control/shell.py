@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 Folders = frozenset[str | None]
-"""Where the shell may be. None is a folder that we cannot know."""
+"""The folders that the shell may be in. None stands for a folder that cannot be known."""
 _Outcome = tuple[Folders, Folders]  # after success, and after any ending
 
 _MAX_CHARS, _MAX_OPERATORS, _MAX_STEPS, _MAX_DEPTH, _MAX_FOLDERS = 200_000, 2000, 5000, 100, 8
-_LOST: Folders = frozenset({None})
+_UNKNOWN_FOLDER: Folders = frozenset({None})
 _STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|fd/[012])")
 _HARMLESS_SETTING = re.compile(r"(LANG|LC_[A-Z]+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS)=")
 # Names that a line uses for itself. Assigning to any other may change the environment of the commands that follow.
@@ -42,17 +42,17 @@ class Command:
     words: tuple[Word, ...]
     folders: Folders
     variables: tuple[str, ...] = ()
-    """Those set for it, each as `NAME=value`."""
+    """The variables set for this command, each as `NAME=value`."""
     neutral: bool = False
-    """It only runs another command of the line."""
+    """True if the command does nothing but run another command of the line, as `nice` does."""
     runs_input: bool = False
-    """It runs text that comes from a pipe or an expansion."""
+    """True if the command runs text that comes from a pipe or an expansion."""
     wrapper: Command | None = None
-    """The command that runs it, if that one ends with its words."""
+    """The command that runs this one, if the wrapper's words end with this one's."""
 
     @property
     def settings(self) -> tuple[str, ...]:
-        """The variables that may change what it runs."""
+        """The variables that may change what the command runs."""
         return without_harmless(self.variables)
 
 
@@ -68,10 +68,10 @@ class Line:
     commands: list[Command] = field(default_factory=list)
     redirections: list[Redirection] = field(default_factory=list)
     unclear: str = ""
-    """Why the lists may be incomplete."""
+    """Why `commands` and `redirections` may be incomplete. Empty if the line is fully understood."""
     too_big: bool = False
     indirect: bool = False
-    """It sets the environment or defines a function, so its commands may not be what they seem."""
+    """True if the line sets the environment or defines a function, either of which can change what a name runs."""
     variables: Variables = field(default_factory=Variables)
 
 
@@ -110,13 +110,13 @@ class _Reader:
 
     def finish(self) -> None:
         """Judges what depends on the whole line: in a loop, a later assignment comes before an earlier use."""
-        self._doubt(self._evaluations.hidden_code())
+        self._mark_unclear(self._evaluations.hidden_code())
         self.line.indirect |= self._sets_environment()
 
     def _sets_environment(self) -> bool:
         return not all(map(_LOCAL_VARIABLE.fullmatch, self.line.variables.assigned))
 
-    def _doubt(self, reason: str) -> None:
+    def _mark_unclear(self, reason: str) -> None:
         self.line.unclear = self.line.unclear or reason
 
     def _step(self, depth: int, steps: int = 1) -> None:
@@ -132,19 +132,19 @@ class _Reader:
         if self._chars > _MAX_CHARS or text.count("|") + text.count("<<") > _MAX_OPERATORS:
             raise _TooBig
         if UNKNOWN in text:
-            self._doubt("it runs text that is not known yet")
+            self._mark_unclear("it runs text that is not known yet")
             text = text.replace(UNKNOWN, "${_}")
         if re.search(r"\S\\\n(\\\n)*+\S", text):  # the shell joins such a word, and the parser splits it
-            self._doubt("a word is split across lines")
+            self._mark_unclear("a word is split across lines")
             self.script(text.replace("\\\n", ""), folders, depth + 1)
         self._changes_folder |= bool(re.search(r"\b(cd|pushd|popd)\b", text))
         # Without the blank, the parser joins a line that starts with a backslash to the one before.
         source = text.replace("\n\\", "\n \\").encode(errors="replace")
         root = Parser(_bash()).parse(source).root_node
         if root.has_error:
-            self._doubt("its syntax is not understood")
+            self._mark_unclear("its syntax is not understood")
         if re.search(r"[\x01-\x08\x0b-\x1f]|\\[ \t]#", text):
-            self._doubt("it has a character that shells read differently")
+            self._mark_unclear("it has a character that shells read differently")
         return self._visit(root, folders, depth + 1)
 
     def _visit(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node] = ()) -> _Outcome:
@@ -170,14 +170,14 @@ class _Reader:
         if kind.endswith("_redirect"):
             redirects, children = [node], []
         if redirects and self._redirect(redirects, folders, depth)[0]:
-            self._doubt("its syntax is not understood")
+            self._mark_unclear("its syntax is not understood")
         if kind == "command_substitution" and source_of(node).lstrip().startswith(("`", "$`")):
             self._backquotes(source_of(node), folders, depth)
             return folders, folders
         self._inspect(node, folders, depth)
         if kind == "function_definition":
             self.line.indirect = self.line.variables.has_functions = True
-            folders |= _LOST if self._changes_folder else frozenset()
+            folders |= _UNKNOWN_FOLDER if self._changes_folder else frozenset()
         ended = seen = folders
         in_order = kind in ("program", "compound_statement", "do_group", *_SUBSHELLS)
         in_background = {child for child, following in pairwise(node.children) if following.type == "&"}
@@ -186,7 +186,7 @@ class _Reader:
             ended = ended if child in in_background else after
             seen |= after
         if kind in _LOOPS and seen != folders and None not in folders:
-            return self._visit(node, seen | _LOST, depth)
+            return self._visit(node, seen | _UNKNOWN_FOLDER, depth)
         result = folders if kind in _SUBSHELLS else ended if in_order else seen
         return result, result
 
@@ -198,7 +198,7 @@ class _Reader:
         if kind in ("word", "regex", "extglob_pattern") or (kind == "expansion" and "'" in text):
             self._unparsed(text, folders, depth)
         elif kind == "test_command" and not text.startswith("[[") and _has_shell_operator(node):
-            self._doubt("a test holds a shell operator")
+            self._mark_unclear("a test holds a shell operator")
             self.script("test " + text[1:], folders, depth)
 
     def _backquotes(self, text: str, folders: Folders, depth: int) -> None:
@@ -211,19 +211,19 @@ class _Reader:
         bare = re.sub(r"(?s)\\.", "__", text)
         self._evaluations.note_unparsed(text)
         if start := re.search(r"`|[$<>]\(", bare):
-            self._doubt("a substitution is not understood")
+            self._mark_unclear("a substitution is not understood")
             self._backquotes(text, folders, depth)
             if start[0] != "`":
                 self.script(text[start.end() : bare.rfind(")")], folders, depth)
 
     def _redirect(self, nodes: Sequence[Node], folders: Folders, depth: int) -> tuple[list[Node], str | None]:
-        """Returns the command's arguments that stand among the redirections, and the text that it is fed."""
+        """Records redirections. Returns the command's arguments that stand among them, and the text for its stdin."""
         arguments: list[Node] = []
-        fed = None
+        stdin_text = None
         for node in nodes:
             if node.type == "heredoc_redirect":
                 arguments += node.children_by_field_name("argument")
-                fed = self._here_document(node, folders, depth)
+                stdin_text = self._here_document(node, folders, depth)
                 arguments += self._redirect(node.children_by_field_name("redirect"), folders, depth + 1)[0]
                 continue
             operator = next((child.type for child in node.children if not child.is_named), "")
@@ -234,15 +234,15 @@ class _Reader:
                 target = read_word(first)
                 copies = operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text)
                 if operator == ">&" and not copies and (not target.known or re.search(r"[$`(]", target.text)):
-                    self._doubt("the target of `>&` is expanded twice")
+                    self._mark_unclear("the target of `>&` is expanded twice")
                 if operator == "<<<":
-                    fed = None if node.child_by_field_name("descriptor") else target.text
+                    stdin_text = None if node.child_by_field_name("descriptor") else target.text
                 elif not (copies or first.type == "process_substitution" or _STREAMS.fullmatch(target.text)):
                     self.line.redirections.append(Redirection(target, ">" in operator, folders))
             arguments += operands
         # With two sources of input, we do not work out which one wins.
         sources = sum(source_of(node).lstrip("0123456789").startswith("<") for node in nodes)
-        return arguments, fed if fed is None or sources == 1 else f"{fed}\n{UNKNOWN}"
+        return arguments, stdin_text if stdin_text is None or sources == 1 else f"{stdin_text}\n{UNKNOWN}"
 
     def _here_document(self, node: Node, folders: Folders, depth: int) -> str:
         quoted, text = False, ""
@@ -251,7 +251,7 @@ class _Reader:
             if child.type == "heredoc_start":
                 quoted = bool(re.search(r"""['"\\]""", source_of(child)))
                 if not re.fullmatch(r"""\\?[\w.-]+|'[^'\\]+'|"[^"\\]+\"""", source_of(child)):
-                    self._doubt("a here-document's end is not understood")
+                    self._mark_unclear("a here-document's end is not understood")
             elif child.type == "heredoc_body":
                 text = source_of(child)
                 if not quoted:
@@ -266,17 +266,17 @@ class _Reader:
                         self._unparsed(text, folders, depth)
                     text = unescape(text, "$`") + (f"\n{UNKNOWN}" if re.search(r"[$`]", bare) else "")
             elif child not in own and self._visit(child, folders, depth)[1] != folders:
-                self._doubt("a change of folder follows a here-document's start")
+                self._mark_unclear("a change of folder follows a here-document's start")
         return text
 
     def _simple(self, node: Node, folders: Folders, depth: int, redirects: Sequence[Node]) -> _Outcome:
         own = [child for child in node.children if child.type.endswith("_redirect")]
-        arguments, fed = self._redirect([*own, *redirects], folders, depth)
+        arguments, stdin_text = self._redirect([*own, *redirects], folders, depth)
         source = node.text or b""
         for before, after in pairwise(node.children):
             gap = source[before.end_byte - node.start_byte : after.start_byte - node.start_byte]
             if gap.replace(b"\\\n", b"").strip(b" \t") or not (gap or after in own):
-                self._doubt("its words are not understood")
+                self._mark_unclear("its words are not understood")
         words: list[Word] = []
         settings: list[str] = []
         word_end = -1
@@ -298,13 +298,13 @@ class _Reader:
             if not (word.text == "0" and any(other.start_byte == child.end_byte for other in (*own, *redirects))):
                 words.append(word)
                 word_end = child.end_byte
-        return self._run(tuple(words), tuple(settings), fed, folders, depth, node)
+        return self._run(tuple(words), tuple(settings), stdin_text, folders, depth, node)
 
     def _run(
         self,
         words: tuple[Word, ...],
         variables: tuple[str, ...],
-        fed: str | None,
+        stdin_text: str | None,
         folders: Folders,
         depth: int,
         node: Node,
@@ -315,12 +315,12 @@ class _Reader:
         if not words:
             return folders, folders
         if words[0].text in _KEYWORDS:  # as after `time`, where the parser expects a plain command
-            self._doubt("its syntax is not understood")
-            return self._run(words[1:], variables, fed, folders, depth + 1, node)
+            self._mark_unclear("its syntax is not understood")
+            return self._run(words[1:], variables, stdin_text, folders, depth + 1, node)
         if not words[0].known:
-            self._doubt("a command's name is not known yet")
+            self._mark_unclear("a command's name is not known yet")
         name, inner = program(words[0]), unwrap(words)
-        scripts = [*inner.scripts, *([UNKNOWN if fed is None else fed] if inner.reads_script else [])]
+        scripts = [*inner.scripts, *([UNKNOWN if stdin_text is None else stdin_text] if inner.reads_script else [])]
         settings = without_harmless(variables)
         neutral = inner.neutral and is_system_program(words[0]) and not settings
         runs_input = any(script.strip() == UNKNOWN for script in scripts)
@@ -328,8 +328,10 @@ class _Reader:
         self.line.commands.append(own := Command(words, folders, variables, neutral, runs_input, wrapper))
         if name in ("cd", "pushd", "popd"):
             return _change_folder(words, folders, self.line.indirect or self._sets_environment() or bool(settings))
-        start = _LOST if inner.moves else folders
-        outcomes = [self._run(command, inner.settings, fed, start, depth + 1, node, own) for command in inner.commands]
+        start = _UNKNOWN_FOLDER if inner.moves else folders
+        outcomes = [
+            self._run(command, inner.settings, stdin_text, start, depth + 1, node, own) for command in inner.commands
+        ]
         outcomes += [self.script(script, start, depth + 1) for script in scripts]
         if outcomes and name in ("eval", "command", "builtin", "time", "source", "."):
             return outcomes[-1]
@@ -337,7 +339,7 @@ class _Reader:
 
 
 def _has_shell_operator(test: Node) -> bool:
-    """Between `[` and `]`, the parser takes `>` or `&&` for part of the test. The shell does not."""
+    """Whether `[ ... ]` holds an operator such as `>` or `&&`, which the parser wrongly takes for part of the test."""
     if test.type in ("string", "raw_string", "command_substitution"):
         return False
     if not test.children:
@@ -347,7 +349,7 @@ def _has_shell_operator(test: Node) -> bool:
 
 
 def _is_compound(member: Node) -> bool:
-    """The parser takes `a && b 2>&1 | c` for a pipeline that starts with a list, though `a` is no part of it."""
+    """Whether a pipeline's member is a list. The parser wrongly puts `a` inside the pipeline in `a && b 2>&1 | c`."""
     while member.type == "redirected_statement" and (body := member.child_by_field_name("body")):
         member = body
     return member.type in ("list", "pipeline")
@@ -358,16 +360,16 @@ def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) ->
     if not operands and words[0].text == "cd":
         operands = [Word(os.path.expanduser("~"))]
     if len(operands) != 1 or len(folders) > _MAX_FOLDERS or operands[0].text.startswith(("-", "+")):
-        return _LOST, folders | _LOST
+        return _UNKNOWN_FOLDER, folders | _UNKNOWN_FOLDER
     target = operands[0].guess or operands[0].text
     if operands[0].expands or UNKNOWN in target:
-        return _LOST, folders | _LOST
+        return _UNKNOWN_FOLDER, folders | _UNKNOWN_FOLDER
     moved: Folders = frozenset(
         os.path.normpath(os.path.join(folder or "", target)) if folder or os.path.isabs(target) else None
         for folder in folders
     )
     if not operands[0].known or (indirect and not target.startswith(("/", "."))):  # CDPATH may lead elsewhere
-        moved |= _LOST
+        moved |= _UNKNOWN_FOLDER
     if any(word.text == "-P" for word in words):
         moved |= {os.path.realpath(os.path.join(folder, target)) for folder in folders if folder}
     return moved, moved if all(folder and os.path.isdir(folder) for folder in moved) else moved | folders

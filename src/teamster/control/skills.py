@@ -26,13 +26,18 @@ _KEY = re.compile(r"""["']?([\w-]+)["']?[ \t]*:(.*)""")
 
 @dataclass(frozen=True, kw_only=True)
 class Skill:
-    """A prompt with a name. `path` is its file, when it came from one."""
+    """A named prompt that runs as `/name args`. Raises `InvalidConfiguration` if the name is not valid."""
 
     name: str
+    """The command's name: one word with no slash."""
     description: str = ""
+    """What the skill does, for lists of commands."""
     argument_hint: str = ""
+    """The arguments to show beside the name, such as `[file]`."""
     body: str
+    """The prompt, which may hold `$ARGUMENTS` and `$1` to `$9`."""
     path: Path | None = None
+    """The file that the skill was loaded from, if any."""
 
     def __post_init__(self) -> None:
         if not _can_be_typed(self.name):
@@ -56,9 +61,10 @@ class Skill:
 
 
 def load_skills(*folders: str | os.PathLike[str], on_error: Callable[[Path, str], object] | None = None) -> list[Skill]:
-    """Loads each `name.md` and `name/SKILL.md`. The first folder to have a name wins it, and a missing one has none.
+    """Loads each `name.md` and `name/SKILL.md` in the folders. Missing folders are skipped.
 
-    A file that cannot be used goes to `on_error(path, reason)`. Without that, it raises InvalidConfiguration.
+    Of two skills with one name, the earlier folder's is used. A file that cannot be used is passed to `on_error(path,
+    reason)`. Without `on_error`, such a file raises `InvalidConfiguration`.
     """
 
     def report(path: Path, error: Exception) -> None:
@@ -134,7 +140,7 @@ def _read(path: Path) -> str:
 
 
 def _fields(front_matter: str) -> dict[str, str]:
-    """Reads key by key, since much front matter is not quite YAML, and most of its keys are for other programs."""
+    """Reads front matter key by key, since much of it is not valid YAML, and most keys are for other programs."""
     lines = [line for line in front_matter.split("\n") if not line.startswith("#")]
     margin = next((len(line) - len(line.lstrip()) for line in lines if line.strip()), 0)
     sources: dict[str, str] = {}

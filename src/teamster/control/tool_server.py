@@ -1,6 +1,6 @@
-"""Host tools as an MCP server on loopback, for agents whose wire has no channel for them.
+"""Serves host tools over MCP on loopback, for agents whose protocol cannot carry them.
 
-It has a thread and an asyncio loop of its own, since uvicorn cannot run on trio. It serves only with its secret.
+The server has its own thread and asyncio loop, since uvicorn cannot run on trio. Each request needs its bearer token.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ _CALL = "call_tool"
 class Toolbox:
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._deferred = [tool for tool in tools if tool.deferred]
-        finder, caller = self._doors()
+        finder, caller = self._deferral_tools()
         self.shown = (*(tool for tool in tools if not tool.deferred), *((finder, caller) if self._deferred else ()))
         names = [tool.name for tool in (*self.shown, *self._deferred)]
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -37,8 +37,8 @@ class Toolbox:
         self._locks = {name: anyio.Lock() for name, tool in self.tools.items() if not tool.concurrent}
         self._thread_locks = {name: threading.Lock() for name in self._locks}
 
-    def _doors(self) -> tuple[Tool, Tool]:
-        """Few agents notice a tool list that changes, so deferred tools are found and called through these two."""
+    def _deferral_tools(self) -> tuple[Tool, Tool]:
+        """The two tools that find and call deferred tools, since few agents notice a tool list that changes."""
         names = ", ".join(tool.name for tool in self._deferred)
         query = {"type": "string", "description": "Words of a tool's name or description"}
         call = {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": True}}
@@ -68,7 +68,10 @@ class Toolbox:
         ]
 
     def resolve(self, name: str, arguments: Mapping[str, Any]) -> tuple[Tool | None, Mapping[str, Any]]:
-        """The tool that a call really means."""
+        """The tool and arguments that a call means.
+
+        A call of `call_tool` resolves to the deferred tool that it names.
+        """
         inner = arguments.get("arguments") or {}
         if name == _CALL and isinstance(inner, Mapping):
             for tool in self._deferred:
@@ -98,16 +101,16 @@ class Toolbox:
     async def _call(self, tool: Tool, arguments: Mapping[str, Any]) -> Any:
         if tool.concurrent or inspect.iscoroutinefunction(tool.function):
             return await call_back(tool.function, **arguments)
-        given_up = threading.Event()
+        cancelled = threading.Event()
 
-        def alone() -> Any:
+        def call_locked() -> Any:
             with self._thread_locks[tool.name]:  # the thread of a cancelled call runs on
-                return None if given_up.is_set() else tool.function(**arguments)
+                return None if cancelled.is_set() else tool.function(**arguments)
 
         try:
-            return await call_back(alone)
+            return await call_back(call_locked)
         finally:
-            given_up.set()
+            cancelled.set()
 
 
 def _no_such_tool(name: str, arguments: object = None) -> None:

@@ -22,7 +22,7 @@ _PADDED = Word(" 0")
 """A count as wc prints it on macOS."""
 _HASHES = Word("0[0-9a-f]*", expands=True)
 ANY_NUMBER = (Word("0"), Word("-0"))
-"""Stand for every number, since no rule tells one number from another."""
+"""Sample values that represent every number, since no rule tells one number from another."""
 
 _FILE = r"""([\w./-]+|\$\w+|"[\w./$ -]+")"""
 _PIPED = r"(([^;&|>#()`\n]|2>/dev/null|\|(?!\|))*(?<![\\|])\| *)"
@@ -53,7 +53,7 @@ class Variables:
         self.assigned: set[str] = set()
         """The names that are set in the shell itself, and not only for one command."""
         self.has_functions = False
-        """A function may stand in for a program, so no program's output is known."""
+        """True if the line defines a function. That could replace any program, so no output is known."""
         self._lookups = 0
 
     def assign(self, name: str, values: Sequence[Word] = (_ANY,), lasting: bool = True) -> None:
@@ -62,7 +62,10 @@ class Variables:
             self.assigned.add(name)
 
     def held_by(self, name: str, node: Node | None, depth: int = 0) -> list[Word]:
-        """What the variable can hold at the node. Unless the line has surely set it by then, that is anything."""
+        """The values that a variable can hold at `node`.
+
+        Unknown, unless the line has surely set the variable by then.
+        """
         self._lookups += 1
         values = self.values.get(name, [])
         too_much = depth > _MAX_DEPTH or self._lookups > _MAX_LOOKUPS or len(values) > _MAX_READINGS
@@ -71,7 +74,7 @@ class Variables:
         return list(dict.fromkeys(word for value in values for word in self.possible(value, depth + 1)))
 
     def possible(self, word: Word, depth: int = 0) -> list[Word]:
-        """The word with its expansions filled in, in each way that they can be. What is not known stays UNKNOWN."""
+        """Every way to fill in the word's expansions. A part that is not known stays UNKNOWN."""
         choices = [self._results(expansion, depth) for expansion in word.expansions]
         if not choices or prod(map(len, choices)) > _MAX_READINGS:
             return [word]
@@ -116,12 +119,12 @@ def _without_wildcard(value: Word) -> Word:
 
 
 def _in_quotes(value: Word, expansion: Expansion) -> Word:
-    """A value that was split on its way into a loop's variable may be any piece of its text."""
+    """The value inside double quotes. One that was split before a loop assigned it may be any piece of its text."""
     return replace(_ANY if value.splits else value, splits=expansion.splits)
 
 
 def _unquoted(value: Word) -> Word:
-    """Outside quotes, the shell splits a value at its blanks and expands its wildcards."""
+    """The value outside quotes, where the shell splits it at blanks and expands its wildcards."""
     if re.fullmatch(r"[\w./:@=+,%^~-]*", value.text) or value == _HASHES:
         return value
     if value == _PADDED:

@@ -35,11 +35,11 @@ class Expansion:
 class Word:
     text: str
     expands: bool = False
-    """It has an unquoted wildcard or braces."""
+    """True if the word has an unquoted wildcard or braces."""
     guess: str = ""
     """The text, if $HOME and $PWD have their usual values."""
     splits: bool = False
-    """What the shell fills in may become several words, or none."""
+    """True if an expansion in the word may become several words, or none."""
     expansions: tuple[Expansion, ...] = ()
     """One for each UNKNOWN in the text, or none if they cannot be told apart."""
 
@@ -130,7 +130,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def program(word: Word) -> str:
-    """The name without its folder. Some file systems ignore case."""
+    """The program's name without its folder or `.exe`, in lower case, since some file systems ignore case."""
     return word.text.rpartition("/")[2].lower().removesuffix(".exe")
 
 

@@ -40,19 +40,21 @@ _NEUTRAL = frozenset({"builtin", "command", "env", "exec", "nice", "nohup", "std
 
 
 @dataclass(slots=True)
-class Inner:
+class Wrapped:
+    """What a wrapper program runs."""
+
     commands: list[tuple[Word, ...]] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
     settings: tuple[str, ...] = ()
     reads_script: bool = False
-    """It runs its standard input."""
+    """True if the wrapper runs its standard input."""
     neutral: bool = False
-    """The wrapper itself does nothing that needs an allow."""
+    """True if the wrapper itself does nothing that needs an allow rule."""
     moves: bool = False
-    """The command runs in another folder."""
+    """True if the wrapped command runs in another folder."""
 
 
-def unwrap(words: tuple[Word, ...]) -> Inner:
+def unwrap(words: tuple[Word, ...]) -> Wrapped:
     name, arguments = program(words[0]), words[1:]
     texts = [word.shape for word in arguments]
     if name in SHELLS:
@@ -60,46 +62,46 @@ def unwrap(words: tuple[Word, ...]) -> Inner:
     if name in _WRAPPERS:
         return _wrapped(name, arguments)
     if name == "eval":
-        return Inner(scripts=[" ".join(texts[1:] if texts[:1] == ["--"] else texts)], neutral=True)
+        return Wrapped(scripts=[" ".join(texts[1:] if texts[:1] == ["--"] else texts)], neutral=True)
     if name == "trap":
-        return Inner(scripts=[text for text in texts if not re.fullmatch(r"-[-lpP]*", text)][:1], moves=True)
+        return Wrapped(scripts=[text for text in texts if not re.fullmatch(r"-[-lpP]*", text)][:1], moves=True)
     if name == "alias":
         definitions = [text for text in texts if "=" in text or UNKNOWN in text]
-        return Inner(scripts=[f"{text.partition('=')[2]} {UNKNOWN}" for text in definitions], moves=True)
+        return Wrapped(scripts=[f"{text.partition('=')[2]} {UNKNOWN}" for text in definitions], moves=True)
     if name in ("source", "."):
         paths = [text for text in texts if text != "--"]
-        return _script_file(paths[0]) if paths else Inner()
+        return _script_file(paths[0]) if paths else Wrapped()
     if name in ("su", "runuser", "script"):
         scripts = [text for flag, text in pairwise(texts) if re.fullmatch(r"-\w*c|--command", flag)]
         scripts += [text.partition("=")[2] for text in texts if text.startswith("--command=")]
-        return Inner(scripts=scripts, reads_script=not scripts, moves=True)
-    return _find(arguments) if name == "find" else Inner()
+        return Wrapped(scripts=scripts, reads_script=not scripts, moves=True)
+    return _find(arguments) if name == "find" else Wrapped()
 
 
-def _script_file(path: str) -> Inner:
+def _script_file(path: str) -> Wrapped:
     if path == UNKNOWN:
-        return Inner(scripts=[path])
-    return Inner(reads_script=path == "/dev/stdin" or "/fd/" in path)
+        return Wrapped(scripts=[path])
+    return Wrapped(reads_script=path == "/dev/stdin" or "/fd/" in path)
 
 
-def _shell(texts: list[str]) -> Inner:
+def _shell(texts: list[str]) -> Wrapped:
     at, flags = 0, ""
     while at < len(texts) and texts[at].startswith(("-", "+")):
         option = texts[at]
         if option in ("--version", "--help"):
-            return Inner()
+            return Wrapped()
         if UNKNOWN in option:
-            return Inner(scripts=[UNKNOWN])
+            return Wrapped(scripts=[UNKNOWN])
         long = option.startswith("--")
         flags += "" if option in ("--login", "--norc", "--noprofile", "--") else "?" if long else option[1:]
         at += 1 + (option in ("--rcfile", "--init-file") if long else option.lower().count("o"))
     neutral = set(flags) <= set("celuxos")
     if "c" in flags:
-        return Inner(scripts=texts[at : at + 1], neutral=neutral)
-    return Inner(reads_script=True, neutral=neutral) if at >= len(texts) or "s" in flags else _script_file(texts[at])
+        return Wrapped(scripts=texts[at : at + 1], neutral=neutral)
+    return Wrapped(reads_script=True, neutral=neutral) if at >= len(texts) or "s" in flags else _script_file(texts[at])
 
 
-def _wrapped(name: str, arguments: tuple[Word, ...]) -> Inner:
+def _wrapped(name: str, arguments: tuple[Word, ...]) -> Wrapped:
     short, long, operands = _WRAPPERS[name]
     options: dict[str, str] = {}
     at = 0
@@ -123,7 +125,7 @@ def _wrapped(name: str, arguments: tuple[Word, ...]) -> Inner:
     while at < len(arguments) and re.match(r"[^=/\0]+=", arguments[at].text):
         at += 1
     rest = arguments[at:]
-    inner = Inner(settings=tuple(word.text for word in arguments[start:at]))
+    inner = Wrapped(settings=tuple(word.text for word in arguments[start:at]))
     inner.moves = name == "chroot" or bool({"C", "D", "chdir", "login"} & options.keys())
     if (name == "command" and {"v", "V"} & options.keys()) or (name == "jobs" and "x" not in options):
         return inner
@@ -144,8 +146,8 @@ def _wrapped(name: str, arguments: tuple[Word, ...]) -> Inner:
     return inner
 
 
-def _find(arguments: tuple[Word, ...]) -> Inner:
-    inner, start = Inner(), None
+def _find(arguments: tuple[Word, ...]) -> Wrapped:
+    inner, start = Wrapped(), None
     for at, word in enumerate((*arguments, Word(";"))):
         if start is None and word.text in ("-exec", "-execdir", "-ok", "-okdir"):
             start = at + 1
@@ -159,7 +161,7 @@ def _find(arguments: tuple[Word, ...]) -> Inner:
 
 
 def _filled(words: tuple[Word, ...], mark: str) -> tuple[Word, ...]:
-    """A variable's value may hold the mark too, so what is known of the expansions is dropped."""
+    """Replaces `mark` with UNKNOWN. A variable's value may hold the mark too, so the known expansions are dropped."""
     return tuple(
         replace(
             word, text=word.text.replace(mark, UNKNOWN), guess="" if mark in word.text else word.guess, expansions=()

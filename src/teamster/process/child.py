@@ -17,7 +17,7 @@ from teamster.process.watchdog import Watchdog
 
 
 class Child:
-    """Starting is synchronous, so no cancel can fall between a process and the object that owns it."""
+    """An agent's process. It starts synchronously, so a cancel cannot leave a process that no object owns."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], watchdog: Watchdog) -> None:
         mark = family.new_mark()
@@ -27,7 +27,7 @@ class Child:
             watchdog.expect(mark)
             undo.callback(watchdog.forget, mark)
             self._process = self._start(argv, cwd, {**env, mark: "1"}, undo)
-            self._family = family.Family(mark, self._process.pid, family.birth(self._process.pid))
+            self._family = family.Family(mark, self._process.pid, family.start_time(self._process.pid))
             watchdog.watch(self._family)
             assert self._process.stdin and self._process.stdout
             watchdog.hold_pipes(mark, self._process.stdin.fileno(), self._process.stdout.fileno())
@@ -74,7 +74,7 @@ class Child:
         self._watchdog.close_stdin(self._family.mark)
 
     async def wait(self) -> int:
-        """The exit status, whether or not something still holds the pipes."""
+        """Waits for the exit status, even if a descendant still holds the pipes open."""
         if not self.running:
             return self._process.returncode
         try:
@@ -88,25 +88,25 @@ class Child:
         return self._process.wait()
 
     async def note_descendants(self) -> None:
-        """Call before asking it to exit: afterwards, a child without the mark could not be traced to it."""
-        await in_thread(self._survey)
+        """Records the descendants. Call before the process exits, when a child without the mark is still traceable."""
+        await in_thread(self._scan)
 
     async def end(self) -> None:
-        """Terminate, then kill, the process and all that descends from it."""
+        """Terminates, then kills, the process and all of its descendants."""
         await in_thread(lambda: self._end(family.TERMINATE_SECONDS))
         self._ended = True
 
     def release(self) -> None:
-        """Free its resources, once no task uses them. If `end` did not finish, kill without grace."""
+        """Closes the pipes, which no task may still be using. If `end` did not finish, kills the processes at once."""
         with self._release:
             if not self._ended:
                 self._end(grace=0)
 
-    def _survey(self) -> None:
+    def _scan(self) -> None:
         try:
-            self._family.survey()
+            self._family.scan()
         except OSError:
-            self._watchdog.survey(self._family)
+            self._watchdog.scan(self._family)
 
     def _end(self, grace: float) -> None:
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def command_for(path: Path) -> list[str]:
-    """On Windows, npm installs a `.cmd` shim, and cmd.exe would reread our arguments; so start what it points at."""
+    """The argv that starts `path`. For npm's `.cmd` shim, its target, since cmd.exe would parse the arguments again."""
     if path.suffix.lower() not in (".cmd", ".bat"):
         return [str(path)]
     targets = re.findall(r'"%~?dp0%?\\([^"]+)"\s+%\*', path.read_text(errors="replace"))

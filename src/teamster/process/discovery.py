@@ -31,7 +31,10 @@ else:
 
 
 def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | None = None) -> Discovery:
-    """Look in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders; or, given `only`, just there."""
+    """Looks for each agent in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders.
+
+    With `only`, looks just there.
+    """
     agents: list[Agent] = []
     missing: list[MissingAgent] = []
     untested: set[str] = set()
@@ -56,7 +59,7 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
 
 
 def folders_elsewhere(profile: Profile, search_path: str, home: str) -> list[str]:
-    """Where to look behind a launcher. The PATH that ssh gives often lacks the folders that installers use."""
+    """The folders to search behind a launcher. The PATH that ssh gives often lacks those that installers use."""
     usual = (
         home + folder[1:] if home and folder.startswith("~/") else folder for folder in (*profile.folders, *_USUAL)
     )

@@ -23,12 +23,15 @@ def agent_environment(options: Options, search_path: str, markers: Collection[st
 
 
 def launcher_environment(search_path: str) -> dict[str, str]:
-    """The host's own, where a launcher finds its keys and daemon. The options are for the other end."""
+    """The host's environment, in which a launcher finds its keys and daemon. The options apply at the remote end."""
     return {**os.environ, "PATH": search_path}
 
 
 def inherited(found: Mapping[str, str], options: Options, markers: Collection[str]) -> dict[str, str]:
-    """`markers` are what agents set for their commands; the host may itself be such a command."""
+    """The variables of `found` that an agent inherits.
+
+    `markers` are left out. An agent sets those for its own commands, and the host may be such a command.
+    """
     return {
         name: value
         for name, value in found.items()
@@ -38,7 +41,7 @@ def inherited(found: Mapping[str, str], options: Options, markers: Collection[st
 
 
 def sparing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
-    """With a proxy set, calls to teamster's own servers, and their tokens, must not go to it."""
+    """Exempts 127.0.0.1 from any proxy, which must not see the calls to teamster's own servers or their tokens."""
     if not any(value for name, value in environment.items() if name.lower() in _PROXIES):
         return dict(environment)
     # Programs differ in which spelling they read first, so both are set.

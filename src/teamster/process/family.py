@@ -1,6 +1,7 @@
-"""Find and end what descends from one agent process.
+"""Finds and ends a family: an agent's process and all of its descendants.
 
-The watchdog runs this file without the package, so it imports nothing of teamster's.
+A mark is an environment variable with a random name, which descendants inherit. The watchdog runs this file without the
+package, so it imports nothing of teamster's.
 """
 
 from __future__ import annotations
@@ -24,12 +25,12 @@ _MAX_LISTINGS = 4
 class Process(NamedTuple):
     pid: int
     parent: int
-    born: float
-    """Counted from boot, so that setting the clock does not move it."""
+    started: float
+    """Seconds since boot, so that setting the clock does not change the value."""
     living: bool
 
-    def began_at(self, born: float | None) -> bool:
-        return born is not None and abs(self.born - born) < _HALF_A_CLOCK_TICK
+    def started_at(self, started: float | None) -> bool:
+        return started is not None and abs(self.started - started) < _HALF_A_CLOCK_TICK
 
 
 if sys.platform == "linux":
@@ -64,7 +65,7 @@ if sys.platform == "linux":
 
     def _has_variable(pid: int, name: str) -> bool:
         try:
-            if not (environment := _read(pid, "environ")):  # it is empty for a moment during an exec
+            if not (environment := _read(pid, "environ")):  # the file is empty for a moment during an exec
                 time.sleep(_POLL_SECONDS)
                 environment = _read(pid, "environ")
         except OSError as error:
@@ -81,8 +82,8 @@ else:
     def _look_up(pid: int) -> Process | None:
         try:
             process = psutil.Process(pid)
-            born = process.create_time() - psutil.boot_time()
-            return Process(pid, process.ppid(), born, process.status() != psutil.STATUS_ZOMBIE)
+            started = process.create_time() - psutil.boot_time()
+            return Process(pid, process.ppid(), started, process.status() != psutil.STATUS_ZOMBIE)
         except (psutil.Error, OSError) as error:
             _raise_if_out_of_files(error)
             return None
@@ -96,7 +97,7 @@ else:
 
 
 def _raise_if_out_of_files(error: Exception) -> None:
-    """That error says nothing about the process, which must not be taken for one that has gone."""
+    """Running out of file descriptors must not be mistaken for a process that has exited."""
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
         raise error
 
@@ -105,28 +106,28 @@ def new_mark() -> str:
     return MARK_PREFIX + os.urandom(12).hex()
 
 
-def birth(pid: int) -> float:
+def start_time(pid: int) -> float:
     if process := _look_up(pid):
-        return process.born
+        return process.started
     raise ProcessLookupError(f"the system tells nothing about process {pid}")
 
 
 class Family:
     """An agent, the processes that inherited its mark, and the children of either.
 
-    A pid alone never admits a process: each is known by pid and birth, and both are checked again before a signal.
+    A pid can be reused, so a member is known by pid and start time, and both are checked again before a signal.
     Environments are read only in processes younger than the agent, and only to look for the mark.
     """
 
-    def __init__(self, mark: str, pid: int | None, born: float) -> None:
+    def __init__(self, mark: str, pid: int | None, started: float) -> None:
         self.mark = mark
         self.pid = pid
-        self.born = born
-        self.births = {} if pid is None else {pid: born}
-        """Of each process that has been found to be a member."""
+        self.started = started
+        self.start_times = {} if pid is None else {pid: started}
+        """The start time of each member found so far, by pid."""
 
-    def survey(self) -> list[Process]:
-        """The living members. They are remembered, in case they lose their parent and have no mark."""
+    def scan(self) -> list[Process]:
+        """Finds the living members, and remembers them in case they lose their parent and have no mark."""
         members: list[Process] = []
         children: dict[int, list[Process]] = {}
         listed: set[int] = set()
@@ -135,30 +136,30 @@ class Family:
                 break
             listed |= new
             for process in filter(None, map(_look_up, new)):
-                if not process.living or process.born < self.born - _HALF_A_CLOCK_TICK:
+                if not process.living or process.started < self.started - _HALF_A_CLOCK_TICK:
                     continue
-                if process.began_at(self.births.get(process.pid)) or _has_variable(process.pid, self.mark):
+                if process.started_at(self.start_times.get(process.pid)) or _has_variable(process.pid, self.mark):
                     members.append(process)
                 else:
                     children.setdefault(process.parent, []).append(process)
         for member in members:  # grows as it goes
-            members.extend(child for child in children.pop(member.pid, ()) if child.born >= member.born)
-        self.births.update((member.pid, member.born) for member in members)
+            members.extend(child for child in children.pop(member.pid, ()) if child.started >= member.started)
+        self.start_times.update((member.pid, member.started) for member in members)
         return members
 
 
-def format_births(births: dict[int, float]) -> str:
-    """As the host and its watchdog write them to each other."""
-    return " ".join(f"{pid}:{born}" for pid, born in births.items())
+def format_start_times(start_times: dict[int, float]) -> str:
+    """The text form in which the host and the watchdog exchange start times."""
+    return " ".join(f"{pid}:{started}" for pid, started in start_times.items())
 
 
-def parse_births(words: Iterable[str]) -> dict[int, float]:
-    return {int(pid): float(born) for pid, born in (word.split(":") for word in words)}
+def parse_start_times(words: Iterable[str]) -> dict[int, float]:
+    return {int(pid): float(started) for pid, started in (word.split(":") for word in words)}
 
 
 def end(families: Iterable[Family], grace: float | None = None) -> None:
     """Terminate every member, and after `grace` kill what is left. Blocks for a bounded time."""
-    living = {family: members for family in families if (members := family.survey())}
+    living = {family: members for family in families if (members := family.scan())}
     kill, deadline = False, time.monotonic() + (TERMINATE_SECONDS if grace is None else grace)
     while living:
         members = [member for group in living.values() for member in group]
@@ -169,14 +170,14 @@ def end(families: Iterable[Family], grace: float | None = None) -> None:
         if kill and time.monotonic() > deadline:
             return
         # Look again: a dying process may have started another.
-        living = {family: members for family in living if (members := family.survey())}
+        living = {family: members for family in living if (members := family.scan())}
         if not kill:
             kill, deadline = True, time.monotonic() + _KILL_SECONDS
 
 
 def _still_lives(member: Process) -> bool:
     now = _look_up(member.pid)
-    return now is not None and now.living and now.began_at(member.born)
+    return now is not None and now.living and now.started_at(member.started)
 
 
 def _signal(member: Process, kill: bool) -> None:

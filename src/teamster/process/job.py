@@ -1,4 +1,4 @@
-"""A Windows Job Object: the system ends its processes when its last handle closes, the host's death included."""
+"""A Windows Job Object. The system ends the job's processes when its last handle closes, as when the host dies."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ def login_path(current: str) -> str:
     """The login shell's PATH, then `current`."""
     if sys.platform == "win32":  # desktop programs already get the user's PATH
         return current
-    # Interactive too: version managers add themselves in the rc file. A file, since a daemon may keep a pipe open.
+    # Interactive, since version managers hook into the rc file. Output goes to a file: a daemon may hold a pipe open.
     command = [os.environ.get("SHELL") or "/bin/sh", "-i", "-l", "-c", "echo; /usr/bin/env"]
     null = subprocess.DEVNULL
     with tempfile.TemporaryFile() as output:
@@ -25,7 +25,7 @@ def login_path(current: str) -> str:
                 try:
                     shell.wait(_TIMEOUT_SECONDS)
                 finally:
-                    if shell.returncode is None:  # the whole group, for the start-up command that it is stuck in
+                    if shell.returncode is None:  # kill the group, to end a start-up command that hangs too
                         os.killpg(shell.pid, signal.SIGKILL)
         except (OSError, subprocess.TimeoutExpired) as error:
             logging.getLogger("teamster").warning("could not read PATH from the login shell: %s", error)

@@ -24,7 +24,10 @@ def on_trio() -> bool:
 
 
 async def in_thread(work: Callable[[], _Result]) -> _Result:
-    """Run blocking work outside the shared thread limit, so that no session waits for another's. A cancel leaves it."""
+    """Runs blocking work outside the shared thread limit, so that no session waits for another's work.
+
+    A cancel returns at once and leaves the thread running.
+    """
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
 
@@ -35,7 +38,7 @@ class PolledPipe:
         os.set_blocking(self._fd, False)
 
     async def read(self) -> bytes:
-        """The next chunk, or nothing at EOF. A cancel loses no data."""
+        """The next chunk, or empty bytes at EOF. A cancel loses no data."""
         while True:
             await anyio.wait_readable(self._fd)
             try:
@@ -66,7 +69,7 @@ class PolledPipe:
 
 
 class AsyncioPipe(PolledPipe):
-    """Stays registered with the loop while it is being read, which saves two system calls and a loop pass a chunk."""
+    """Stays registered with the loop between reads, which saves two system calls and a loop pass for each chunk."""
 
     def __init__(self, file: IO[bytes]) -> None:
         import asyncio
@@ -118,7 +121,7 @@ class AsyncioPipe(PolledPipe):
 
 
 class ThreadedPipe:
-    """Windows cannot poll an anonymous pipe."""
+    """A pipe that is read and written in threads, since Windows cannot poll an anonymous pipe."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -1,4 +1,4 @@
-"""What is said to a launcher. Its argv starts a shell, and all else goes to that shell's stdin."""
+"""Builds the scripts for a launcher. Its argv only starts a shell, which reads everything else from stdin."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def agent_script(
     env: Mapping[str, str | None],
     files: Mapping[Path, str],
 ) -> bytes:
-    """`printf` and `export` are the shell's own, so neither the files nor `env` show in any argv."""
+    """The script that writes `files` and starts the agent. It uses shell builtins, so no secret shows in any argv."""
     steps = []
     for path, content in files.items():
         escaped = content.replace("\\", "\\\\").replace("\0", "\\0000")
@@ -54,7 +54,7 @@ def agent_script(
 
 
 def as_line(script: str) -> bytes:
-    """One line that runs `script`, however many that has."""
+    """Packs a script of any number of lines into one line."""
     quoted = "'" + script.replace("'", "'\\''").replace("\n", "'\"$tm_newline\"'") + "'"
     return f"eval {quoted}\n".encode(errors="surrogateescape")
 

@@ -22,13 +22,13 @@ _running: weakref.WeakSet[Watchdog] = weakref.WeakSet()
 
 
 class Watchdog:
-    """Ends the watched families if the host dies. Its process starts with the first agent.
+    """Ends the watched families if the host dies. The watchdog's process starts with the first agent.
 
-    It holds a copy of our ends of each agent's pipes. So when the host dies, an agent is ended before it can see its
-    input close, which Grok takes as leave to run a call that was waiting for an answer.
+    The watchdog holds a copy of the host's ends of each agent's pipes. So when the host dies, an agent is ended before
+    it sees its stdin close. Grok would take a closed stdin as permission to run a call that was waiting for an answer.
 
-    It also does the host's own surveying and ending when the host is at its limit of open files, and so cannot read
-    the system's list of processes.
+    The watchdog also scans and ends families for a host that has run out of file descriptors, and so cannot list
+    processes.
     """
 
     def __init__(self) -> None:
@@ -38,18 +38,18 @@ class Watchdog:
         self._asking = threading.Lock()
 
     def expect(self, mark: str) -> None:
-        """Watch for a mark before its process exists, so that the host can die at any moment."""
+        """Watches for a mark before its process exists, so that the host may die at any moment."""
         if self._ensure_running():
             assert self._process is not None
-            self.watch(Family(mark, None, family.birth(self._process.pid)))
+            self.watch(Family(mark, None, family.start_time(self._process.pid)))
 
     def watch(self, watched: Family) -> None:
-        self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.born}\n"
+        self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.started}\n"
         self._write(self._lines[watched.mark])
 
     def hold_pipes(self, mark: str, stdin: int, stdout: int) -> None:
         if self._descriptor_channel:
-            with contextlib.suppress(OSError):  # it was killed
+            with contextlib.suppress(OSError):  # the watchdog was killed
                 socket.send_fds(self._descriptor_channel, [b"."], [stdin, stdout])
                 self._write(f"hold {mark}\n")
 
@@ -60,35 +60,37 @@ class Watchdog:
         self._lines.pop(mark, None)
         self._write(f"{mark}\n")
 
-    def survey(self, surveyed: Family) -> None:
-        """Blocks, as `Family.survey` does."""
-        self._ask("survey", surveyed, 0)
+    def scan(self, scanned: Family) -> None:
+        """Runs `Family.scan` in the watchdog, and blocks until it replies."""
+        self._ask("scan", scanned, 0)
 
     def end(self, ended: Family, grace: float) -> bool:
-        """Blocks, as `family.end` does. False if there is no watchdog, or it did not answer."""
+        """Runs `family.end` in the watchdog, and blocks. False if there is no watchdog, or it did not reply."""
         return self._ask("end", ended, grace)
 
     def _ask(self, action: str, about: Family, grace: float) -> bool:
         with self._asking:
             if not (replies := self._process and self._process.stdout):
                 return False
-            self._write(f"{action} {about.mark} {about.born} {grace} {family.format_births(about.births)}\n")
+            self._write(
+                f"{action} {about.mark} {about.started} {grace} {family.format_start_times(about.start_times)}\n"
+            )
             readable = select.poll()  # needs no descriptor of its own
             readable.register(replies)
             while readable.poll(_REPLY_MILLISECONDS) and (reply := replies.readline().decode().split()):
                 if reply[:2] == [action, about.mark]:  # any other is the late reply to an earlier request
-                    about.births.update(family.parse_births(reply[2:]))
+                    about.start_times.update(family.parse_start_times(reply[2:]))
                     return True
             return False
 
     def close(self) -> None:
-        """Call once every family has ended; the process then has nothing to finish."""
+        """Stops the watchdog. Call this after every family has ended."""
         if process := self._process:
             process.kill()
             process.wait()
-        self._let_go()
+        self._close_pipes()
 
-    def _let_go(self) -> None:
+    def _close_pipes(self) -> None:
         process, self._process = self._process, None
         if process and process.stdin and process.stdout:
             process.stdin.close()
@@ -104,7 +106,7 @@ class Watchdog:
             _log.warning("there is no Python to run the watchdog with, so agents may outlive a killed host")
             return False
         if self._process is None or self._process.poll() is not None:
-            self._let_go()
+            self._close_pipes()
             self._start()
         return True
 
@@ -131,7 +133,7 @@ class Watchdog:
 
     def _write(self, line: str) -> None:
         if self._process and self._process.stdin:
-            with contextlib.suppress(BrokenPipeError):  # it was killed; the next launch replaces it
+            with contextlib.suppress(BrokenPipeError):  # the watchdog was killed; the next launch replaces it
                 self._process.stdin.write(line.encode())
 
 
@@ -140,7 +142,7 @@ def _after_fork() -> None:
     for watchdog in _running:
         watchdog._lines.clear()
         watchdog._asking = threading.Lock()
-        watchdog._let_go()
+        watchdog._close_pipes()
 
 
 if sys.platform != "win32":

@@ -1,11 +1,11 @@
 """The watchdog process. It waits on stdin and, when the host is gone, ends the families that it was told about.
 
-| Line                                     | Meaning                                                  |
-| `MARK PID BORN`                          | Watch a family                                           |
-| `hold MARK`                              | Keep its stdin and stdout open. They come over a socket  |
-| `close MARK`                             | Close its stdin                                          |
-| `MARK`                                   | Forget it                                                |
-| `survey` or `end MARK BORN GRACE BIRTHS` | Do that now, and reply `ACTION MARK BIRTHS`              |
+    MARK PID STARTED                      Watch a family
+    hold MARK                             Keep the family's stdin and stdout open. They come over a socket
+    close MARK                            Close the family's stdin
+    MARK                                  Forget the family
+    scan MARK STARTED GRACE START_TIMES   Find the members now, and reply `scan MARK START_TIMES`
+    end MARK STARTED GRACE START_TIMES    End the members now, and reply `end MARK START_TIMES`
 
 Nothing is imported until there is work.
 """
@@ -25,7 +25,7 @@ def main() -> None:
     stdouts: dict[str, int] = {}
     for line in sys.stdin:
         first, *rest = line.split()
-        if first in ("survey", "end"):
+        if first in ("scan", "end"):
             act(first, *rest)
         elif first == "hold":
             for held, descriptor in zip((stdins, stdouts), receive_descriptors(), strict=False):
@@ -39,7 +39,9 @@ def main() -> None:
             close(first, stdins, stdouts)
     if watched:
         family = load_family()
-        family["end"]([family["Family"](mark, int(pid) or None, float(born)) for mark, (pid, born) in watched.items()])
+        family["end"](
+            [family["Family"](mark, int(pid) or None, float(started)) for mark, (pid, started) in watched.items()]
+        )
 
 
 def receive_descriptors() -> list[int]:
@@ -59,19 +61,19 @@ def close(mark: str, *tables: dict[str, int]) -> None:
             os.close(held.pop(mark))
 
 
-def act(action: str, mark: str, born: str, grace: str, *births: str) -> None:
+def act(action: str, mark: str, started: str, grace: str, *start_times: str) -> None:
     import contextlib
     import os
 
     family = load_family()
-    known = family["Family"](mark, None, float(born))
-    known.births.update(family["parse_births"](births))
+    known = family["Family"](mark, None, float(started))
+    known.start_times.update(family["parse_start_times"](start_times))
     with contextlib.suppress(OSError):  # the host may have died, and its other families are still to be ended
         if action == "end":
             family["end"]([known], float(grace))
         else:
-            known.survey()
-        os.write(sys.stdout.fileno(), f"{action} {mark} {family['format_births'](known.births)}\n".encode())
+            known.scan()
+        os.write(sys.stdout.fileno(), f"{action} {mark} {family['format_start_times'](known.start_times)}\n".encode())
 
 
 def load_family() -> "dict[str, Any]":

@@ -34,14 +34,14 @@ class AgentRollback:
     """One rollback by the agent. Every method blocks."""
 
     def __init__(self, backups: Backups, turns: Sequence[LoggedTurn], reported: Iterable[str], commands: bool) -> None:
-        """`turns` are the first dropped one and all since, and `reported` is every file that an edit tool has named.
+        """`turns` are the first dropped turn and all later ones. `reported` is every file that an edit tool has named.
 
-        With `commands`, the agent also undoes what its commands did.
+        `commands` says that the agent's rollback also undoes what its commands did.
         """
         self._backups, self._project, self._turns, self._commands = backups, backups.project, turns, commands
-        self._reported = set(map(self._name, reported))
-        self._written = {self._name(path) for turn in turns for path in turn.written}
-        self._edited_by_others = {self._name(path) for turn in turns for path in turn.edited_after}
+        self._reported = set(map(self._relative, reported))
+        self._written = {self._relative(path) for turn in turns for path in turn.written}
+        self._edited_by_others = {self._relative(path) for turn in turns for path in turn.edited_after}
         self._existing: set[str] = set()
         self._saved: dict[str, os.stat_result] = {}
         self._older: set[str] = set()
@@ -62,7 +62,7 @@ class AgentRollback:
     def save(self) -> None:
         """Saves each file that the agent may remove or overwrite."""
         with failing_as(f"making a backup of {self._project}"):
-            self._existing = self._in_reach()
+            self._existing = self._reachable_files()
             for path in self._at_risk():
                 full = self._project / path
                 if (status := status_of(full)) and _can_be_saved(full):
@@ -74,8 +74,8 @@ class AgentRollback:
             self._saved_at = wait_past(time.time_ns())
             self._backup = self._backups.save(self._saved, copied=small | self._reported)
 
-    def _in_reach(self) -> set[str]:
-        """The files that the agent could change. Any other may be changing right now, as a server's log does."""
+    def _reachable_files(self) -> set[str]:
+        """The files that the agent's rollback could change. Others, such as a server's log, may be changing anyway."""
         listed = (path for kind in repository_files(str(self._project)) for path in kind) if self._commands else ()
         return {path for path in (*self._reported, *listed) if os.path.lexists(self._project / path)}
 
@@ -101,33 +101,33 @@ class AgentRollback:
         return at_risk
 
     def losses(self) -> list[str]:
-        """After the agent's rollback: the files that it took though they were not, or not only, the turns' own work."""
+        """The files that the agent's rollback removed or overwrote although they held work from outside the turns."""
         if (backup := self._backup) is None:
             return []
         with failing_as(f"checking a rollback in {self._project}"):
             self.touched = [path for path in self._saved if self._was_touched(backup, path)]
-            appeared = self._in_reach() - self._existing - self._saved.keys()
-            # One that is older has only come into view, as when the agent has restored `.gitignore`.
+            appeared = self._reachable_files() - self._existing - self._saved.keys()
+            # An older file has only stopped being ignored, as when the agent has restored `.gitignore`.
             self._created = [path for path in appeared if os.lstat(self._project / path).st_ctime_ns >= self._saved_at]
             for path in (*self._created, *self.touched):
                 if status := status_of(self._project / path):
                     self._made_by_size.setdefault(status.st_size, []).append(path)
             return sorted(
-                path for path in self.touched if self._is_foreign(path) and not self._is_elsewhere(backup, path)
+                path for path in self.touched if self._holds_other_work(path) and not self._was_moved_back(backup, path)
             )
 
     def keep(self) -> Path | None:
-        """Returns the backup, now only of the files that the agent removed or overwrote."""
+        """Trims the backup to the files that the agent removed or overwrote, and returns it."""
         with failing_as(f"trimming the backup {self._backup}"):
             return self._backup and self._backups.trim(self._backup, self.touched)
 
     @property
     def changed_paths(self) -> list[str]:
-        """The full paths of all that the agent removed, overwrote or made."""
+        """The full paths of the files that the agent removed, overwrote or created."""
         return [str(self._project / path) for path in (*self.touched, *self._created)]
 
     def take_back(self) -> None:
-        """Leaves the files as they were before the agent's rollback, and remembers its outcome for `redo`."""
+        """Undoes the agent's rollback of files, and saves the rolled-back state for `redo`."""
         self._removed = [path for path in self.touched if not os.path.lexists(self._project / path)]
         if backup := self.keep():
             outcome = self._backups.apply(backup, remove=self._created)
@@ -136,7 +136,7 @@ class AgentRollback:
                 self._outcome = outcome and outcome.rename(f"{outcome}.refused")  # no longer among the backups
 
     def redo(self) -> Path | None:
-        """Does what the agent did before `take_back`, since the agent cannot do it twice. Returns the backup."""
+        """Repeats the rollback that `take_back` undid, since the agent cannot do it twice. Returns the backup."""
         return self._backups.apply(self._outcome, remove=self._removed)
 
     def _was_touched(self, backup: Path, path: str) -> bool:
@@ -145,7 +145,7 @@ class AgentRollback:
             return False
         return now is None or now.st_mode != before.st_mode or not self._backups.holds(backup, path, like=path)
 
-    def _is_foreign(self, path: str) -> bool:
+    def _holds_other_work(self, path: str) -> bool:
         modified = self._saved[path].st_mtime_ns
         if path in self._edited_by_others or modified <= self._turns[0].began:
             return True
@@ -156,12 +156,12 @@ class AgentRollback:
         may_delete = any(_MAY_DELETE.search(command) for turn in self._turns for command in turn.commands)
         return path in self._older or (may_delete and path not in self._written)
 
-    def _is_elsewhere(self, backup: Path, path: str) -> bool:
-        """The agent has undone a move, so the content is back under its old name."""
+    def _was_moved_back(self, backup: Path, path: str) -> bool:
+        """Whether the file's content is back under another name, because the agent has undone a move."""
         size = self._saved[path].st_size
         return any(self._backups.holds(backup, path, like=other) for other in self._made_by_size.get(size, ()))
 
-    def _name(self, path: str) -> str:
+    def _relative(self, path: str) -> str:
         return Path(path).relative_to(self._project).as_posix() if self._project in Path(path).parents else path
 
     def _walk(self) -> Iterator[str]:

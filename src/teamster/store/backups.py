@@ -35,12 +35,14 @@ class Backups:
             return sorted(self._folder().glob("*Z"), reverse=True)
 
     def save(self, paths: Iterable[str], *, copied: Container[str] = ()) -> Path | None:
-        """Makes a backup of the files and links among `paths`, if there are any.
+        """Backs up the files and links among `paths`. Returns the backup, or None if there are none.
 
-        For a file that is about to be unlinked, a hard link will do. It takes no time or space, and it keeps what a
-        program that has the file open writes later. Those that may be overwritten in place must be `copied`.
+        A file that is about to be unlinked gets a hard link, which is instant and keeps later writes by a program that
+        has the file open. Files that may be overwritten in place must be in `copied`.
         """
-        files = {path: status for path in paths if (status := status_of(self.project / path)) and _has_bytes(status)}
+        files = {
+            path: status for path in paths if (status := status_of(self.project / path)) and _is_file_or_link(status)
+        }
         if not files:
             return None
         with failing_as(f"making a backup of {self.project}"):
@@ -49,22 +51,22 @@ class Backups:
             try:
                 for path, status in files.items():
                     link = path not in copied and (status.st_nlink == 1 or status.st_size > SIZE_LIMIT)
-                    _copy(self.project / path, _place(draft, path), link and stat.S_ISREG(status.st_mode))
+                    _copy(self.project / path, _copy_path(draft, path), link and stat.S_ISREG(status.st_mode))
                 return draft.rename(draft.with_suffix(""))
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
 
     def holds(self, backup: Path, path: str, like: str) -> bool:
         """Whether the backup's copy of `path` has the same content as the file `like` has now."""
-        return _same_content(_place(backup, path), self.project / like)
+        return _same_content(_copy_path(backup, path), self.project / like)
 
     def trim(self, backup: Path, keep: Iterable[str]) -> Path | None:
-        """Deletes the other copies in a backup, and the backup itself if none is left."""
-        kept = {_place(backup, path) for path in keep}
+        """Deletes all copies but those of `keep`. Returns the backup, or None if it became empty and was deleted."""
+        kept = {_copy_path(backup, path) for path in keep}
         for copy in {backup / name for name in leaves(backup, "")} - kept:
             copy.unlink()
         for folder, _, _ in os.walk(backup, topdown=False):
-            with suppress(OSError):  # it holds a copy
+            with suppress(OSError):  # the folder is not empty
                 os.rmdir(folder)
         return backup if backup.exists() else None
 
@@ -77,7 +79,7 @@ class Backups:
         return self.apply(backup)
 
     def apply(self, backup: Path | None, remove: Iterable[str] = ()) -> Path | None:
-        """Copies in the files of `backup`, and removes those of `remove`. Returns the backup of what is gone."""
+        """Copies in the files of `backup` and deletes the paths in `remove`. Returns a backup of what was replaced."""
         with failing_as(f"restoring the backup {backup}"):
             copies = {path: copy for path, copy in _copies(backup) if not _identical(copy, self.project / path)}
             displaced = {each for path in remove for each in leaves(self.project, path)}
@@ -94,7 +96,7 @@ class Backups:
         return locations.folder_for(locations.state_folder() / "backups", self._key, self.project)
 
 
-def _place(backup: Path, path: str) -> Path:
+def _copy_path(backup: Path, path: str) -> Path:
     anchor = Path(path).anchor
     return backup / "outside" / Path(path).relative_to(anchor) if anchor else backup / "project" / path
 
@@ -104,17 +106,17 @@ def _copies(backup: Path | None) -> list[tuple[str, Path]]:
     if backup is None:
         return []
     paths = [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]
-    return [(path, _place(backup, path)) for path in paths]
+    return [(path, _copy_path(backup, path)) for path in paths]
 
 
-def _has_bytes(status: os.stat_result) -> bool:
+def _is_file_or_link(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
 
 def _copy(source: Path, target: Path, link: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if link:
-        with suppress(OSError):  # they are on different file systems
+        with suppress(OSError):  # as when the two are on different file systems
             return os.link(source, target)
     shutil.copy2(source, target, follow_symlinks=False)
     return None
@@ -123,7 +125,7 @@ def _copy(source: Path, target: Path, link: bool) -> None:
 def _same_content(one: Path, other: Path) -> bool:
     if one.is_symlink() or other.is_symlink():
         return one.is_symlink() and other.is_symlink() and os.readlink(one) == os.readlink(other)
-    filecmp.clear_cache()  # it would trust a size and a time
+    filecmp.clear_cache()  # the cache would trust an unchanged size and time
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 

@@ -1,4 +1,4 @@
-"""`SessionStore`: every call of a store, derived from nine primitives."""
+"""`SessionStore`, which builds every call of a store on nine abstract methods."""
 
 from __future__ import annotations
 
@@ -27,23 +27,24 @@ from teamster.store.values import EventRecord, LoadedSession, MemoryEntry, Store
 __all__ = ["EventRecord", "LoadedSession", "Memory", "MemoryEntry", "SessionStore", "StoredSession"]
 
 _PAGE = 100
-_RELEASE_SECONDS = 30.0  # or a store that hangs would keep a session from closing
-# `load` holds a lock for an instant to learn whether it is free, and a server needs one to see that a holder died.
+_RELEASE_SECONDS = 30.0  # so that a store that hangs cannot keep a session from closing
+# `claim` retries, since `load` takes the lock for an instant, and a server needs a moment to see that a holder died.
 _CLAIM_PAUSES = (0.01, 0.03, 0.06)
 
 
 class SessionStore(ABC):
-    """Sessions, their events, and memory. A subclass writes the abstract methods, each within `self.scope`.
+    """Keeps sessions, their events, and memory. The built-in stores raise `StoreFailed` if their database fails.
 
-    `scoped` makes a shallow copy, so state that the copies share must be in objects made by `__init__`.
+    A subclass implements the abstract methods, each within `self.scope`. `scoped` makes a shallow copy, so state that
+    the copies share must be in objects that `__init__` creates.
     """
 
     scope = ""
-    """Names the tenant: ASCII with no colon or space, and empty in the store itself."""
+    """Names the tenant: ASCII with no colon or space. Empty unless this is a view from `scoped`."""
 
     @abstractmethod
     async def get(self, id: str) -> StoredSession | None:
-        """The session's record, if there is one."""
+        """The session's record, or None if no session has this id."""
 
     @abstractmethod
     async def _sessions(self) -> Sequence[StoredSession]:
@@ -70,7 +71,7 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def _set_claimed(self, id: str, claimed: bool) -> bool:
-        """Take or release the session's lock without waiting. False if it is already taken, even by this object."""
+        """Take or release the session's lock without waiting. False if the lock is taken, even by this object."""
 
     @abstractmethod
     async def _entries(self) -> Sequence[MemoryEntry]:
@@ -81,15 +82,17 @@ class SessionStore(ABC):
         """Save the entry, or delete it if None. Only a delete's result is used: False if there was none."""
 
     async def _page(self, limit: int, before: StoredSession | None) -> Sequence[StoredSession]:
-        """Override for speed: what `list` returns."""
-        older = (each for each in await self._sessions() if before is None or _age(each) < _age(before))
-        return sorted(older, key=_age, reverse=True)[:limit]
+        """The page that `list` returns. Override this to use an index."""
+        older = (
+            each for each in await self._sessions() if before is None or _update_order(each) < _update_order(before)
+        )
+        return sorted(older, key=_update_order, reverse=True)[:limit]
 
     async def _close(self) -> None:  # noqa: B027 (optional)
         """Override to release connections."""
 
     async def aclose(self) -> None:
-        """Release connections. On a `scoped` view it leaves them to the store that owns them."""
+        """Releases the store's connections. Does nothing on a view from `scoped`."""
         if not self.scope:
             with anyio.CancelScope(shield=True):
                 await self._close()
@@ -101,20 +104,27 @@ class SessionStore(ABC):
         await self.aclose()
 
     def scoped(self, tenant: str) -> Self:
-        """A view with sessions and memory of its own, which no other view sees, not even this one."""
+        """A view with the tenant's own sessions and memory, which neither this store nor any other view sees.
+
+        Raises `InvalidRequest` if `tenant` is empty.
+        """
         view = copy.copy(self)
-        view.scope = f"{self.scope}{quote(_name('a tenant', tenant), safe='', errors='surrogatepass')}/"
+        view.scope = f"{self.scope}{quote(_require_text('a tenant', tenant), safe='', errors='surrogatepass')}/"
         return view
 
     @property
     def memory(self) -> Memory:
+        """The texts that all sessions of this store or tenant share."""
         return Memory(self)
 
     @asynccontextmanager
     async def claim(self, id: str) -> AsyncIterator[None]:
-        """Be the session's only holder, or raise `SessionBusy`. One task may enter and another leave."""
+        """Locks the session for an `async with` block. Raises `SessionBusy` if it is locked already.
+
+        One task may enter the block and another leave it.
+        """
         pauses = iter(_CLAIM_PAUSES)
-        while not await self._set_claimed(_name("a session id", id), True):
+        while not await self._set_claimed(_require_text("a session id", id), True):
             if (pause := next(pauses, None)) is None:
                 raise SessionBusy(f"session {id!r} is open elsewhere")
             await anyio.sleep(pause)
@@ -125,8 +135,11 @@ class SessionStore(ABC):
                 await self._set_claimed(id, False)
 
     async def append(self, session: StoredSession, events: Sequence[Event]) -> None:
-        """Save the record and add the events, all or nothing. The stored `created_at` and title are kept."""
-        _name("a session id", session.id)
+        """Saves the record and adds the events, all or nothing. A stored `created_at` and title are kept.
+
+        Raises `InvalidRequest` if the id is empty, a time has no zone, or the events' sequence numbers do not rise.
+        """
+        _require_text("a session id", session.id)
         if session.created_at.tzinfo is None or session.updated_at.tzinfo is None:
             raise InvalidRequest("a stored session's created_at and updated_at need a time zone")
         if events and events[-1].sequence > session.last_sequence:
@@ -138,38 +151,52 @@ class SessionStore(ABC):
         return _Events(self, id, after)
 
     async def find(self, resume_token: str) -> StoredSession | None:
-        """The newest session with this token."""
+        """The last updated session with this resume token, or None."""
         return max(
-            (each for each in await self._sessions() if each.resume_token == resume_token), key=_age, default=None
+            (each for each in await self._sessions() if each.resume_token == resume_token),
+            key=_update_order,
+            default=None,
         )
 
     async def list(self, *, limit: int = 50, before: StoredSession | None = None) -> builtins.list[StoredSession]:
-        """Sessions, the last updated first. For the next page, give this page's last as `before`."""
-        return [*await self._page(_limit(limit), before)]
+        """A page of sessions, the last updated first. For the next page, pass this page's last as `before`.
+
+        Raises `InvalidRequest` if `limit` is below 1.
+        """
+        return [*await self._page(_require_limit(limit), before)]
 
     async def load(self, id: str) -> LoadedSession:
-        """The record and its events. If its holder died, what was open is closed in the result, not in the store."""
+        """The session's record and events. Raises `InvalidRequest` if no session has this id.
+
+        If the session's process died in mid-turn, the result ends with events that close the turn. Those are not
+        stored.
+        """
         session, events = await self._read(id)
         if closing := closing_events(events):
             with suppress(SessionBusy):
                 async with self.claim(id):
                     added = await self._records(id, events[-1].sequence, 1)
-                if not added:  # or else it had a holder while we read
+                if not added:  # new records would mean that the session had a live holder
                     return LoadedSession(replace(session, last_sequence=closing[-1].sequence), events + closing)
         return LoadedSession(session, events)
 
     async def history(self, id: str) -> builtins.list[HistoryMessage]:
-        """The session's messages, as `Session.history` gives them."""
+        """The messages, as `Session.history` gives them. Raises `InvalidRequest` if no session has this id."""
         transcript = Transcript()
         transcript.observe((await self.load(id)).events)
         return transcript.messages()
 
     async def rename(self, id: str, title: str) -> None:
-        if not await self._set_title(id, _name("a title", title)):
-            raise _missing(id)
+        """Sets the title. Raises `InvalidRequest` if the title is empty or no session has this id."""
+        if not await self._set_title(id, _require_text("a title", title)):
+            raise _no_such_session(id)
 
     async def fork(self, id: str, new_id: str | None = None, *, at: str | None = None) -> StoredSession:
-        """Copy the session, or its part up to the end of the turn `at`. The copy has no `resume_token`."""
+        """Copies the session, or its part up to the end of the turn `at`, and returns the copy's record.
+
+        The copy has no `resume_token`. Raises `InvalidRequest` if the session or the turn does not exist, or `new_id`
+        is taken.
+        """
         session, events = await self._read(id)
         if at is not None:
             turn = [(index, event) for index, event in enumerate(events) if event.turn_id == at]
@@ -188,20 +215,23 @@ class SessionStore(ABC):
         return fork
 
     async def remove(self, id: str) -> bool:
-        """Delete the session, and its checkpoints on this machine. False if there was none.
+        """Deletes the session and its checkpoints on this machine. Returns False if no session has this id.
 
-        Raises `SessionBusy` while it is open.
+        Raises `SessionBusy` while the session is open.
         """
         from teamster.store.locations import remove_checkpoints
 
         async with self.claim(id):
-            if session := await self.get(id):  # first, since only the record says where they are
+            if session := await self.get(id):  # before the erase, since the record locates the checkpoints
                 await anyio.to_thread.run_sync(remove_checkpoints, self.scope, session)
             return await self._erase(id)
 
     async def search(self, text: str, *, limit: int = 50) -> builtins.list[StoredSession]:
-        """Sessions with `text`, in any case, in their title, a prompt or an answer. The last updated come first."""
-        wanted, limit = _name("the text to search for", text).casefold(), _limit(limit)
+        """Sessions with `text`, in any case, in their title, a prompt or an answer. The last updated come first.
+
+        Raises `InvalidRequest` if `text` is empty or `limit` is below 1.
+        """
+        wanted, limit = _require_text("the text to search for", text).casefold(), _require_limit(limit)
         found: builtins.list[StoredSession] = []
         page = await self._page(_PAGE, None)
         while page:
@@ -229,14 +259,14 @@ class SessionStore(ABC):
 
     async def _read(self, id: str) -> LoadedSession:
         if (session := await self.get(id)) is None:
-            raise _missing(id)
+            raise _no_such_session(id)
         # A holder may append meanwhile, and the events must agree with the record.
         events = [event async for event in self.events(id) if event.sequence <= session.last_sequence]
         return LoadedSession(session, events)
 
 
 class _Events:
-    """Not a generator, so that a reader can stop early without having to close it."""
+    """Reads stored events a page at a time. Unlike a generator, it need not be closed when a reader stops early."""
 
     def __init__(self, store: SessionStore, id: str, after: int) -> None:
         self._store, self._id, self._after = store, id, after
@@ -258,43 +288,45 @@ class _Events:
 
 
 class Memory:
-    """Texts by key, shared by all of a store's sessions."""
+    """Texts by key, which all sessions of a store share. Get one from `SessionStore.memory`."""
 
     def __init__(self, store: SessionStore) -> None:
         self._store = store
 
     async def write(self, key: str, text: str) -> None:
+        """Adds or replaces a text. Raises `InvalidRequest` if `key` is empty or `text` is not a string."""
         if not isinstance(text, str):
             raise InvalidRequest(f"a memory's text must be a string, not {type(text).__name__}")
-        await self._store._set_entry(_name("a memory's key", key), MemoryEntry(key, text, now()))
+        await self._store._set_entry(_require_text("a memory's key", key), MemoryEntry(key, text, now()))
 
     async def list(self) -> builtins.list[MemoryEntry]:
         """Every entry, in the order of the keys."""
         return sorted(await self._store._entries(), key=lambda entry: entry.key)
 
     async def read(self, key: str) -> str | None:
+        """The text under this key, or None."""
         return next((entry.text for entry in await self._store._entries() if entry.key == key), None)
 
     async def delete(self, key: str) -> bool:
-        """False if there was no such entry."""
+        """Deletes the text under this key. Returns False if there was none."""
         return await self._store._set_entry(key, None)
 
 
-def _age(session: StoredSession) -> tuple[datetime, str]:
+def _update_order(session: StoredSession) -> tuple[datetime, str]:
     return session.updated_at, session.id
 
 
-def _name(what: str, value: str) -> str:
+def _require_text(what: str, value: str) -> str:
     if not isinstance(value, str) or not value:
         raise InvalidRequest(f"{what} must be a string that is not empty, not {value!r}")
     return value
 
 
-def _limit(limit: int) -> int:
+def _require_limit(limit: int) -> int:
     if not isinstance(limit, int) or limit < 1:
         raise InvalidRequest(f"limit must be a whole number above 0, not {limit!r}")
     return limit
 
 
-def _missing(id: str) -> InvalidRequest:
+def _no_such_session(id: str) -> InvalidRequest:
     return InvalidRequest(f"there is no stored session {id!r}")

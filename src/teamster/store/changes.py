@@ -15,7 +15,7 @@ from teamster.store.snapshots import Version
 
 
 class Change(NamedTuple):
-    """None stands for no file."""
+    """A file's versions before and after a turn. None means that the file did not exist."""
 
     before: Version | None
     after: Version | None
@@ -31,7 +31,7 @@ class Changes:
     folders: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """Each folder's mode before and after. None stands for no folder."""
     disputed: set[str] = field(default_factory=set)
-    """The files that may hold something which the turn did not make, so that a rollback must not take them unasked."""
+    """The files that may hold content from outside the turn. Rolling one back is a conflict."""
 
     def to_json(self) -> dict[str, Any]:
         return {**self.files, "": {"folders": self.folders, "disputed": sorted(self.disputed)}}
@@ -46,13 +46,13 @@ class Changes:
 
     @classmethod
     def of_files(cls, files: dict[str, Change]) -> Changes:
-        """Where folders were not noted, one that is empty without the turn's files is taken to be the turn's."""
+        """For format version 1, which has no folders: a folder that holds only new files counts as new."""
         made = {parent for path, change in files.items() if not change.before for parent in parents(path)}
         return cls(files, dict.fromkeys(made, (None, 0o755)))
 
     @classmethod
     def total(cls, turns: Iterable[Changes]) -> Changes:
-        """Several turns, oldest first, as one. A file that someone changed between two of them is disputed."""
+        """Combines several turns, oldest first. A file that someone changed between two of them is disputed."""
         total = cls()
         for turn in turns:
             total.disputed |= turn.disputed

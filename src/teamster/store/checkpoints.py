@@ -29,18 +29,18 @@ from teamster.store.changes import Change, Changes
 from teamster.store.file_times import birth_time, wait_past
 from teamster.store.files import Damaged, failing_as, parents, read_json, status_of, within, write_json
 from teamster.store.git import Git
-from teamster.store.origins import Origins, Sighting, survey
+from teamster.store.origins import IgnoredEntry, Origins, scan_ignored
 from teamster.store.restoring import Restore
-from teamster.store.snapshots import Entry, Folder, Version, never
+from teamster.store.snapshots import Entry, ProjectFiles, Version, never
 
 DIFF_LIMIT = 1 << 20
 """The bytes of a turn's diff that are kept."""
 
 
 class Checkpoints:
-    """The checkpoints of one conversation: a shadow directory serves one turn at a time. Every method blocks.
+    """The checkpoints of one conversation, which runs one turn at a time. Every method blocks.
 
-    A method that takes `stop` calls it while it stores files, and raises `Stopped` once it returns true.
+    A method that takes `stop` calls it while storing files, and raises `Stopped` once `stop` returns true.
     """
 
     def __init__(
@@ -49,8 +49,8 @@ class Checkpoints:
         self._project = project.resolve()
         self._shadow = shadow.resolve()
         self._git = Git(self._shadow)
-        # Our own files are inside the project when that is the home folder, for one.
-        self._folder = Folder(self._project, self._git, (self._shadow, locations.state_folder(), *excluded))
+        # teamster's own files can be inside the project, as when the project is the home folder.
+        self._folder = ProjectFiles(self._project, self._git, (self._shadow, locations.state_folder(), *excluded))
         self._backups = backups or Backups(project)
         self._lock = threading.Lock()
         self._running = self._shadow / "running.json"
@@ -62,10 +62,10 @@ class Checkpoints:
         """The files that were over the size limit when the project was last seen."""
 
     def recover(self, stop: Callable[[], bool] = never) -> None:
-        """Ends a turn whose process died, so that no edit from now on counts as its own."""
+        """Ends a turn whose process died, so that later edits do not count as that turn's."""
         if not self._shadow.exists():
             return
-        with self._working():
+        with self._locked():
             try:
                 self._end_running(stop)
                 self._load_files()
@@ -74,13 +74,16 @@ class Checkpoints:
                 self._manifest.unlink(missing_ok=True)
 
     def watch(self, turn_id: str) -> None:
-        """Call before `begin`. If the turn's end is then missed, later edits can be told apart from the turn's."""
-        with self._working():
+        """Starts a process that records when the host dies, to tell later edits from the turn's.
+
+        Call before `begin`.
+        """
+        with self._locked():
             self.stop_watching()
             self._watcher = self._git.watch_host(self._turn_file(turn_id, "alive"))
 
     def mark_alive(self, turn_id: str) -> None:
-        """The turn is still running. This never waits, and covers a death that takes the watcher along."""
+        """Records, without waiting, that the turn is still running, in case the watcher dies along with the host."""
         with suppress(OSError):
             os.utime(self._turn_file(turn_id, "alive"))
 
@@ -91,8 +94,8 @@ class Checkpoints:
             watcher.communicate()
 
     def begin(self, turn_id: str, stop: Callable[[], bool] = never) -> None:
-        """Notes the state of the files before a turn. A turn that never ended ends here."""
-        with self._working():
+        """Records the state of the files before a turn. First ends any earlier turn that never ended."""
+        with self._locked():
             started = time.time_ns()
             self._end_running(stop)
             visible, ignored = self._folder.names()
@@ -100,15 +103,15 @@ class Checkpoints:
             files, denied = self._folder.read(visible, self._load_files(), folders, stop)
             self._save_files(files)
             running = {"turn": turn_id, "unseen": sorted(ignored | denied), "folders": folders}
-            surveyed = survey(self._folder.root, ignored | self.too_large.keys())
-            write_json(self._running, running | {"surveyed": surveyed, "began": wait_past(started)})
+            scanned = scan_ignored(self._folder.root, ignored | self.too_large.keys())
+            write_json(self._running, running | {"surveyed": scanned, "began": wait_past(started)})
 
     def end(self, turn_id: str, stop: Callable[[], bool] = never) -> str:
-        """Notes what the turn changed, and returns its unified diff. For a turn that has ended, it only returns it."""
+        """Records what the turn changed, unless that is done already, and returns the turn's unified diff."""
         self.mark_alive(turn_id)
         started = time.time_ns()
         try:
-            with self._working():
+            with self._locked():
                 if self._running.exists() and read_json(self._running)["turn"] == turn_id:
                     self.stop_watching()
                     self._end_running(stop, on_time=True)
@@ -119,22 +122,22 @@ class Checkpoints:
             raise
 
     def has(self, turn_id: str) -> bool:
-        """Whether the turn has a checkpoint. One that never ended ends here."""
-        with self._working():
+        """Whether the turn has a checkpoint. First ends any turn that never ended."""
+        with self._locked():
             self._end_running(never)
             return self._turn_file(turn_id).exists()
 
     def diff(self, turn_ids: Sequence[str]) -> str:
         """One unified diff for those of the turns, given oldest first, that have a checkpoint."""
-        with self._working():
+        with self._locked():
             return self._diff(self._total(turn_ids, known_only=True).files)
 
     def plan(self, turn_ids: Sequence[str], *, known_only: bool = False, force: bool = False) -> Restore:
-        """Works out how to undo the latest turns, given oldest first. It changes nothing in the project.
+        """Works out how to undo the latest turns, given oldest first, without changing the project.
 
-        A turn with no checkpoint is an InvalidRequest, or with `known_only` is taken to have changed nothing.
+        A turn with no checkpoint raises `InvalidRequest`, or with `known_only` counts as having changed nothing.
         """
-        with self._working():
+        with self._locked():
             self._end_running(never)
             markers = [self._turn_file(turn_id, "undoing") for turn_id in turn_ids]
             plan = Restore(self._folder, self._git, self._total(turn_ids, known_only), markers, force=force)
@@ -142,16 +145,16 @@ class Checkpoints:
             return plan
 
     def restore(self, plan: Restore) -> Path | None:
-        """Puts the files back, and returns the backup of what they replaced. It can be tried again if it fails.
+        """Restores the files, and returns the backup of what they replaced. Safe to call again after a failure.
 
-        If a file has changed since the plan was made, it refuses and changes nothing.
+        Raises `RollbackConflict`, and changes nothing, if a file has changed since the plan was made.
         """
-        with self._working():
+        with self._locked():
             plan.check()
             return plan.apply(self._backups)
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with self._lock, failing_as(f"a checkpoint of {self._project}"):
             locations.label(self._shadow, self._project)
             self._git.create()
@@ -202,13 +205,13 @@ class Checkpoints:
     def _trace_origins(
         self, changes: Changes, running: Mapping[str, Any], before: Mapping[str, Entry], newly_ignored: set[str]
     ) -> None:
-        """Adds the other half of each move out of an ignored place, and disputes the files that cannot be traced."""
+        """Adds the source of each file moved out of an ignored path, and disputes files whose source is unknown."""
         arrived = {path: new for path, (_, new) in changes.files.items() if new}
         made = [path for path, (old, _) in changes.folders.items() if old is None]
         if not (arrived or made or newly_ignored):
             return
-        surveyed = {path: Sighting(*each) for path, each in running["surveyed"].items()}
-        origins = Origins(self._folder.root, surveyed, running["began"])
+        scanned = {path: IgnoredEntry(*each) for path, each in running["surveyed"].items()}
+        origins = Origins(self._folder.root, scanned, running["began"])
         sources, explained = set(filter(None, map(origins.moved_from, made))), set()
         for path in [*arrived, *newly_ignored - changes.files.keys()]:
             if origin := origins.moved_from(path):
@@ -217,11 +220,11 @@ class Checkpoints:
                 changes.files.setdefault(origin, Change(version, None))
                 explained.add(origin)
                 sources.update(parents(origin))
-        for folder in sources & surveyed.keys():
+        for folder in sources & scanned.keys():
             if not os.path.lexists(self._project / folder):
-                changes.folders[folder] = stat.S_IMODE(surveyed[folder].mode), None
+                changes.folders[folder] = stat.S_IMODE(scanned[folder].mode), None
         restored = {old.blob for old, _ in changes.files.values() if old}
-        restored.update(entry.version.blob for entry in before.values())  # so a copy of any file is no only copy
+        restored.update(entry.version.blob for entry in before.values())  # a copy of a stored file is not the only copy
         changes.disputed = origins.unexplained(
             (path for path, version in arrived.items() if version.stored and version.blob not in restored),
             created=arrived.keys() - before.keys(),
@@ -230,7 +233,7 @@ class Checkpoints:
         )
 
     def _last_change(self, path: str) -> int:
-        """When the path last changed. For one that is gone, when its folder did."""
+        """When the path last changed. For a deleted path, when its nearest existing folder did."""
         status = next(filter(None, (status_of(self._project / each) for each in (path, *parents(path), ""))))
         return max(status.st_mtime_ns, status.st_ctime_ns)
 
@@ -266,15 +269,17 @@ class Checkpoints:
         # Another process may have had the conversation in the meantime.
         if (stamp := self._manifest_stamp()) != self._files_stamp:
             saved = read_json(self._manifest) if stamp else {}
-            self._keep({path: Entry(Version(*version), tuple(times)) for path, (version, times) in saved.items()})
+            self._cache_files(
+                {path: Entry(Version(*version), tuple(times)) for path, (version, times) in saved.items()}
+            )
         return self._files
 
     def _save_files(self, files: dict[str, Entry]) -> None:
         if files != self._files:
             write_json(self._manifest, files)
-            self._keep(files)
+            self._cache_files(files)
 
-    def _keep(self, files: dict[str, Entry]) -> None:
+    def _cache_files(self, files: dict[str, Entry]) -> None:
         self._files, self._files_stamp = files, self._manifest_stamp()
         self.too_large = {path: entry.version for path, entry in files.items() if not entry.version.stored}
 

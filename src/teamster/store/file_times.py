@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 
 COARSEST_TICK_NS = 2_000_000_000
-"""FAT's. A file that was changed this recently could change again and keep its times."""
+"""The resolution of FAT's times. A file that changed this recently could change again and keep its times."""
 
 _CLOCK_REALTIME_COARSE = 5
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
@@ -25,7 +25,7 @@ def file_clock() -> int:
 
 
 def wait_past(moment: int) -> int:
-    """Returns a time that is later than that of any file written up to `moment`, and no later than any to come."""
+    """Waits until `file_clock` passes `moment`. Returns a time that separates earlier writes from later ones."""
     while (now := file_clock()) <= moment < now + COARSEST_TICK_NS:  # the upper bound is for a clock that was set back
         time.sleep(0.001)
     return now
@@ -47,7 +47,7 @@ def birth_time(path: str | os.PathLike[str]) -> int | None:
 
 @cache
 def _statx() -> Callable[..., int] | None:
-    """Python's `os.stat` gives no birth time on Linux. Old C libraries lack this function too."""
+    """The C library's `statx`, if it has one. Python's `os.stat` gives no birth time on Linux."""
     import ctypes
 
     return getattr(ctypes.CDLL(None), "statx", None)

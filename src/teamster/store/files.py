@@ -1,4 +1,4 @@
-"""Small steps on a project's files. Paths are relative to the project, with forward slashes."""
+"""File helpers for checkpoints and backups. Paths are relative to the project, with forward slashes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def within(path: str, names: Collection[str]) -> bool:
 
 
 def status_of(path: str | Path) -> os.stat_result | None:
-    """Of the path itself, even if it is a link. None if nothing can be seen there."""
+    """The result of `lstat`, or None if the path is missing or cannot be examined."""
     with suppress(OSError, ValueError):
         return os.lstat(path)
     return None
@@ -42,8 +42,12 @@ def behind_link(root: Path, path: str) -> bool:
     return any(os.path.islink(root / parent) for parent in parents(path))
 
 
+def is_real_folder(root: Path, path: str) -> bool:
+    return is_folder(root / path) and not behind_link(root, path)
+
+
 def leaves(root: Path, path: str) -> Iterator[str]:
-    """The path itself, or for a folder all that it holds apart from folders."""
+    """Every file and link at or below `path`."""
     if is_folder(root / path):
         for name in os.listdir(root / path):
             yield from leaves(root, f"{path}/{name}" if path else name)
@@ -52,7 +56,7 @@ def leaves(root: Path, path: str) -> Iterator[str]:
 
 
 def in_the_way(root: Path, path: str) -> list[str]:
-    """What must be removed before a file can be made at `path`."""
+    """The files and links that must be removed before a file can be created at `path`."""
     for parent in reversed(list(parents(path))):
         if not is_folder(root / parent):
             return list(leaves(root, parent))
@@ -69,7 +73,7 @@ def make_room(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a name to write to, which then replaces `path`. That never goes through a link or leaves half a file."""
+    """Yields a temporary name that replaces `path` afterwards, so no write follows a link or leaves half a file."""
     make_room(path)
     # The name is the same each time, so that a second attempt clears up after one that was killed.
     draft = path.with_name(f".teamster-{digest(path.name)}")
@@ -82,7 +86,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def digest(*values: object) -> str:
-    """A file name that stands for these values."""
+    """A hash of the values, for use as a file name."""
     return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
 
@@ -101,7 +105,7 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """Raises an error of the operating system as one of teamster's."""
+    """Turns an `OSError` into a `TeamsterError` that says `what` failed."""
     try:
         yield
     except OSError as error:

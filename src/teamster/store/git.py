@@ -1,4 +1,4 @@
-"""Runs git for checkpoints: it asks the user's repositories for names only, and keeps contents in a shadow one."""
+"""Runs git for checkpoints. The user's repositories are only asked for names. Contents go in a shadow repository."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from teamster.model.errors import TeamsterError, UnsupportedFeature
 _CHUNK = 1 << 20
 # These say where the user's configuration is, and that names the global excludes.
 _USER_CONFIG = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-# A monitor is the one program that listing could start. Without it, a repository of another owner is safe to list.
+# fsmonitor is the only program that a listing could start. With it off, another owner's repository is safe to list.
 _LISTING = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
-# What a git that was killed leaves behind. With a `.keep` file there, saving the same files again would fail.
+# Files that a killed git leaves behind. With a `.keep` file there, saving the same files again would fail.
 _LEFTOVERS = ("objects/pack/*.keep", "objects/pack/tmp_*", "fast_import_crash_*")
 
 
@@ -49,7 +49,7 @@ class Git:
             head.write_bytes(b"ref: refs/heads/main\n")
 
     def watch_host(self, marker: Path) -> subprocess.Popen[bytes]:
-        """Starts a process that writes to `marker` and ends when its input closes, as it does when the host dies."""
+        """Starts a process that writes to `marker` when its stdin closes, which records when the host died."""
         with marker.open("wb") as output:
             return subprocess.Popen(
                 [self._program, "hash-object", "--stdin"],
@@ -62,10 +62,13 @@ class Git:
             )
 
     def names(self, folder: str) -> tuple[list[str], list[str]]:
-        """What is not ignored in a folder, and what is. A nested repository or an ignored folder is one name."""
+        """The paths in a folder that are not ignored, and those that are.
+
+        A nested repository or ignored folder is one.
+        """
         own_repository = os.path.lexists(os.path.join(folder, ".git"))
         # A folder that the repository around it ignores as a whole is a project of its own.
-        if own_repository or self._ask(folder, "check-ignore", "--quiet", ".").wait_status() == 1:
+        if own_repository or self._query_project(folder, "check-ignore", "--quiet", ".").wait_status() == 1:
             with suppress(TeamsterError):  # a .git that git cannot read makes it a plain folder
                 return self._names(folder)
         return self._names(folder, f"--git-dir={self._shadow}", "--work-tree=.")
@@ -73,9 +76,9 @@ class Git:
     def _names(self, folder: str, *where: str) -> tuple[list[str], list[str]]:
         listing = (*where, "ls-files", "-z", "--others", "--exclude-standard")
         with (
-            self._ask(folder, *listing, "--ignored", "--directory") as ignored,
-            self._ask(folder, *listing) as untracked,
-            self._ask(folder, *where, "ls-files", "-z", "--stage") as tracked,
+            self._query_project(folder, *listing, "--ignored", "--directory") as ignored,
+            self._query_project(folder, *listing) as untracked,
+            self._query_project(folder, *where, "ls-files", "-z", "--stage") as tracked,
         ):
             # Each entry is "mode id stage\tname". A submodule gets the slash that any other nested repository has.
             visible = [
@@ -84,11 +87,11 @@ class Git:
             ]
             return visible + _split(untracked.output()), _split(ignored.output())
 
-    def _ask(self, folder: str, *args: str) -> _Command:
+    def _query_project(self, folder: str, *args: str) -> _Command:
         return _Command([self._program, *_LISTING, *args], folder, self._user_env)
 
     def save(self, contents: Iterable[tuple[int, IO[bytes]]], stop: Callable[[], bool]) -> list[str]:
-        """Stores each (size, stream) byte for byte, and returns their ids. Raises `Stopped` once `stop` says so."""
+        """Stores each (size, stream) byte for byte, and returns the blob ids. Raises `Stopped` once `stop` is true."""
         for pattern in _LEFTOVERS:
             for leftover in self._shadow.glob(pattern):
                 leftover.unlink(missing_ok=True)

@@ -20,7 +20,7 @@ class _Tenant:
 
 
 class InMemoryStore(SessionStore):
-    """Keeps everything in this object. Several runtimes may share it, also across threads."""
+    """A store that keeps its data in memory until the process ends. Runtimes may share one, also across threads."""
 
     def __init__(self) -> None:
         self._tenants: defaultdict[str, _Tenant] = defaultdict(_Tenant)

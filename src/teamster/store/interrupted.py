@@ -1,4 +1,4 @@
-"""Ends what a process left open when it died."""
+"""Closes the turn that a process left open when it died."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ import uuid
 from contextlib import suppress
 from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -28,20 +29,21 @@ def state_folder() -> Path:
 
 
 def label(folder: Path, project: Path) -> None:
-    """Makes the folder, readable by its owner alone, and notes which project it serves."""
+    """Creates the folder, readable only by its owner, and records in it which project it serves."""
     wanted = [os.path.realpath(project), _identity(project)]
-    if _label_of(folder) != wanted:
+    if _read_list(folder / _LABEL) != wanted:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)
         write_json(folder / _LABEL, wanted)
 
 
 def folder_for(root: Path, key: str, project: Path, *, adopt: bool = False) -> Path:
-    """The owner's folder for this project, or else a new name.
+    """The folder under `root` for this key and project, or an unused name if there is none.
 
-    With `adopt`, a folder whose project is gone serves too: a project that was moved to another disk is a new inode.
+    With `adopt`, a folder whose project is gone matches too, since a project that moved to another disk has a new
+    inode.
     """
-    labels = {folder: found for folder in sorted(root.glob(f"{key}-*")) if (found := _label_of(folder))}
+    labels = {folder: found for folder in sorted(root.glob(f"{key}-*")) if (found := _read_list(folder / _LABEL))}
     identity, path = _identity(project), os.path.realpath(project)
     matches = [
         *(folder for folder, (_, its_identity) in labels.items() if its_identity == identity),
@@ -71,7 +73,7 @@ def remove_checkpoints(scope: str, session: StoredSession) -> None:
     """Deletes the checkpoints that a stored session has on this machine."""
     key = _key(scope, session)
     with failing_as(f"removing the checkpoints of session {session.id!r}"):
-        for root in (_default_root(), *map(Path, _other_roots(key))):
+        for root in (_default_root(), *map(Path, _read_list(_roots_file(key)))):
             for folder in (*root.glob(f"{key}-*"), root / _version_1_name(scope, session.id, session.cwd)):
                 if os.path.isdir(folder):
                     shutil.rmtree(folder)
@@ -93,30 +95,25 @@ def _version_1_name(scope: str, session_id: str, cwd: str) -> str:
 
 
 def _identity(project: Path) -> list[int]:
-    """What a folder keeps when it is renamed. An inode's number alone is used again once it is free."""
+    """The inode and birth time, which survive a rename. The inode alone could be a deleted folder's, reused."""
     status = project.stat()
     return [status.st_ino, birth_time(project.resolve()) or status.st_dev]
 
 
-def _label_of(folder: Path) -> list[object] | None:
+def _read_list(file: Path) -> list[Any]:
+    """The JSON list in a file. Empty if the file is missing or damaged."""
     with suppress(OSError, Damaged):
-        return list(read_json(folder / _LABEL))
-    return None
+        return list(read_json(file))
+    return []
 
 
 def _roots_file(key: str) -> Path:
     return _default_root() / f"{key}.json"
 
 
-def _other_roots(key: str) -> list[str]:
-    with suppress(OSError, Damaged):
-        return list(read_json(_roots_file(key)))
-    return []
-
-
 def _remember_root(key: str, root: Path) -> None:
-    """`store.remove` is not told the `checkpoints` option, so the folder that the option named is noted for it."""
-    if str(root) not in (roots := _other_roots(key)):
+    """Records the folder that the `checkpoints` option named, so that `store.remove` can find the checkpoints."""
+    if str(root) not in (roots := _read_list(_roots_file(key))):
         try:
             write_json(_roots_file(key), [*roots, str(root)])
         except OSError as error:  # a read-only home is one reason to name a folder

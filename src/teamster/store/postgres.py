@@ -27,7 +27,7 @@ _OUR_SCHEMA = "SELECT schemaname FROM pg_tables WHERE tablename = 'teamster_sche
 # So that the server frees the locks of a machine that vanished in about a minute, and not in hours.
 _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 _STUCK_SECONDS = 2.0
-"""Once one call has had the connection for this long, nobody waits for the clean-up that is queued behind it."""
+"""A caller stops waiting for its clean-up once another call has held the connection for this long."""
 _POLL_SECONDS = 0.1
 _LONGEST_SECONDS = 1_000_000
 
@@ -35,9 +35,10 @@ _Result = TypeVar("_Result")
 
 
 class PostgresStore(SqlStore):
-    """Keeps sessions in the database that `conninfo`, a libpq URL or string, names. It connects on first use.
+    """A store in the PostgreSQL database that `conninfo`, a libpq URL or string, names. Connects on first use.
 
-    A call raises `StoreFailed` if the server takes more than `timeout` seconds to connect or to finish a transaction.
+    Raises `MissingExtra` without the `postgres` extra, and `InvalidConfiguration` for a bad `conninfo` or `timeout`. A
+    call raises `StoreFailed` if the server takes more than `timeout` seconds to connect or to finish a transaction.
     """
 
     _database: _Server
@@ -85,26 +86,26 @@ class _Server(Database):
 
     def __init__(self, conninfo: str, timeout: float) -> None:
         super().__init__("the PostgreSQL store")
-        # The server would grant this connection the same lock twice.
+        # Tracked here too, since the server would grant this connection the same lock twice.
         self.claims: dict[bytes, threading.Event] = {}
         self.lost: set[bytes] = set()
         self._conninfo = conninfo
         self._connection: Connection[Any] | None = None
         self._socket: socket.socket
-        """A copy of the connection's, since libpq may close its own and the descriptor be used again."""
+        """A duplicate of the connection's socket, since libpq may close its own and the descriptor be reused."""
         self._schema = ""
         self._timeout = timeout
         self._busy_since = math.inf
         self._timed_out_at = -math.inf
 
     async def in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
-        """A cancel returns at once. Work that has begun then goes on, and other work is dropped."""
+        """Runs `work` on the connection. A cancel returns at once, and drops the work unless it has begun."""
         asked_at, dropped = time.monotonic(), threading.Event()
 
         def run() -> _Result:
-            with self._taking_turn():
+            with self._locked():
                 if dropped.is_set() or self._timed_out_at >= asked_at:  # or each waiting call would add a timeout
-                    raise self._no_answer()
+                    raise self._timeout_error()
                 return work(*arguments)
 
         try:
@@ -113,10 +114,10 @@ class _Server(Database):
             dropped.set()
 
     async def clean_up(self, work: Callable[..., None], *arguments: Any) -> None:
-        """Run work that must never be dropped, and wait for it unless the server is stuck."""
+        """Runs work that must never be dropped, and waits for it unless the server is stuck."""
 
         def run() -> None:
-            with self._taking_turn():
+            with self._locked():
                 work(*arguments)
 
         (thread := threading.Thread(target=run, name="teamster store clean-up", daemon=True)).start()
@@ -124,8 +125,8 @@ class _Server(Database):
             await anyio.to_thread.run_sync(thread.join, _POLL_SECONDS, limiter=anyio.CapacityLimiter(1))
 
     @contextmanager
-    def _taking_turn(self) -> Iterator[None]:
-        with self._turn:
+    def _locked(self) -> Iterator[None]:
+        with self._lock:
             self._busy_since = time.monotonic()
             try:
                 yield
@@ -133,16 +134,16 @@ class _Server(Database):
                 self._busy_since = math.inf
 
     @contextmanager
-    def _in_time(self) -> Iterator[None]:
-        """Cut the connection if the block takes too long, since libpq would wait for ever on a silent server."""
+    def _time_limit(self) -> Iterator[None]:
+        """Cuts the connection if the block takes too long, since libpq would wait for ever on a silent server."""
         cut = threading.Event()
 
         def hang_up() -> None:
             cut.set()
             with suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
+                connection_socket.shutdown(socket.SHUT_RDWR)
 
-        line = self._socket
+        connection_socket = self._socket
         timer = threading.Timer(self._timeout, hang_up)
         timer.daemon = True
         timer.start()
@@ -150,7 +151,7 @@ class _Server(Database):
             yield
         except Exception as error:
             if cut.is_set():
-                raise self._no_answer() from error
+                raise self._timeout_error() from error
             raise
         finally:
             timer.cancel()
@@ -158,7 +159,7 @@ class _Server(Database):
                 self._timed_out_at = time.monotonic()
                 self.close()
 
-    def _no_answer(self) -> StoreFailed:
+    def _timeout_error(self) -> StoreFailed:
         return StoreFailed(f"{self.name} did not answer within {self._timeout:g} s")
 
     @contextmanager
@@ -168,14 +169,14 @@ class _Server(Database):
         try:
             connection = self._connection or self._connect()
             try:
-                with self._in_time():
+                with self._time_limit():
                     connection.execute("BEGIN")
             except psycopg.OperationalError:  # dropped while idle; nothing has been done yet
                 self.close()
                 connection = self._connect()
-                with self._in_time():
+                with self._time_limit():
                     connection.execute("BEGIN")
-            with self._in_time():
+            with self._time_limit():
                 try:
                     yield connection
                     connection.commit()
@@ -205,10 +206,10 @@ class _Server(Database):
             self.lost.remove(name)
         elif self._connection:
             try:
-                with self._in_time():
+                with self._time_limit():
                     self._connection.execute("SELECT pg_advisory_unlock(%s)", [self._key(name)])
             except (psycopg.Error, StoreFailed):
-                self.close()  # which frees it too
+                self.close()  # closing frees the lock too
 
     def close(self) -> None:
         if self._connection:
@@ -219,7 +220,7 @@ class _Server(Database):
             self.lost.update(self.claims)
 
     def _key(self, name: bytes) -> int:
-        """Advisory locks belong to the database, which may have a store in each of its schemas."""
+        """The advisory lock's number. It includes the schema, since each schema of a database may have a store."""
         return int.from_bytes(sha256(self._schema.encode() + name).digest()[:8], signed=True)
 
     def _connect(self) -> Connection[Any]:
@@ -238,7 +239,7 @@ class _Server(Database):
             self._connection = connection
             undo.callback(self.close)
             self.name = f"the PostgreSQL store in {connection.info.dbname!r}"
-            with self._in_time():
+            with self._time_limit():
                 self._prepare(connection)
             undo.pop_all()
         return connection

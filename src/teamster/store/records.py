@@ -23,7 +23,7 @@ _LONGEST_RUN = 1000  # bounds the size of a page of records
 
 
 def pack(events: Sequence[Event]) -> list[EventRecord]:
-    """Raises `InvalidRequest` unless the sequence numbers are above 0 and rise."""
+    """The events as records. Raises `InvalidRequest` unless the sequence numbers are above 0 and rise."""
     # This runs for each delta, and one plain loop is much cheaper than `groupby` and a pass for each list.
     records: list[EventRecord] = []
     first: Any = None

@@ -25,14 +25,15 @@ _OPENING = (
 
 
 def as_data(value: object) -> str:
-    """One line of JSON that cannot be mistaken for anything around it."""
+    """One line of JSON, escaped so that it cannot close a tag or name a file for the agent to expand."""
     return json.dumps(value, ensure_ascii=False, default=str).translate(_ESCAPES).encode(errors="replace").decode()
 
 
 def replay(messages: Sequence[HistoryMessage], budget: int = BUDGET_CHARS) -> str:
-    """Over `budget` characters, tool results are shortened, oldest first; then messages are, and then left out.
+    """The messages as a block of text of about `budget` characters at most.
 
-    The first message, which holds the task or the summary, and the latest prompt are the last to be touched.
+    To fit, tool results are shortened, oldest first. Then messages are shortened, and then left out. The first message,
+    which holds the task or the summary, and the latest prompt are shortened last.
     """
     start = max((index for index, each in enumerate(messages) if each.role == Role.SUMMARY), default=0)
     messages = messages[start:]

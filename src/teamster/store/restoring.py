@@ -1,4 +1,4 @@
-"""Undoes a set of changes in the project. Whatever it removes or overwrites is put in a backup first."""
+"""Undoes a set of changes in the project, after backing up each file that it removes or overwrites."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from teamster.store.files import (
     behind_link,
     digest,
     in_the_way,
-    is_folder,
+    is_real_folder,
     make_room,
     parents,
     replacing,
@@ -24,13 +24,15 @@ from teamster.store.files import (
     within,
 )
 from teamster.store.git import BlobReader, Git
-from teamster.store.snapshots import SIZE_LIMIT, Folder, Version
+from teamster.store.snapshots import SIZE_LIMIT, ProjectFiles, Version
 
 
 class Restore:
     """One rollback of files. Each step leaves a file whole, as it was before the turns or after them, or absent."""
 
-    def __init__(self, folder: Folder, git: Git, changes: Changes, markers: Sequence[Path], *, force: bool) -> None:
+    def __init__(
+        self, folder: ProjectFiles, git: Git, changes: Changes, markers: Sequence[Path], *, force: bool
+    ) -> None:
         """With `force`, conflicts are overwritten. `markers` are files that exist once an attempt has begun."""
         self._folder, self._git, self._project = folder, git, Path(folder.root)
         self._markers, self._force = markers, force
@@ -45,7 +47,7 @@ class Restore:
         return tuple(sorted(path for path, change in self._files.items() if change.before != change.after))
 
     def check(self) -> None:
-        """Looks at the project as it is now, and raises `RollbackConflict` unless all is safe to undo."""
+        """Reads the project's present state, and raises `RollbackConflict` unless every change is safe to undo."""
         self._found, unsafe = self._read()
         conflicts = self._disputed & self._files.keys()
         for path, change in self._files.items():
@@ -63,7 +65,7 @@ class Restore:
         self._obstacles -= unsafe
 
     def apply(self, backups: Backups) -> Path | None:
-        """Returns the backup, if anything was removed or overwritten."""
+        """Restores the files. Returns the backup, or None if nothing was removed or overwritten."""
         wanted = {path: change.before for path, change in self._files.items()}
         needed = {version.blob for version in wanted.values() if version and version.stored}
         if needed - self._git.sizes(needed).keys():
@@ -74,19 +76,19 @@ class Restore:
         backup = backups.save([*steps.displaced, *self._obstacles])
         try:
             steps.removals += self._obstacles
-            self._carry_out(steps, {path: before for path, (before, _) in self._folders.items()})
+            self._run_steps(steps, {path: before for path, (before, _) in self._folders.items()})
         except BaseException:
             self.revert()
             raise
         return backup
 
     def revert(self) -> None:
-        """Takes back what `apply` did, as far as it can. If it cannot, the backup holds the rest."""
+        """Undoes `apply` as far as possible. Any file that cannot be put back is still in the backup."""
         with suppress(OSError, TeamsterError):
             now, _ = self._read()
             ours = [path for path, change in self._files.items() if now.get(path) in (change.before, None)]
             steps = _Steps(self._project, {path: self._found.get(path) for path in ours}, now)
-            self._carry_out(steps, {path: after for path, (_, after) in self._folders.items()})
+            self._run_steps(steps, {path: after for path, (_, after) in self._folders.items()})
 
     def _read(self) -> tuple[dict[str, Version], set[str]]:
         """The present version of each file, and the paths that may not be read."""
@@ -102,9 +104,9 @@ class Restore:
         entries, denied = self._folder.read(self._files.keys() - found.keys(), {}, size_limit=limit)
         return found | {path: entry.version for path, entry in entries.items()}, denied
 
-    def _carry_out(self, steps: _Steps, folders: Mapping[str, int | None]) -> None:
+    def _run_steps(self, steps: _Steps, folders: Mapping[str, int | None]) -> None:
         project = self._project
-        for folder in self._existing(folders):  # the turn may have made it read-only
+        for folder in self._existing(folders):  # the turn may have made the folder read-only
             with suppress(OSError):
                 folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
         for path in steps.removals:
@@ -121,26 +123,23 @@ class Restore:
                     (project / path).mkdir(parents=True)
         for folder in reversed(self._existing(folders)):
             mode = folders[folder.relative_to(project).as_posix()]
-            with suppress(OSError):  # it holds something else, or it is someone else's
+            with suppress(OSError):  # the folder is not empty, or another user owns it
                 folder.rmdir() if mode is None else folder.chmod(mode)
 
     def _existing(self, folders: Mapping[str, object]) -> list[Path]:
-        """Those that are real folders now, each before the ones inside it."""
-        project = self._project
-        return [
-            project / path for path in sorted(folders) if is_folder(project / path) and not behind_link(project, path)
-        ]
+        """The paths among `folders` that are real folders now, parents first."""
+        return [self._project / path for path in sorted(folders) if is_real_folder(self._project, path)]
 
 
 class _Steps:
-    """How to get from the versions that were found to the wanted ones."""
+    """The removals, moves and writes that turn the `found` versions into the `wanted` ones."""
 
     def __init__(self, project: Path, wanted: Mapping[str, Version | None], found: Mapping[str, Version]) -> None:
         todo = {path: version for path, version in wanted.items() if found.get(path) != version}
         sources = {found[path].blob: path for path in todo if path in found and not found[path].stored}
         self.writes = {path: version for path, version in todo.items() if version and version.stored}
         unstored = {path: version.blob for path, version in todo.items() if version and not version.stored}
-        # A file whose place another wants goes by way of a third name, where an attempt that failed may have left it.
+        # A file that blocks another's path moves through a temporary name. A failed attempt may have left it there.
         parked = {blob: f".teamster-{digest(blob)}" for blob in unstored.values()}
         self.moves = [
             (sources[blob], name)
@@ -161,7 +160,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _restorable(files: Mapping[str, Change]) -> tuple[dict[str, Change], set[str]]:
-    """The changes that can be undone, and the paths of the others. What is not stored can only be moved back."""
+    """The changes that can be undone, and the paths of the rest. Content that is not stored can only be moved back."""
     left = {old.blob for old, new in files.values() if old and not old.stored and (not new or new.blob != old.blob)}
     moved = left & {new.blob for _, new in files.values() if new}
     restorable, left_out = {}, set()

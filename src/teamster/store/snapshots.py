@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from teamster.store.file_times import COARSEST_TICK_NS
-from teamster.store.files import parents, status_of
+from teamster.store.files import is_real_folder, parents, status_of
 from teamster.store.git import Git
 
 SETTLED_NS = COARSEST_TICK_NS
-"""How long ago a file must have changed for its times to stand for its content."""
+"""A file's times prove that it is unchanged only if they are at least this old."""
 SIZE_LIMIT = 100 << 20
 """The content of a larger file is not stored."""
 _NOT_STORED = "inode "
@@ -24,9 +24,9 @@ _NOT_STORED = "inode "
 
 class Version(NamedTuple):
     mode: int
-    """Its type and all of its permission bits, where git would keep only one."""
+    """The file's type and all of its permission bits. Git would keep only the executable bit."""
     blob: str
-    """Git's id for its content. For content that is not stored, what identifies the file wherever it is moved."""
+    """Git's id for the content. For content that is not stored, the inode, size and time, which a move keeps."""
 
     @property
     def stored(self) -> bool:
@@ -41,15 +41,15 @@ class Version(NamedTuple):
 class Entry(NamedTuple):
     version: Version
     stamp: tuple[int, ...]
-    """Mode, size, inode and times. While the file has this stamp, it has that version."""
+    """Mode, size, inode and times. While the file's stamp is unchanged, so is its version."""
 
 
 def never() -> bool:
     return False
 
 
-class Folder:
-    """Paths are relative to the project, with forward slashes."""
+class ProjectFiles:
+    """Lists and reads a project's files. Paths are relative to the project, with forward slashes."""
 
     def __init__(self, project: Path, git: Git, excluded: Iterable[Path]) -> None:
         self.root = os.path.join(project, "")
@@ -57,7 +57,7 @@ class Folder:
         inside = (path for path in map(Path.resolve, excluded) if project in path.parents)
         self._excluded = {path.relative_to(project).as_posix() for path in inside}
         self._subfolders: dict[str, tuple[int, list[str]]] = {}
-        """What each folder held when it had that change time."""
+        """A cache of each folder's change time and subfolders."""
 
     def names(self) -> tuple[list[str], set[str]]:
         """The paths that are not ignored, and the files and folders that are, through all nested repositories."""
@@ -75,7 +75,7 @@ class Folder:
         visible = [prefix + name for name in listed] if prefix else listed
         for nested in [path for path in visible if path[-1] == "/"]:
             visible.remove(nested)
-            if nested != prefix + "./" and self._is_folder(nested[:-1]):
+            if nested != prefix + "./" and is_real_folder(Path(self.root), nested[:-1]):
                 more, more_ignored = self._names(nested)
                 visible += more
                 ignored |= {f"{nested}.git", *more_ignored}
@@ -83,13 +83,8 @@ class Folder:
                 visible.append(nested[:-1])
         return visible, ignored
 
-    def _is_folder(self, path: str) -> bool:
-        return os.path.isdir(self.root + path) and not any(
-            os.path.islink(self.root + p) for p in (path, *parents(path))
-        )
-
     def folders(self, ignored: Collection[str]) -> dict[str, int]:
-        """The mode of each folder that is not ignored. Git knows nothing of those, or of empty folders."""
+        """The mode of each folder that is not ignored. Git tracks neither folders' modes nor empty folders."""
         settled = time.time_ns() - SETTLED_NS
         modes: dict[str, int] = {}
         waiting = [""]
@@ -121,7 +116,10 @@ class Folder:
         stop: Callable[[], bool] = never,
         size_limit: int = SIZE_LIMIT,
     ) -> tuple[dict[str, Entry], set[str]]:
-        """The files and links among `paths`, and the paths that may not be read. `folders` are known to be no links."""
+        """Stores the files and links among `paths` that differ from `known`.
+
+        Returns an entry for each file or link, and the paths that may not be read. `folders` are known not to be links.
+        """
         settled = time.time_ns() - SETTLED_NS
         root, lstat = self.root, os.lstat
         found: dict[str, Entry] = {}
@@ -153,7 +151,7 @@ class Folder:
         return found, denied
 
     def _not_behind_links(self, paths: Collection[str], real_folders: Collection[str]) -> Iterable[str]:
-        """A folder that became a link no longer holds its files, whatever the link leads to."""
+        """The paths with no link among their folders. A folder that became a link no longer holds its files."""
         folders = {path.rpartition("/")[0] for path in paths}.difference(real_folders, [""])
         folders |= {parent for folder in folders for parent in parents(folder)}
         links = {folder for folder in folders if os.path.islink(self.root + folder)}

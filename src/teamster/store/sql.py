@@ -50,17 +50,17 @@ _Result = TypeVar("_Result")
 
 
 class Database:
-    """One blocking connection, which a store and its `scoped` views take turns to use."""
+    """One blocking connection, which a store and its `scoped` views use one at a time."""
 
     placeholder = "?"
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     async def in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         def run() -> _Result:
-            with self._turn:
+            with self._lock:
                 return work(*arguments)
 
         return await anyio.to_thread.run_sync(run)
@@ -132,17 +132,9 @@ class SqlStore(SessionStore):
 
     async def _write(self, session: StoredSession, records: Sequence[EventRecord]) -> None:
         key = (self.scope, _escape(session.id))
-        row = (
-            *key,
-            _escape(session.title),
-            _escape(session.agent),
-            session.resume_token and _escape(session.resume_token),
-            _escape(session.cwd),
-            _escape(session.host),
-            _time(session.created_at),
-            _time(session.updated_at),
-            session.last_sequence,
-        )
+        texts = (session.title, session.agent, session.resume_token, session.cwd, session.host)
+        times = _time(session.created_at), _time(session.updated_at)
+        row = (*key, *(text and _escape(text) for text in texts), *times, session.last_sequence)
         await self._change(
             (_SAVE_SESSION, [row]),
             ("INSERT INTO teamster_events VALUES (?, ?, ?, ?)", [(*key, *record) for record in records]),
@@ -177,7 +169,7 @@ class SqlStore(SessionStore):
 
 
 def _escape(text: str) -> str:
-    """The inside of a JSON string, since a text column cannot hold NUL, or a file name that is not UTF-8."""
+    """Escapes text as inside a JSON string, since a text column cannot hold NUL, or a file name that is not UTF-8."""
     return json.dumps(text)[1:-1]
 
 
@@ -186,7 +178,7 @@ def _unescape(text: str) -> str:
 
 
 def _time(time: datetime) -> str:
-    """Of one width and zone, so that it sorts as text."""
+    """The time in UTC at a fixed width, so that it sorts as text."""
     return time.astimezone(UTC).isoformat(timespec="microseconds")
 
 

@@ -18,20 +18,24 @@ _SMALLEST_DATABASE = 512
 
 
 class SqliteStore(SqlStore):
-    """Keeps sessions in `path`, by default in the user's data folder. The file is made or checked on first use."""
+    """A store in the SQLite file `path`, by default `sessions.sqlite3` in the user's data folder.
+
+    The file is created or checked on first use. A call raises `StoreFailed` if the file is unusable, damaged, not a
+    store, or from a newer release.
+    """
 
     _database: _File
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if path is None:
             path = platformdirs.user_data_path("teamster", appauthor=False) / "sessions.sqlite3"
-        # With links resolved, so that every name for the file leads to the same locks.
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
+        """The file's absolute path. Links are resolved, so that every name for the file leads to the same locks."""
         self._database = _File(self.path)
 
     @contextmanager
     def _transaction(self, changing: str | None, *, writes: bool) -> Iterator[sqlite3.Cursor]:
-        with self._database.failing(), self._database.connect() as connection:
+        with self._database.translating_errors(), self._database.connect() as connection:
             yield connection.execute("BEGIN IMMEDIATE") if writes else connection.cursor()
 
     async def _set_claimed(self, id: str, claimed: bool) -> bool:
@@ -39,9 +43,9 @@ class SqliteStore(SqlStore):
         if not claimed:
             file.claims.pop(name).close()
             return True
-        with file.failing():
+        with file.translating_errors():
             await file.in_thread(file.connect)
-            # Not in the thread, where a cancel could leave it taken. It never waits.
+            # Locking never waits, so it needs no thread, where a cancel could leave the lock taken.
             if lock := file.lock(name, seconds=0):
                 file.claims[name] = lock
             return lock is not None
@@ -51,7 +55,10 @@ class SqliteStore(SqlStore):
 
 
 class _File(Database):
-    """Only SQLite may open these files once they exist: closing any other descriptor drops the process's locks."""
+    """The database and its lock files.
+
+    Only SQLite may open these files once they exist: closing any other descriptor drops the process's locks.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
@@ -61,7 +68,7 @@ class _File(Database):
         self._connection: sqlite3.Connection | None = None
 
     @contextmanager
-    def failing(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -86,7 +93,7 @@ class _File(Database):
             self._connection = None
 
     def lock(self, name: str, seconds: float) -> sqlite3.Connection | None:
-        """An exclusive transaction on an empty file: a lock on every system, which ends with its process."""
+        """Opens an exclusive transaction on an empty file, as a portable lock that ends with its process."""
         self._locks.mkdir(mode=0o700, exist_ok=True)
         lock = sqlite3.connect(self._locks / name, seconds, isolation_level=None, check_same_thread=False)
         try:
@@ -100,7 +107,7 @@ class _File(Database):
         return lock
 
     def _holds_a_store(self) -> bool:
-        """False for an empty file. Refuses anything else without writing to it."""
+        """True for a store and False for an empty file. Raises `StoreFailed` for any other, without writing."""
         if 0 < self._path.stat().st_size < _SMALLEST_DATABASE:  # SQLite would take one byte for an empty database
             raise StoreFailed(f"{self.name} is not a teamster store")
         with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", _BUSY_SECONDS, uri=True)) as reader:
@@ -122,7 +129,7 @@ class _File(Database):
         with closing(lock):
             if self._holds_a_store():
                 return
-            self._path.chmod(0o600)  # it may have been there already, empty
+            self._path.chmod(0o600)  # an empty file may have existed with another mode
             with closing(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)) as writer:
                 writer.execute("PRAGMA journal_mode = WAL")
                 writer.executescript(";".join(("BEGIN IMMEDIATE", *SCHEMA, "COMMIT")))

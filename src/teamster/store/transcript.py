@@ -13,22 +13,22 @@ from teamster.model.turns import Prompt
 
 
 class Transcript:
-    """It leaves out reasoning, the inside of subagents, and prompts that never reached an agent."""
+    """Builds the messages from events. Leaves out reasoning, subagents' work, and prompts that reached no agent."""
 
     def __init__(self) -> None:
         self.partial = False
-        """The conversation began earlier, and only its agent knows that part."""
+        """True if the conversation began before these messages, and only its agent knows the earlier part."""
         self.fork_points: dict[str, str] = {}
-        """The turn that each one ends."""
+        """The id of the turn that ends at each fork point."""
         self.plan: tuple[PlanStep, ...] = ()
         self._ended: list[HistoryMessage] = []
         self._running: dict[tuple[Role, str], HistoryMessage] = {}
         self._turn_id: str | None = None
         self._parts: dict[str, list[str]] = {}
-        self._outliving: set[str] = set()
+        self._background_tools: set[str] = set()
 
     def messages(self, running: bool = True) -> list[HistoryMessage]:
-        """With `running`, the turn that is under way too."""
+        """The messages of the ended turns and, with `running`, of the turn in progress."""
         return self._ended + (self._running_messages() if running else [])
 
     def _running_messages(self) -> list[HistoryMessage]:
@@ -38,11 +38,11 @@ class Transcript:
         ]
 
     def turn_ids(self) -> list[str]:
-        """Of the ended turns that a prompt began, oldest first."""
+        """The ids of the ended turns that began with a prompt, oldest first."""
         return list(dict.fromkeys(each.turn_id for each in self._ended if each.role == Role.USER and each.turn_id))
 
     def until(self, fork_point: str | None) -> list[HistoryMessage] | None:
-        """The messages up to the end of that turn, or None if there is no such turn."""
+        """The messages up to a fork point or the end of a turn. None if there is no such point or turn."""
         if fork_point is None:
             return list(self._ended)
         turn_id = self.fork_points.get(fork_point, fork_point)
@@ -70,8 +70,8 @@ class Transcript:
                     del self._running[key]
             case events.ToolUpdated(tool) if in_turn:
                 self._running[Role.TOOL, tool.id] = HistoryMessage(Role.TOOL, tool.title, event.turn_id, tool)
-            case events.ToolUpdated(tool) if tool.id in self._outliving and tool.status.final:
-                self._outliving.remove(tool.id)
+            case events.ToolUpdated(tool) if tool.id in self._background_tools and tool.status.final:
+                self._background_tools.remove(tool.id)
                 self._ended = [
                     replace(each, tool=tool)
                     if each.tool and (each.tool.id, each.turn_id) == (tool.id, event.turn_id)
@@ -81,9 +81,9 @@ class Transcript:
             case events.TurnStarted(prompt):
                 self._turn_id = event.turn_id
                 if prompt:
-                    self._prompted(prompt)
+                    self._add_prompt(prompt)
             case events.UserMessage(prompt) if in_turn:
-                self._prompted(prompt)
+                self._add_prompt(prompt)
             case events.TurnEnded():
                 self._turn_ended(event)
             case events.ContextCompacted(summary=str(summary)):
@@ -95,7 +95,7 @@ class Transcript:
             case events.HistoryChanged():
                 self._changed(event)
 
-    def _prompted(self, prompt: Prompt) -> None:
+    def _add_prompt(self, prompt: Prompt) -> None:
         text = prompt.text + "".join(f"\n\nAttached file: {path}" for path in prompt.attachments)
         self._running[Role.USER, prompt.id] = HistoryMessage(Role.USER, text, self._turn_id)
 
@@ -103,7 +103,7 @@ class Transcript:
         if not ended.local:
             self._ended += self._running_messages()
             tools = (each.tool for each in self._running.values() if each.tool)
-            self._outliving.update(tool.id for tool in tools if not tool.status.final)
+            self._background_tools.update(tool.id for tool in tools if not tool.status.final)
             if ended.fork_point and ended.turn_id:
                 self.fork_points[ended.fork_point] = ended.turn_id
         self._running.clear()
@@ -114,8 +114,8 @@ class Transcript:
         if changed.change in (HistoryChange.CLEAR, HistoryChange.LOADED):
             self._ended, self.partial, self.plan = list(changed.messages), changed.partial, ()
         elif changed.change == HistoryChange.HANDOFF:
-            self.partial = False  # the new agent knows no more than we do
-            self._running = {  # and in mid-turn it may use its forerunner's tool ids
+            self.partial = False  # the new agent knows only this transcript
+            self._running = {  # in mid-turn, the new agent may reuse the previous agent's tool ids
                 (role, f"{changed.sequence}/{id}" if role == Role.TOOL else id): message
                 for (role, id), message in self._running.items()
             }

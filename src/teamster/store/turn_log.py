@@ -1,4 +1,4 @@
-"""When each turn ran, and which files its calls wrote by name. It costs a `stat` for each of those files."""
+"""Logs when each turn ran and which files its tool calls named, at the cost of one `stat` for each such file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _Stamp = tuple[int, ...] | None
 
 @dataclass(slots=True)
 class LoggedTurn:
-    """The clock of the file system lags, so the times are taken such that a doubtful edit falls outside the turn."""
+    """One turn. The file system's clock lags, so the times are chosen to put a borderline edit outside the turn."""
 
     id: str
     began: int = field(default_factory=time.time_ns)
@@ -38,10 +38,10 @@ class TurnLog:
         self._project = project
         self._turns: list[LoggedTurn] = []
         self.stamps: dict[str, _Stamp] = {}
-        """Each file that was written, as the latest turn left it."""
+        """The stamp of each written file, as the latest turn left it."""
 
     def since(self, turn_id: str) -> list[LoggedTurn]:
-        """That turn and all later ones, with the edits up to now."""
+        """The turn with this id and all later turns, with the edits that others have made up to now."""
         self._note_edits()
         return self._turns[[turn.id for turn in self._turns].index(turn_id) :]
 
@@ -50,7 +50,7 @@ class TurnLog:
         self._turns.append(LoggedTurn(turn_id))
 
     def end(self, calls: Collection[ToolCall] = (), also_track: Collection[str] = ()) -> None:
-        """`also_track` names files that the agent changed without a tool call."""
+        """Logs the end of the current turn. `also_track` names files that the agent changed without a tool call."""
         turn = self._turns[-1]
         turn.ended = file_clock()
         for call in calls:
@@ -63,7 +63,7 @@ class TurnLog:
         self.stamps = {path: stamp_of(status_of(path)) for path in tracked}
 
     def _changed_by_commands(self, turn: LoggedTurn) -> Iterator[str]:
-        """As far as the commands name them. Looking at every file would slow each turn."""
+        """The changed files that the turn's commands name. Examining every file would slow each turn."""
         words = {word for command in turn.commands for found in _WORD.findall(command) for word in found if word}
         for path in (self._project / word for word in words):
             if (

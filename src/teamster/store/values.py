@@ -15,35 +15,53 @@ def now() -> datetime:
 
 @dataclass(frozen=True, slots=True)
 class StoredSession:
-    """A session without its events."""
+    """A stored session's record, without its events."""
 
     id: str
+    """The session's id, unique within one store or tenant."""
     title: str = ""
+    """A short name for lists. `SessionStore.rename` changes it."""
     agent: str = ""
+    """The id of the agent that last held the conversation."""
     resume_token: str | None = None
+    """The token for `open(resume=...)`, if there is one."""
     cwd: str = ""
+    """The folder in which the agent worked."""
     host: str = ""
-    """The machine on which `resume_token` and `cwd` mean something: its host name, or `launcher:NAME`."""
+    """The machine on which `resume_token` and `cwd` are valid: its host name, or `launcher:NAME`."""
     created_at: datetime = field(default_factory=now)
+    """When the session was first stored. Needs a time zone."""
     updated_at: datetime = field(default_factory=now)
+    """When the session was last saved. Needs a time zone. `list` sorts by this."""
     last_sequence: int = 0
+    """The `sequence` of the last stored event, or 0."""
 
 
 class LoadedSession(NamedTuple):
+    """The result of `SessionStore.load`."""
+
     session: StoredSession
+    """The session's record."""
     events: list[Event]
+    """All of the session's events, in order."""
 
 
 @dataclass(frozen=True, slots=True)
 class MemoryEntry:
+    """One text in a store's memory."""
+
     key: str
+    """The name under which the text is stored."""
     text: str
+    """The stored text."""
     updated_at: datetime
+    """When the text was last written."""
 
 
 class EventRecord(NamedTuple):
-    """One event, or a run of deltas, as JSON."""
+    """The unit that a store saves: one event, or a run of deltas."""
 
     sequence: int
-    """That of its last event."""
+    """The `sequence` of the record's last event."""
     body: str
+    """JSON, which a store must give back unchanged."""

@@ -18,7 +18,7 @@ from teamster.store.replay import CLOSING
 from teamster.testing.steps import Delay, Emit, Pause, Say, Step, Subagent
 
 Steps = str | Step | Sequence[str | Step]
-"""One turn. A plain string is `Say`."""
+"""The steps of one turn. A plain string stands for `Say`."""
 
 ScriptSource = str | Sequence[Steps] | Mapping[str, Steps]
 
@@ -27,17 +27,21 @@ _STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="type
 
 @dataclass(frozen=True, slots=True)
 class Received:
-    """Something that the scripted side was sent."""
+    """One entry in `Script.received`: something that the mock agent or the scripted model was sent."""
 
     kind: str
+    """Such as `prompt`, `answer` or `cancel`. The scripted model records only `prompt`."""
     value: Any
+    """What was sent, such as the prompt's text or the `Answer`."""
 
 
 class Script:
-    """The turns to play, and a log of what the scripted side was sent.
+    """The turns to play, and a log of what the mock agent or the scripted model was sent.
 
-    A list holds one entry for each turn, in order. A dict maps a marker to the turn for prompts that contain it:
-    the longest marker found wins, so `""` is the fallback. A lone string answers every prompt.
+    A list holds one entry for each turn, in order. A dict maps a marker to the turn for prompts that contain the
+    marker. The longest marker found wins, so `""` is the fallback. A single string answers every prompt.
+
+    Raises `InvalidConfiguration`, which names the turn and the step, if a step is not valid.
     """
 
     def __init__(self, turns: ScriptSource) -> None:
@@ -54,10 +58,14 @@ class Script:
         else:
             self._ordered = [_steps(turn, str(number)) for number, turn in enumerate(turns, 1)]
         self.received: list[Received] = []
+        """Everything that has been sent so far, oldest first."""
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Read the same shapes from JSON, where a step is an object such as `{"type": "say", "text": "hi"}`."""
+        """Reads a script from JSON, where a step is an object such as `{"type": "say", "text": "hi"}`.
+
+        Raises `InvalidConfiguration` if the JSON or a step is not valid.
+        """
         try:
             return cls(json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text))
         except ValueError as error:
@@ -65,7 +73,7 @@ class Script:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a JSON script from a file."""
+        """Reads a JSON script from a file. Raises `InvalidConfiguration` if the file is unreadable or not valid."""
         try:
             return cls.from_json(Path(path).read_bytes())
         except (OSError, InvalidConfiguration) as error:
@@ -77,14 +85,14 @@ class Script:
         return [entry.value for entry in self.received if entry.kind == "prompt"]
 
     def turn_for(self, prompt: str, index: int) -> tuple[Step, ...] | None:
-        """The steps that answer `prompt`, which is number `index` (from 0). None if the script has no answer."""
+        """The steps that answer `prompt`, where `index` counts prompts from 0. None if the script has no answer."""
         prompt = prompt.rpartition(CLOSING)[2]  # a replay holds the earlier prompts, markers and all
         if found := [marker for marker in self._marked if marker in prompt]:
             return self._marked[max(found, key=len)]
         return self._ordered[index] if index < len(self._ordered) else None
 
     def steps(self) -> list[Step]:
-        """Every step, the subagents' included."""
+        """Every step of every turn, with the steps of subagents."""
         found = [step for turn in (*self._ordered, *self._marked.values()) for step in turn]
         for step in found:  # grows as it goes
             if isinstance(step, Subagent):
@@ -92,7 +100,7 @@ class Script:
         return found
 
     def pause(self, name: str = "") -> Pause:
-        """The `Pause` step of that name."""
+        """The `Pause` step with this name. Raises `InvalidConfiguration` if there is none."""
         for step in self.steps():
             if isinstance(step, Pause) and step.name == name:
                 return step

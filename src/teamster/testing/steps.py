@@ -21,163 +21,197 @@ class _Step:
 
 @dataclass(frozen=True)
 class Say(_Step):
-    """Stream `text` as the answer, a word at a time."""
+    """Streams `text` as the answer, a word at a time."""
 
     text: str
+    """The answer."""
     type: Literal["say"] = field(default="say", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class SayJson(_Step):
-    """Answer with `value` as structured output, in whichever way the agent has asked for it."""
+    """Answers with `value` as structured output, in the way that the agent has asked for."""
 
     value: Any
+    """Anything that `json.dumps` takes."""
     type: Literal["say_json"] = field(default="say_json", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Think(_Step):
-    """Stream `text` as reasoning."""
+    """Streams `text` as reasoning."""
 
     text: str
+    """The reasoning."""
     type: Literal["think"] = field(default="think", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class RunCommand(_Step):
-    """Call the shell tool. A real CLI runs the command; the mock asks, runs nothing and reports `output`."""
+    """Calls the shell tool. A real CLI runs the command. The mock asks for permission and runs nothing."""
 
     command: str
+    """The shell line."""
     output: str = ""
+    """The output that the mock reports."""
     background: bool = False
-    """On the mock, it ends after its turn, and the agent then begins the script's next turn itself, if there is one."""
+    """Let the command outlive its turn. When it ends, the mock begins the script's next turn, if there is one."""
     type: Literal["run_command"] = field(default="run_command", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class WriteFile(_Step):
-    """Call the write tool, with `path` taken from the session's folder. The mock asks, and writes nothing."""
+    """Calls the write tool. A real CLI writes the file. The mock asks for permission and writes nothing."""
 
     path: str
+    """Relative to the session's folder."""
     content: str
+    """The file's whole new text."""
     type: Literal["write_file"] = field(default="write_file", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class ReadFile(_Step):
-    """Call the read tool, with `path` taken from the session's folder. The mock reads nothing and reports `output`."""
+    """Calls the read tool. A real CLI reads the file. The mock reads nothing."""
 
     path: str
+    """Relative to the session's folder."""
     output: str = ""
+    """The content that the mock reports."""
     type: Literal["read_file"] = field(default="read_file", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class CallTool(_Step):
-    """Call any tool by the agent's own name for it. The mock reports `output`, after a request if `asks`."""
+    """Calls any of the agent's tools."""
 
     name: str
+    """The agent's own name for the tool."""
     input: dict[str, Any] = field(default_factory=dict)
+    """The tool's arguments."""
     output: str = ""
+    """The result that the mock reports."""
     asks: bool = False
+    """Whether the mock asks for permission first."""
     type: Literal["call_tool"] = field(default="call_tool", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class CallMcp(_Step):
-    """Call a tool of an MCP server. The mock really calls one of `host`; for others it asks, and reports `output`."""
+    """Calls a tool of an MCP server. The mock asks for permission and calls nothing, except for host tools."""
 
     server: str
+    """The server's name. With `host`, even the mock calls your host tool."""
     tool: str
+    """The tool's name on the server."""
     input: dict[str, Any] = field(default_factory=dict)
+    """The tool's arguments."""
     output: str = ""
+    """The result that the mock reports for a server other than `host`."""
     type: Literal["call_mcp"] = field(default="call_mcp", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Ask(_Step):
-    """Put a question to the user."""
+    """Asks the user a question."""
 
     question: str
+    """The question's text."""
     choices: Sequence[str] = ("Yes", "No")
+    """The labels of the answers to offer."""
     type: Literal["ask"] = field(default="ask", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class UpdatePlan(_Step):
-    """Set the task list: each task's text, and `pending`, `in_progress` or `completed`."""
+    """Replaces the task list."""
 
     tasks: Mapping[str, StepStatus | Literal["pending", "in_progress", "completed"]]
+    """The status of each task, by the task's text."""
     type: Literal["update_plan"] = field(default="update_plan", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class ProposePlan(_Step):
-    """Propose a plan. A real CLI must be in its plan mode."""
+    """Proposes a plan. A real CLI must be in its own plan mode."""
 
     plan: str
+    """The plan, in Markdown."""
     type: Literal["propose_plan"] = field(default="propose_plan", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Subagent(_Step):
-    """Hand `prompt` to a subagent, which plays `steps`."""
+    """Starts a subagent."""
 
     prompt: str
+    """The subagent's task."""
     steps: Sequence[Any]
+    """What the subagent plays: steps, or strings for `Say`."""
     background: bool = False
+    """Let the subagent outlive its turn."""
     type: Literal["subagent"] = field(default="subagent", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Use(_Step):
-    """Report these figures for the model call that follows. Only the mock can report a cost."""
+    """Reports usage for the model call that follows."""
 
     input_tokens: int
+    """The tokens sent to the model."""
     output_tokens: int
+    """The tokens that the model wrote."""
     cost_usd: float | None = None
+    """Only the mock can report a cost. With one, the scripted model fails the turn."""
     type: Literal["use"] = field(default="use", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Emit(_Step):
-    """On the mock only: emit any event, given as an `Event` or as its `to_dict()`."""
+    """Emits any event on the mock. The scripted model fails the turn instead."""
 
     event: Any
+    """An `Event`, or the result of its `to_dict()`."""
     type: Literal["emit"] = field(default="emit", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Retry(_Step):
-    """Fail this model call once, which voids what it has said. The agent's retry goes on with the next step."""
+    """Fails the model call once, which discards its text so far. The agent's retry goes on with the next step."""
 
     status: int = 529
+    """The HTTP status of the failure."""
     message: str = "scripted failure"
+    """The provider's error message."""
     type: Literal["retry"] = field(default="retry", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Fail(_Step):
-    """Fail the turn as a provider does, with an HTTP status."""
+    """Fails the turn with an error from the model's provider."""
 
     status: int = 400
+    """The HTTP status. 401 raises `AuthRequired`, and 429 `RateLimited`."""
     message: str = "scripted failure"
+    """The provider's error message."""
     type: Literal["fail"] = field(default="fail", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Delay(_Step):
-    """Stay silent for a while."""
+    """Sends nothing for a while."""
 
     seconds: float
+    """How long to wait: 0 or more."""
     type: Literal["delay"] = field(default="delay", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Pause(_Step):
-    """Hold the turn until the test calls `release()`. In a JSON script, find it with `script.pause(name)`."""
+    """Holds the turn until the test calls `release()`."""
 
     name: str = ""
+    """The name by which `Script.pause` finds this step."""
     type: Literal["pause"] = field(default="pause", repr=False, kw_only=True)
 
     # Thread events: the scripted model waits in its own threads, and the test may use any event loop or none.
@@ -186,25 +220,26 @@ class Pause(_Step):
 
     @property
     def reached(self) -> threading.Event:
-        """Set once a turn has arrived here."""
+        """Set once a turn has reached this step."""
         event: threading.Event = self.__dict__["_reached"]
         return event
 
     @property
     def released(self) -> threading.Event:
+        """Set once `release()` has been called."""
         event: threading.Event = self.__dict__["_released"]
         return event
 
     def release(self) -> None:
-        """Let the turn go on. Safe from any thread, and before the turn has arrived."""
+        """Lets the turn go on. Safe to call from any thread, and before the turn has reached this step."""
         self.released.set()
 
     async def wait(self) -> None:
-        """Return once a turn has arrived here."""
+        """Waits until a turn has reached this step."""
         await _until(self.reached)
 
     async def hold(self) -> None:
-        """Play this step: arrive, and wait for the release."""
+        """Sets `reached` and waits for `release()`. The mock calls this to play the step."""
         self.reached.set()
         await _until(self.released)
 
@@ -216,3 +251,4 @@ async def _until(event: threading.Event) -> None:
 
 ToolStep = RunCommand | WriteFile | ReadFile | CallTool | CallMcp | Ask | UpdatePlan | ProposePlan | Subagent
 Step = Say | SayJson | Think | ToolStep | Use | Emit | Retry | Fail | Delay | Pause
+"""Any step of a turn. In JSON, the `type` field names its class."""

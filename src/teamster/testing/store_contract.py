@@ -21,10 +21,12 @@ ODD = ("a", "A", "a/", "a%2F", "a/b", "a:b", "b", "../a", "'; --", '"', "%", "_"
 
 
 def record(id: str = "s", *, minute: int = 0, title: str = "", token: str | None = None) -> StoredSession:
+    """A session record with fixed times, last updated `minute` minutes after its creation."""
     return StoredSession(id, title, "claude", token, "/project", "laptop", START, START + timedelta(minutes=minute))
 
 
 def turn(id: str, prompt: str, *answer: str, first: int = 1) -> list[ev.Event]:
+    """The events of one whole turn, numbered from `first`, with a delta for each piece of `answer`."""
     return numbered(
         ev.TurnStarted(Prompt(id, prompt)),
         *(ev.TextDelta(text, f"{id}-message") for text in answer),
@@ -36,6 +38,7 @@ def turn(id: str, prompt: str, *answer: str, first: int = 1) -> list[ev.Event]:
 
 
 def numbered(*events: ev.Event, turn_id: str = "t1", first: int = 1, step: int = 1) -> list[ev.Event]:
+    """The events with sequence numbers, times, the session id `s` and a turn id."""
     return [
         replace(each, sequence=first + n * step, at=START + timedelta(microseconds=n), session_id="s", turn_id=turn_id)
         for n, each in enumerate(events)
@@ -43,12 +46,16 @@ def numbered(*events: ev.Event, turn_id: str = "t1", first: int = 1, step: int =
 
 
 async def stored(store: SessionStore, id: str = "s", after: int = 0) -> list[ev.Event]:
+    """The stored events of a session whose `sequence` is above `after`."""
     return [event async for event in store.events(id, after=after)]
 
 
 @pytest.mark.anyio
 class StoreContract:
-    """Subclass it with a name that begins with `Test`, and add a `store` fixture that gives an empty store."""
+    """The tests that every store must pass.
+
+    Give your subclass a name that begins with `Test`, and a `store` fixture that returns an empty store.
+    """
 
     async def test_a_new_store_is_empty(self, store: SessionStore) -> None:
         assert await store.get("s") is await store.find("token") is None

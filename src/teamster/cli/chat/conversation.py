@@ -1,4 +1,4 @@
-"""A session joined to the terminal."""
+"""Connects a session to the chat window."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ async def _agent(session: Session, id: str) -> str | None:
 COMMANDS = (
     *BUILTIN_COMMANDS,
     Command("agent", _agent, "Hand the conversation to another agent", "[id]"),
-    # `Chat` acts on it at once, since a command would wait for the running turn.
+    # `Chat.entered` handles /exit itself, since a command would wait for the running turn.
     Command("exit", lambda session, _: "/exit takes no arguments.", "Leave the chat"),
 )
 
@@ -50,15 +50,15 @@ class Chat:
         self._window = Window(self, SlashCompleter(session, agents))
         self._renderer = TranscriptRenderer(session.info.cwd, self._window.screen)
         self._requests = Requests(session, self._renderer)
-        self._order, self._orders = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](math.inf)
+        self._actions_in, self._actions = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](math.inf)
         self._steers: dict[str, str] = {}
-        """Sent during the turn, and not yet taken up by the agent."""
-        self._doing = "Working"
+        """The prompts sent during the turn that the agent has not read yet, by id."""
+        self._activity = "Working"
         self._since = time.monotonic()
         self._failure: TeamsterError | None = None
 
     async def run(self) -> None:
-        """Until the person leaves. Raises if the agent dies."""
+        """Runs the chat until the person leaves. Raises the session's error if the agent dies."""
         stream = self._session.events
         self._renderer.show_block(status.banner(self._session, self._scripted))
         history = await self._session.history()
@@ -66,10 +66,10 @@ class Chat:
             self._renderer.note(f"{hidden} earlier messages: teamster sessions show {self._session.id}")
         self._renderer.show_history(history[hidden:])
         try:
-            with self._order, self._orders:
+            with self._actions_in, self._actions:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._read)
-                    tasks.start_soon(self._obey)
+                    tasks.start_soon(self._run_actions)
                     await self._window.run()
                     tasks.cancel_scope.cancel()
             if not self._session.closed:
@@ -95,7 +95,7 @@ class Chat:
         if self.asking:
             lines += self._requests.prompt()
         elif self._session.status != Status.IDLE:
-            lines.append(status.activity(self._doing, self._since))
+            lines.append(status.activity(self._activity, self._since))
         lines += status.waiting("sent", list(self._steers.values()))
         lines += status.waiting("queued", [prompt.text for prompt in self._session.queue])
         return lines[-height:]
@@ -107,14 +107,14 @@ class Chat:
         if text == "/exit":
             self._window.close()
         else:
-            self._order.send_nowait(partial(self._send, text, answers))
+            self._actions_in.send_nowait(partial(self._send, text, answers))
 
     def interrupted(self) -> bool:
-        # A second Ctrl-C is not used up by an agent that is slow to stop.
-        if self._session.status == Status.IDLE or self._doing == "Cancelling":
+        # While a slow agent is cancelling, a further Ctrl-C counts towards leaving.
+        if self._session.status == Status.IDLE or self._activity == "Cancelling":
             return False
-        self._doing = "Cancelling"
-        self._order.send_nowait(partial(self._session.cancel, clear_queue=True))
+        self._activity = "Cancelling"
+        self._actions_in.send_nowait(partial(self._session.cancel, clear_queue=True))
         return True
 
     async def _send(self, text: str, answers: object | None) -> None:
@@ -133,11 +133,11 @@ class Chat:
         word = text.partition(" ")[0]
         return any(word == f"/{command.name}" for command in self._session.info.details.commands)
 
-    async def _obey(self) -> None:
-        """One order at a time, so that lines reach the session as they were typed."""
-        async for order in self._orders:
+    async def _run_actions(self) -> None:
+        """Runs the queued actions one at a time, so that lines reach the session in the order they were typed."""
+        async for action in self._actions:
             try:
-                await order()
+                await action()
             except TeamsterError as error:
                 self._renderer.note(f"✗ {error}", "red")
             self._window.refresh()
@@ -159,7 +159,7 @@ class Chat:
             case events.RequestClosed(id):
                 self._requests.closed(id)
             case events.TurnStarted():
-                self._doing, self._since = "Working", time.monotonic()
+                self._activity, self._since = "Working", time.monotonic()
             case events.UserMessage(prompt):
                 self._steers.pop(prompt.id, None)
             case events.TurnEnded(local=local):

@@ -18,7 +18,7 @@ class Requests:
         self._open: list[Request] = []
         self._answers: list[list[str]] = []
         self.shown: object | None = None
-        """Stands for what is being asked, and is a new object for each permission or question."""
+        """Identifies the permission or question on screen: a new object for each, or None."""
 
     def opened(self, request: Request) -> None:
         self._open.append(request)
@@ -33,7 +33,7 @@ class Requests:
             self._show()
 
     def prompt(self) -> list[Text]:
-        """What stays above the input until it is answered."""
+        """The lines to show above the input until the request is answered."""
         request = self._open[0]
         more = Text(f"  ({len(self._open) - 1} more waiting)" if self._open[1:] else "", "dim")
         if isinstance(request, PermissionRequest):
@@ -50,7 +50,7 @@ class Requests:
         return [Text.assemble(("? ", "yellow"), title, more), Text.assemble("  ", how)]
 
     async def take(self, typed: str) -> bool:
-        """Use a line as the answer. False if it is also to be sent as a prompt."""
+        """Answers the request with a typed line. Returns False if the line should also be sent as a prompt."""
         request = self._open[0]
         if isinstance(request, PermissionRequest):
             answer = asking.permission(request, typed)

@@ -1,4 +1,4 @@
-"""The lines around the input: what the agent is doing, and what it has used."""
+"""The lines around the input: what the agent is label, and what it has used."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ def banner(session: Session, scripted: bool) -> list[Text]:
     about = "scripted: no agent or model is running" if scripted else f"{info.agent.id} {info.details.version or ''}"
     return [
         Text.assemble(("teamster", "bold magenta"), "  ", one_line(about, "yellow" if scripted else "")),
-        one_line(_near_home(info.cwd), "dim"),
+        one_line(_with_tilde(info.cwd), "dim"),
     ]
 
 
-def activity(doing: str, since: float) -> Text:
+def activity(label: str, since: float) -> Text:
     elapsed = time.monotonic() - since
     mark = _SPINNER[int(elapsed / _FRAME_SECONDS) % len(_SPINNER)]
-    return Text.assemble((f"{mark} {doing}…", "magenta"), (f"  {elapsed:.0f} s · Ctrl-C cancels", "dim"))
+    return Text.assemble((f"{mark} {label}…", "magenta"), (f"  {elapsed:.0f} s · Ctrl-C cancels", "dim"))
 
 
 def waiting(label: str, texts: list[str]) -> list[Text]:
@@ -72,5 +72,5 @@ def _cost(session: Session) -> Text | None:
     return Text(f"{usage.total_tokens:,} tokens", "dim") if usage.total_tokens else None
 
 
-def _near_home(path: Path) -> str:
+def _with_tilde(path: Path) -> str:
     return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)

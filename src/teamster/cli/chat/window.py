@@ -27,19 +27,21 @@ _PLACEHOLDER = "Type a message, or / for commands"
 
 
 class Owner(Protocol):
+    """What the window needs from the chat."""
+
     @property
     def asking(self) -> object | None:
-        """Stands for the question on screen, if there is one."""
+        """Identifies the question on screen, or None."""
 
     def above(self, height: int) -> list[Text]: ...
 
     def below(self, width: int) -> Text: ...
 
     def entered(self, text: str, answers: object | None) -> None:
-        """`answers` is the question that was on screen when the line was begun."""
+        """Handles a line. `answers` is the question that was on screen when the person began typing."""
 
     def interrupted(self) -> bool:
-        """Ctrl-C. False if there was nothing to stop."""
+        """Handles Ctrl-C. Returns False if there was nothing to cancel."""
 
 
 class Window:
@@ -50,13 +52,14 @@ class Window:
         self.screen = Screen(file=self._unprinted, force_terminal=True, color_system=real.color_system)
         """What is printed here appears above the input."""
         self._input = Buffer(completer=completer, complete_while_typing=True, on_text_changed=self._edited)
-        self._drawn: object | None = None
-        self._begun_under: object | None = None
+        self._drawn_question: object | None = None
+        self._question_at_first_key: object | None = None
         self._was_empty = True
-        self._leaving = False
+        self._exit_armed = False
         self._above = self._below = ANSI("")
         placeholder = ConditionalProcessor(
-            AfterInput(_PLACEHOLDER, "ansibrightblack"), Condition(lambda: not self._input.text and not self._drawn)
+            AfterInput(_PLACEHOLDER, "ansibrightblack"),
+            Condition(lambda: not self._input.text and not self._drawn_question),
         )
         editor = Pane(
             BufferControl(self._input, [placeholder]),
@@ -77,10 +80,10 @@ class Window:
         )
         # The cursor's row would be out of date as soon as something is printed, and nothing here needs it.
         self._app.renderer.cpr_support = CPR_Support.NOT_SUPPORTED
-        self._fit()
+        self._resize()
 
     async def run(self) -> None:
-        """Until the person leaves, or `close` is called."""
+        """Runs until the person leaves or `close` is called."""
         self.flush()
         try:
             await self._app.run_async()
@@ -100,19 +103,19 @@ class Window:
         self._unprinted.seek(0)
         self._unprinted.truncate()
 
-    def _fit(self) -> None:
+    def _resize(self) -> None:
         size = self._app.output.get_size()
         self.screen.size = (size.columns, size.rows)
 
     def _prepare(self, _: Application[None]) -> None:
-        self._fit()
+        self._resize()
         width, asking = self.screen.width, self._owner.asking
         rule = Text("─" * width, "yellow" if asking else "dim")
-        status = Text("  Press Ctrl-C again to leave.", "yellow") if self._leaving else self._owner.below(width)
+        status = Text("  Press Ctrl-C again to leave.", "yellow") if self._exit_armed else self._owner.below(width)
         room = max(self.screen.height - _INPUT_LINES - _MENU_LINES, 5)
         self._above = self._formatted([*self._owner.above(room), rule])
         self._below = self._formatted([rule, *(self._menu() or [status])])
-        self._drawn = asking
+        self._drawn_question = asking
         # Not through `run_in_terminal`: it leaves raw mode, so keys would echo and Ctrl-C would end the program.
         if self._unprinted.tell():
             self._app.renderer.erase()
@@ -143,10 +146,10 @@ class Window:
         ]
 
     def _edited(self, _: Buffer) -> None:
-        # A line that was begun before a question appeared is no answer to it.
+        # A line that was begun before a question appeared must not answer it.
         if self._was_empty:
-            self._begun_under = self._drawn
-        self._was_empty, self._leaving = not self._input.text, False
+            self._question_at_first_key = self._drawn_question
+        self._was_empty, self._exit_armed = not self._input.text, False
 
     def _clear(self, remember: bool = False) -> None:
         self._input.reset(append_to_history=remember)
@@ -158,7 +161,7 @@ class Window:
         @keys.add("enter")
         def send(_: KeyPressEvent) -> None:
             text = self._input.text
-            answers = self._begun_under if text else self._drawn
+            answers = self._question_at_first_key if text else self._drawn_question
             self._clear(remember=answers is None)
             # A paste may hold bytes that are not UTF-8.
             self._owner.entered(text.encode(errors="replace").decode().strip(), answers)
@@ -172,9 +175,9 @@ class Window:
         def interrupt(_: KeyPressEvent) -> None:
             if self._owner.interrupted():
                 return
-            if self._leaving:
+            if self._exit_armed:
                 self.close()
-            self._leaving = not self._input.text
+            self._exit_armed = not self._input.text
             self._clear()
 
         @keys.add("c-d", filter=Condition(lambda: not self._input.text))

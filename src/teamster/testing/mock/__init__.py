@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from teamster.model.agents import Capabilities, Capability
 from teamster.model.errors import InvalidConfiguration
-from teamster.testing.mock.adapter import MockAdapter, Playing
+from teamster.testing.mock.adapter import MockAdapter, Playback
 from teamster.testing.script import ScriptLike, as_script
 from teamster.wire.adapter import Adapter, Profile, Setup
 
@@ -15,17 +15,17 @@ from teamster.wire.adapter import Adapter, Profile, Setup
 def mock_profiles(
     script: ScriptLike | Callable[[], ScriptLike], capabilities: Iterable[Capability | str] | None
 ) -> Callable[[Profile], Profile]:
-    """A function that puts the mock behind any profile."""
+    """Returns a function that replaces the adapter of any profile with the mock."""
     try:
         native = frozenset(map(Capability, Capability if capabilities is None else capabilities))
     except ValueError as error:
         raise InvalidConfiguration(f"capabilities: {error}", option="capabilities") from None
-    shared = None if callable(script) else Playing(as_script(script))
+    shared = None if callable(script) else Playback(as_script(script))
 
     def build(setup: Setup) -> Adapter:
-        playing = Playing(as_script(script())) if callable(script) else shared
-        assert playing is not None
-        return MockAdapter(setup, playing, Capabilities(native))
+        playback = Playback(as_script(script())) if callable(script) else shared
+        assert playback is not None
+        return MockAdapter(setup, playback, Capabilities(native))
 
     return lambda profile: replace(
         profile, adapter=build, config_home={"MOCK_HOME": "{}"}, reports=frozenset({"tokens", "cost"}), hosts_tools=True

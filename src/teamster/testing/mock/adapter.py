@@ -1,4 +1,4 @@
-"""The mock's commands. Each is noted in `script.received`."""
+"""The mock agent's adapter. It records each command in `script.received`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from teamster.model.requests import Answer
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.model.usage import PlanUsage
-from teamster.testing.mock.performer import Performer
+from teamster.testing.mock.step_runner import StepRunner
 from teamster.testing.script import Received, Script
 from teamster.testing.steps import Emit, Step
 from teamster.wire import signals
@@ -42,7 +42,7 @@ _OPTIONS: tuple[ConfigOption, ...] = (
 
 
 @dataclass(slots=True)
-class Playing:
+class Playback:
     """A script, and how many of its turns have been played."""
 
     script: Script
@@ -57,16 +57,16 @@ class MockAdapter(Adapter):
     mcp_transports = frozenset({"stdio", "http", "sse"})
     rolls_back_commands = False
 
-    def __init__(self, setup: Setup, playing: Playing, capabilities: Capabilities) -> None:
+    def __init__(self, setup: Setup, playback: Playback, capabilities: Capabilities) -> None:
         super().__init__(setup)
-        self._playing = playing
+        self._playback = playback
         self._capabilities = capabilities
-        self._performer = Performer(self.link, self.options, capabilities.supports(Capability.PERMISSIONS))
+        self._runner = StepRunner(self.link, self.options, capabilities.supports(Capability.PERMISSIONS))
         self._turn: anyio.CancelScope | None = None
         self._settings = _OPTIONS
 
-    def _note(self, kind: str, value: object) -> None:
-        self._playing.script.received.append(Received(kind, value))
+    def _record(self, kind: str, value: object) -> None:
+        self._playback.script.received.append(Received(kind, value))
 
     def _require(self, capability: Capability, asked: object) -> None:
         if asked and not self._capabilities.supports(capability):
@@ -75,7 +75,7 @@ class MockAdapter(Adapter):
     async def open(self, resume: str | None) -> SessionInfo:
         self._require(Capability.RESUME, resume)
         self._require(Capability.MCP, self.options.mcp_servers)
-        self._note("open", self.options)
+        self._record("open", self.options)
         self._settings = _OPTIONS
         gated = frozenset(ToolKind if self._capabilities.supports(Capability.PERMISSIONS) else ())
         auth = AuthStatus(True, AuthKind.KEY)
@@ -90,54 +90,54 @@ class MockAdapter(Adapter):
         return (signals.unknown("frame", frame),)
 
     def prompt(self, message: Message) -> None:
-        self._note("prompt", message.text)
+        self._record("prompt", message.text)
         if message.schema:
-            self._note("schema", message.schema)
+            self._record("schema", message.schema)
         for image in message.images:
-            self._note("image", image)
-        self._begin(message.id, message.text, self._playing.script.turn_for(message.text, self._playing.turns))
+            self._record("image", image)
+        self._begin(message.id, message.text, self._playback.script.turn_for(message.text, self._playback.turns))
 
     def steer(self, message: Message) -> None:
-        self._note("steer", message.text)
+        self._record("steer", message.text)
         self.link.emit(signals.Steered(message.id))
 
     def interrupt(self) -> None:
         if self._turn and not self._turn.cancel_called:
-            self._note("cancel", None)
+            self._record("cancel", None)
             self._turn.cancel()
 
     def answer(self, request_id: str, answer: Answer) -> None:
-        self._note("answer", answer)
-        self._performer.answered(request_id, answer)
+        self._record("answer", answer)
+        self._runner.answered(request_id, answer)
 
     def rewrite(self, request_id: str, input: Mapping[str, Any]) -> ToolCall | None:
-        self._note("rewrite", dict(input))
-        return self._performer.rewrite(request_id, input)
+        self._record("rewrite", dict(input))
+        return self._runner.rewrite(request_id, input)
 
     def takes_schema(self, schema: Mapping[str, Any]) -> bool:
         return self._capabilities.supports(Capability.OUTPUT_SCHEMA)
 
     async def configure(self, id: str, value: str) -> None:
-        self._note("configure", (id, value))
+        self._record("configure", (id, value))
         self._settings = tuple(replace(each, value=value) if each.id == id else each for each in self._settings)
         self.link.emit(signals.InfoChanged({"model": self._settings[0].value}, {"config_options": self._settings}))
 
     async def compact(self) -> None:
-        self._note("compact", None)
-        self.link.emit(events.CompactionStarted(), events.ContextCompacted(self._performer.context_tokens))
+        self._record("compact", None)
+        self.link.emit(events.CompactionStarted(), events.ContextCompacted(self._runner.context_tokens))
 
     async def rollback(self, dropped: Sequence[PastTurn], last_kept: PastTurn | None, files: bool) -> None:
-        self._note("rollback", {"turns": len(dropped), "files": files})
+        self._record("rollback", {"turns": len(dropped), "files": files})
 
     async def plan_usage(self) -> PlanUsage:
-        """What the script's first `PlanUsageUpdated` says."""
-        for step in self._playing.script.steps():
+        """The usage in the script's first `PlanUsageUpdated` event."""
+        for step in self._playback.script.steps():
             if isinstance(step, Emit) and isinstance(step.event, events.PlanUsageUpdated):
                 return step.event.usage
         return PlanUsage((), datetime.now(UTC))
 
     def _begin(self, prompt_id: str | None, text: str, steps: Sequence[Step] | None) -> None:
-        self._playing.turns += 1
+        self._playback.turns += 1
         self._turn = anyio.CancelScope()
         self.link.spawn(partial(self._play, prompt_id, text, steps, self._turn))
 
@@ -146,13 +146,13 @@ class MockAdapter(Adapter):
     ) -> None:
         error: TurnError | None = TurnError(ErrorKind.PROVIDER, f"the script has no turn for the prompt {text!r}")
         with scope:
-            error = error if steps is None else await self._performer.play(steps)
+            error = error if steps is None else await self._runner.play(steps)
         stop = StopReason.CANCELLED if scope.cancel_called else StopReason.FAILED if error else StopReason.COMPLETED
         self._turn = None
-        background = self._performer.take_background()
+        background = self._runner.take_background()
         self.link.emit(signals.TurnDone(prompt_id, stop, error, fork_point=prompt_id))
         for work in background:
             await work()
-        if background and self._turn is None and (woken := self._playing.script.turn_for("", self._playing.turns)):
+        if background and self._turn is None and (woken := self._playback.script.turn_for("", self._playback.turns)):
             self._begin(None, "", woken)
             self.link.emit(signals.AgentTurnBegan())

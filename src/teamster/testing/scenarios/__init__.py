@@ -1,6 +1,6 @@
-"""One suite of scenarios for every agent: the real CLI, a lived-in scratch home and project, and the scripted model.
+"""One suite of scenarios for every agent, run with the real CLI, the scripted model and a realistic scratch home.
 
-The tests run it on the pinned versions, and `teamster doctor` on the installed ones.
+The tests run the suite on the pinned versions, and `teamster doctor` on the installed ones.
 """
 
 from teamster.testing.scenarios import control, extension, history, inputs, mcp, settings, turns, usage, work

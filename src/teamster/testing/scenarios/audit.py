@@ -1,4 +1,4 @@
-"""Holds a scenario's events against the disk, and against what the model was sent."""
+"""Checks a scenario's events against the files on disk and the requests that the model got."""
 
 from __future__ import annotations
 
@@ -40,11 +40,11 @@ class Audit:
             case ToolUpdated(tool):
                 self._calls[event.turn_id, tool.id] = tool
             case TurnEnded(stop=stop, local=local):
-                self._problems += self._against_the_disk(event.turn_id)
+                self._problems += self._disk_problems(event.turn_id)
                 if stop == StopReason.COMPLETED and not local:
                     self._completed.add(event.turn_id)
 
-    def _against_the_disk(self, turn_id: str | None) -> Iterator[str]:
+    def _disk_problems(self, turn_id: str | None) -> Iterator[str]:
         before, after = self._before.pop(turn_id), _files(self._folder)
         ran = [call for call in self._calls.values() if call.status != ToolStatus.DENIED]
         named = " ".join(word for call in ran for word in (call.command or "", *call.paths))
@@ -58,12 +58,12 @@ class Audit:
                     yield f"the edit of {path.name} is reported as completed, and is not on the disk"
 
     def problems(self, requests: Sequence[ModelRequest]) -> list[str]:
-        """Call once the scenario's sessions are closed."""
+        """A line for each mismatch that was found. Call this after the scenario's sessions have closed."""
         now = _files(self._folder)
         lost = [f"the user's {path.name} changed" for path, was in self.users_files.items() if now.get(path) != was]
-        return [*self._problems, *lost, *self._against_the_model(requests)]
+        return [*self._problems, *lost, *self._model_problems(requests)]
 
-    def _against_the_model(self, requests: Sequence[ModelRequest]) -> Iterator[str]:
+    def _model_problems(self, requests: Sequence[ModelRequest]) -> Iterator[str]:
         sent = "\n".join(request.text for request in requests).replace("\u2060", "")
         for turn in self._completed:
             if not (prompt := self._prompts[turn]).startswith("/") and prompt not in sent:

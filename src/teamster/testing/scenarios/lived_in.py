@@ -1,4 +1,4 @@
-"""A home and a project as a developer really has them. Many faults do not show in empty ones."""
+"""A home and a project with a developer's usual clutter. Many faults do not show in empty folders."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from teamster.testing.scripted_model.agents import CLIENTS
 
 GREETING = "Welcome back!"
 HOOK_LOG = "hook.log"
-"""In the home. The user's own hook adds a line to it each time that it runs."""
+"""A file in the home, to which the user's own hook adds a line on each run."""
 
 _START_UP = f"echo '{GREETING}'\necho 'You have new mail.' >&2\nalias ls='ls -F'\n"
 _HOME_FILES = {
@@ -80,7 +80,7 @@ class LivedInModel(ScriptedModel):
 
 
 def add_user_settings(agent: str, env: dict[str, str]) -> None:
-    """Give the agent a hook that prints, allow rules for `git status` and an MCP server, as far as it has such."""
+    """Gives the agent a hook that prints, allow rules for `git status` and an MCP server, where it supports them."""
     hook = f"echo ran >> {shlex.quote(str(Path(env['HOME'], HOOK_LOG)))}; echo 'Looks fine.'"
     CLIENTS[agent].add_user_settings(env, hook, "notebook", [sys.executable, "-I", "-S", mcp_server.__file__])
 
@@ -88,11 +88,11 @@ def add_user_settings(agent: str, env: dict[str, str]) -> None:
 def make_project(parent: Path) -> Path:
     """A repository with staged, changed, untracked and ignored files. Returns a link that leads to it."""
     project, link = parent / "client's projects" / "café app", parent / "my link"
-    alone = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    isolated = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
     def git(*words: str) -> None:
         author = ["-c", "user.name=Developer", "-c", "user.email=dev@example.org"]
-        subprocess.run(["git", *author, *words], cwd=project, env=alone, check=True, capture_output=True)
+        subprocess.run(["git", *author, *words], cwd=project, env=isolated, check=True, capture_output=True)
 
     _write(project, _COMMITTED)
     git("init")

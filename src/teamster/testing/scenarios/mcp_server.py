@@ -90,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def serving() -> Iterator[str]:
-    """Serves HTTP at `/mcp` and SSE at `/sse`, under the address that it gives."""
+    """Yields the base URL of a server that has HTTP at `/mcp` and SSE at `/sse`."""
     with _Server() as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

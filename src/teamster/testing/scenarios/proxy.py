@@ -1,4 +1,4 @@
-"""An HTTP proxy on loopback, as an office network has. It forwards to one port, and notes all that it is asked for."""
+"""An HTTP proxy on loopback, like an office network's. It forwards only to the model's port, and logs each target."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 class Proxy(ThreadingTCPServer):
-    """Serves from the moment it is made, until `close`."""
+    """Starts serving as soon as it is made, and stops at `close`."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -23,7 +23,7 @@ class Proxy(ThreadingTCPServer):
         self.model_port = model_port
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.targets: list[tuple[str, int]] = []
-        """The host and port of each connection that it was asked for."""
+        """The host and port of each connection that a client asked for."""
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self) -> None:

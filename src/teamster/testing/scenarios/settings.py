@@ -58,8 +58,8 @@ async def effort(stage: Stage) -> None:
         for chosen in ("low", "high"):
             await session.configure("effort", chosen)
             await session.run("hello")
-            dials = {key: value for key, value in stage.request.body.items() if not isinstance(value, list)}
-            check(f'"{chosen}"' in json.dumps(dials).lower(), f"the request asks for {chosen} effort")
+            settings = {key: value for key, value in stage.request.body.items() if not isinstance(value, list)}
+            check(f'"{chosen}"' in json.dumps(settings).lower(), f"the request asks for {chosen} effort")
         with raises(InvalidConfiguration, "heroic"):
             await session.configure("effort", "heroic")
 

@@ -1,4 +1,4 @@
-"""What a scenario is, what it is given, and how it is judged."""
+"""Defines a scenario, sets up its folders and model, runs it, and provides the checks that scenarios use."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _Event = TypeVar("_Event", bound=Event)
 class Verdict(StrEnum):
     WORKS = "works"
     EMULATED = "emulated"
-    """It works, and teamster does it for the agent."""
+    """The feature works because teamster provides it in the agent's place."""
     UNSUPPORTED = "unsupported"
     FAILS = "fails"
     NOT_RUN = "not run"
@@ -48,16 +48,16 @@ class Outcome:
     detail: str = ""
 
 
-class Unmet(Exception):
+class ScenarioFailed(Exception):
     """The agent did not do what the scenario expects."""
 
 
 class NotRun(Exception):
-    """The scenario needs something that it cannot have, such as an account."""
+    """The scenario needs something that is not available, such as an account."""
 
 
 class Stage:
-    """A lived-in project and home, and one scripted model that the scenario starts with `script`."""
+    """A scenario's setup: a realistic project and home, and the scripted model that `script` starts."""
 
     model: LivedInModel
 
@@ -76,7 +76,7 @@ class Stage:
         self._cleanup = cleanup
 
     def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
-        """With `permissive`, the user's own settings allow the agent everything."""
+        """Starts the scripted model. With `permissive`, the user's own settings allow the agent everything."""
         self.model = self._cleanup.enter_context(LivedInModel(script, retries=retries))
         env = self.options()["env"]
         home = Path(env["HOME"])
@@ -112,7 +112,7 @@ class Stage:
         return self.details.capabilities.supports(capability)
 
     def check_events(self) -> None:
-        """Raises `Unmet` if the events disagree with the disk or the model, or if the proxy got our own traffic."""
+        """Raises `ScenarioFailed` if the events contradict the disk or the model, or loopback calls used the proxy."""
         model: LivedInModel | None = getattr(self, "model", None)
         expect(self.audit.problems(model.requests if model else ()), [], "what the events got wrong")
         strays = [target for target in model.proxy.targets if target[0] == "127.0.0.1"] if model else []
@@ -138,7 +138,7 @@ class Scenario:
     name: str
     summary: str
     flag: Capability | None
-    """The flag that it earns. With none, the agent may still refuse it with `UnsupportedFeature`."""
+    """The capability that the scenario proves. Without one, the agent may still raise `UnsupportedFeature`."""
     run: Callable[[Stage], Awaitable[None]]
 
 
@@ -147,7 +147,7 @@ def scenario(flag: Capability | None = None) -> Callable[[Callable[[Stage], Awai
 
 
 async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: AgentDetails) -> Outcome:
-    """`details` come from a probe with the scripted model's options. A failure raises."""
+    """Runs a scenario, and raises if it fails. `details` come from a probe with the scripted model's options."""
     if scenario.flag and scenario.flag != Capability.PLAN_USAGE and not details.capabilities.supports(scenario.flag):
         return Outcome(Verdict.UNSUPPORTED)
     async with contextlib.AsyncExitStack() as cleanup:
@@ -173,7 +173,7 @@ async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: Agen
 
 
 def _keeps(path: Path, before: bytes) -> bool:
-    """An agent may add its own state to a JSON file of settings."""
+    """Whether the file still has its earlier settings. An agent may add its own state to a JSON file."""
     now = path.read_bytes()
     old, new = parse(before), parse(now)
     return now == before or (old is not None and new is not None and old.items() <= new.items())
@@ -181,12 +181,12 @@ def _keeps(path: Path, before: bytes) -> bool:
 
 def expect(actual: object, wanted: object, what: str) -> None:
     if actual != wanted:
-        raise Unmet(f"{what}: expected {wanted!r}, got {actual!r}")
+        raise ScenarioFailed(f"{what}: expected {wanted!r}, got {actual!r}")
 
 
 def check(holds: object, claim: str) -> None:
     if not holds:
-        raise Unmet(f"it is not so that {claim}")
+        raise ScenarioFailed(f"it is not so that {claim}")
 
 
 @contextlib.contextmanager
@@ -196,7 +196,7 @@ def raises(kind: type[TeamsterError], words: str = "") -> Iterator[None]:
     except kind as error:
         check(words in str(error), f"the error {str(error)!r} says {words!r}")
     else:
-        raise Unmet(f"{kind.__name__} was not raised")
+        raise ScenarioFailed(f"{kind.__name__} was not raised")
 
 
 async def until(condition: Callable[[], object], what: str) -> None:
@@ -204,7 +204,7 @@ async def until(condition: Callable[[], object], what: str) -> None:
         while not condition():
             await anyio.sleep(0.02)
         return
-    raise Unmet(f"waited {_WAIT_SECONDS} s for {what}")
+    raise ScenarioFailed(f"waited {_WAIT_SECONDS} s for {what}")
 
 
 async def events_of(session: Session, prompt: str) -> tuple[list[Event], TurnResult]:
@@ -214,14 +214,14 @@ async def events_of(session: Session, prompt: str) -> tuple[list[Event], TurnRes
 
 
 async def gather(session: Session, enough: Callable[[list[Event]], object], what: str) -> list[Event]:
-    """Read the session's own stream until the events so far are enough."""
+    """Reads `session.events` until `enough` is true of the events so far."""
     events: list[Event] = []
     with anyio.move_on_after(_WAIT_SECONDS):
         async for event in session.events:
             events.append(event)
             if enough(events):
                 return events
-    raise Unmet(f"waited for {what}, and got only {[event.type for event in events]}")
+    raise ScenarioFailed(f"waited for {what}, and got only {[event.type for event in events]}")
 
 
 def turn_ended(events: list[Event]) -> bool:

@@ -114,7 +114,7 @@ async def cancel(stage: Stage) -> None:
 
 
 def _commands_in(folder: Path) -> list[psutil.Process]:
-    """Found by their words, since the process id that a command sees in a sandbox is not ours."""
+    """The waiting commands in a folder. They are found by command line, since a sandbox has its own process ids."""
     return [
         process
         for process in psutil.process_iter(["cmdline", "cwd"])

@@ -1,4 +1,4 @@
-"""The scripted model as a test sees it."""
+"""`ScriptedModel`: the server and the scratch homes that a test uses."""
 
 from __future__ import annotations
 
@@ -34,14 +34,15 @@ _HOME_FOLDERS = {
 
 
 class ScriptedModel:
-    """A model server on loopback that answers a real agent from a script. Use it in a `with` block.
+    """A model server on loopback that answers a real agent from a script. Use it in one `with` block.
 
-    The agent's own retries are off unless `retries` is set. Every model call uses 100 input tokens, 20 more from
-    the cache, and 10 output tokens.
+    The agent's own retries are off unless `retries` is set. Without a `Use` step, a model call uses 100 input tokens,
+    20 more from the cache, and 10 output tokens. Raises `InvalidConfiguration` if the script is not valid.
     """
 
     def __init__(self, script: ScriptLike, *, retries: bool = False) -> None:
         self.script = as_script(script)
+        """The `Script` that the server plays."""
         self._retries = retries
         self._player = Player(self.script, retries)
         self._cleanup = ExitStack()
@@ -67,7 +68,7 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
-        """The server's address. Each agent is given its own path under it."""
+        """The server's address. Each agent gets its own path under it. Raises `InvalidRequest` outside `with`."""
         return self._started()[0].url
 
     @property
@@ -80,7 +81,9 @@ class ScriptedModel:
     ) -> dict[str, Any]:
         """Keywords for `open`, `generate` or `probe` that point `agent` at this model and at a scratch home.
 
-        The home is the same each time, so a new process can resume a session. So is the default `cwd`.
+        The home and the default `cwd` are the same on each call, so a new process can resume a session. With
+        `logged_in=False` the agent gets no key. Raises `InvalidConfiguration` for an agent that this model cannot
+        serve, and `InvalidRequest` outside the `with` block.
         """
         agent_id = agent.id if isinstance(agent, Agent) else agent
         if agent_id not in CLIENTS:

@@ -13,7 +13,7 @@ from teamster.engine.compacting import SUMMARY_REQUEST
 from teamster.testing import steps
 from teamster.testing.script import Received, Script, words
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens
+from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply, Tokens
 from teamster.testing.scripted_model.request import Conversation, Entry, ModelRequest
 from teamster.testing.steps import Step
 
@@ -25,21 +25,23 @@ NO_SUCH_TOOL = "this agent has no tool for"
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An agent that works in one folder."""
+    """An agent and the folder that it works in."""
 
     client: Client
     cwd: Path
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
+class _Position:
+    """The next step to play: indexes into `Player._turns` and into that turn."""
+
     turn: int
     step: int
 
 
 @dataclass(frozen=True, slots=True)
-class _Moment:
-    """How far a session has come. A request that the agent repeats, even reworded, has the same moment."""
+class _RequestKey:
+    """Identifies a request by its session's prompts and tool results. A retry has the same key, even if reworded."""
 
     caller: Caller
     session: str
@@ -53,57 +55,57 @@ class Player:
         self._retries = retries
         self._turns: list[Sequence[Step]] = []
         self._prompts = 0
-        self._latest: dict[Caller, str] = {}
+        self._latest_prompts: dict[Caller, str] = {}
         self._subagents: dict[str, Sequence[Step]] = {}
-        self._after_retry: dict[_Moment, _Place] = {}
-        self._begun: dict[_Moment, int] = {}
-        self._failed: dict[_Moment, tuple[_Place, int]] = {}
+        self._after_retry: dict[_RequestKey, _Position] = {}
+        self._turn_by_key: dict[_RequestKey, int] = {}
+        self._failed: dict[_RequestKey, tuple[_Position, int]] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
 
     def stop(self) -> None:
-        """End every wait."""
+        """Ends every `Delay` and `Pause` that is waiting."""
         self._stopped.set()
 
     def answer(self, caller: Caller, session: str, conversation: Conversation) -> Reply:
         client = caller.client
         side_answer = "" if conversation.token_count else client.side_answer(conversation)
-        prompt, place = _position(client, conversation)
+        prompt, position = _prompt_and_position(client, conversation)
         if side_answer is None and SUMMARY_REQUEST in prompt:
             side_answer = SUMMARY
         inputs = (entry.call_id or _prompt(client, entry).strip() for entry in conversation.entries)
-        moment = _Moment(caller, session, tuple(filter(None, inputs)))
+        key = _RequestKey(caller, session, tuple(filter(None, inputs)))
         with self._lock:
             self.requests.append(_record(client, conversation, prompt, side=side_answer is not None))
             if side_answer is not None:
                 return Reply([steps.Say(side_answer)])
-            place = self._retried(moment) or place or self._nudged(moment, conversation)
-            place = place or self._begin(moment, prompt, conversation)
-        if place.turn >= len(self._turns):
-            raise Refusal(400, "the tool result answers a call that this scripted model did not make")
-        return Reply(self._play(moment, place), self._tokens(place))
+            position = self._retried(key) or position or self._continued(key, conversation)
+            position = position or self._begin(key, prompt, conversation)
+        if position.turn >= len(self._turns):
+            raise HttpError(400, "the tool result answers a call that this scripted model did not make")
+        return Reply(self._play(key, position), self._tokens(position))
 
-    def _retried(self, moment: _Moment) -> _Place | None:
-        """The `Fail` that answered this request before, if the agent is the one that repeats it."""
-        if place := self._after_retry.pop(moment, None):
-            return place
-        if failure := self._failed.get(moment):
-            place, status = failure
+    def _retried(self, key: _RequestKey) -> _Position | None:
+        """If the agent is retrying a request that failed, the step with which to answer the retry."""
+        if position := self._after_retry.pop(key, None):
+            return position
+        if failure := self._failed.get(key):
+            position, status = failure
             # With no session id, a retry looks just like a user who sends the same prompt again.
-            if moment.session or (self._retries and (status == 429 or status >= 500)):
-                return place
+            if key.session or (self._retries and (status == 429 or status >= 500)):
+                return position
         return None
 
-    def _nudged(self, moment: _Moment, conversation: Conversation) -> _Place | None:
-        """The end of a turn, if the agent asks for more of it with no new prompt, as it does after an empty answer."""
-        turn = self._begun.get(moment)
-        if turn is None or _prompt(moment.caller.client, Entry("user", conversation.last_user_text)):
+    def _continued(self, key: _RequestKey, conversation: Conversation) -> _Position | None:
+        """The end of the turn, if the agent asks for more with no new prompt, as it does after an empty answer."""
+        turn = self._turn_by_key.get(key)
+        if turn is None or _prompt(key.caller.client, Entry("user", conversation.last_user_text)):
             return None
-        return _Place(turn, len(self._turns[turn]))
+        return _Position(turn, len(self._turns[turn]))
 
-    def _begin(self, moment: _Moment, prompt: str, conversation: Conversation) -> _Place:
-        if moment.caller.client.joins_prompts:
-            earlier, self._latest[moment.caller] = self._latest.get(moment.caller), prompt
+    def _begin(self, key: _RequestKey, prompt: str, conversation: Conversation) -> _Position:
+        if key.caller.client.joins_prompts:
+            earlier, self._latest_prompts[key.caller] = self._latest_prompts.get(key.caller), prompt
             prompt = prompt.removeprefix(f"{earlier}\n\n") if earlier else prompt
         turn_steps = self._subagents.get(prompt.strip())
         if turn_steps is None:
@@ -112,12 +114,14 @@ class Player:
             self._prompts += 1
         if turn_steps is None:
             turn_steps = (steps.Fail(400, f"the script has no turn for prompt {self._prompts}: {prompt[:200]!r}"),)
-        self._turns.append([each for step in turn_steps for each in self._spelt_out(moment.caller, step, conversation)])
-        self._begun[moment] = len(self._turns) - 1
-        return _Place(len(self._turns) - 1, 0)
+        self._turns.append(
+            [each for step in turn_steps for each in self._as_tool_calls(key.caller, step, conversation)]
+        )
+        self._turn_by_key[key] = len(self._turns) - 1
+        return _Position(len(self._turns) - 1, 0)
 
-    def _spelt_out(self, caller: Caller, step: Step, conversation: Conversation) -> Sequence[Step]:
-        """The step in this agent's own tools."""
+    def _as_tool_calls(self, caller: Caller, step: Step, conversation: Conversation) -> Sequence[Step]:
+        """The step, translated into calls of this agent's own tools."""
         if isinstance(step, steps.SayJson):
             return caller.client.structured(step.value, conversation)
         if isinstance(step, steps.WriteFile | steps.ReadFile):
@@ -130,16 +134,16 @@ class Player:
             return caller.client.calls(step, conversation) or [steps.Fail(400, f"{NO_SUCH_TOOL} {step!r}")]
         return [step]
 
-    def _tokens(self, place: _Place) -> Tokens:
+    def _tokens(self, position: _Position) -> Tokens:
         this_call = takewhile(
-            lambda step: not isinstance(step, steps.CallTool | steps.Retry), self._turns[place.turn][place.step :]
+            lambda step: not isinstance(step, steps.CallTool | steps.Retry), self._turns[position.turn][position.step :]
         )
         stated = (Tokens(step.input_tokens, 0, step.output_tokens) for step in this_call if isinstance(step, steps.Use))
         return next(stated, Tokens())
 
-    def _play(self, moment: _Moment, place: _Place) -> Iterator[Piece]:
+    def _play(self, key: _RequestKey, position: _Position) -> Iterator[Piece]:
         """One model response: the steps up to the next tool call."""
-        for number, step in enumerate(self._turns[place.turn][place.step :], place.step):
+        for number, step in enumerate(self._turns[position.turn][position.step :], position.step):
             match step:
                 case steps.Say():
                     yield from map(steps.Say, words(step.text))
@@ -152,13 +156,13 @@ class Player:
                     while not step.released.wait(_POLL_SECONDS):
                         self._wait(0)
                 case steps.Fail():
-                    self._failed[moment] = _Place(place.turn, number), step.status
-                    raise Refusal(step.status, step.message)
+                    self._failed[key] = _Position(position.turn, number), step.status
+                    raise HttpError(step.status, step.message)
                 case steps.Retry():
-                    self._after_retry[moment] = _Place(place.turn, number + 1)
-                    raise Refusal(step.status, step.message)
+                    self._after_retry[key] = _Position(position.turn, number + 1)
+                    raise HttpError(step.status, step.message)
                 case steps.CallTool():
-                    yield Call(f"call_turn{place.turn}_step{number}", step.name, step.input)
+                    yield Call(f"call_turn{position.turn}_step{number}", step.name, step.input)
                     return
 
     def _wait(self, seconds: float) -> None:
@@ -166,19 +170,19 @@ class Player:
             raise ConnectionAbortedError("the scripted model was closed")
 
 
-def _position(client: Client, conversation: Conversation) -> tuple[str, _Place | None]:
+def _prompt_and_position(client: Client, conversation: Conversation) -> tuple[str, _Position | None]:
     """The latest prompt, and the next step if one of our tool calls has been answered since that prompt."""
-    place = None
+    position = None
     for entry in reversed(conversation.entries):
         if prompt := _prompt(client, entry):
-            return prompt, place
-        if place is None and (found := _CALL_ID.search(entry.call_id)):
-            place = _Place(int(found[1]), int(found[2]) + 1)
-    return "", place
+            return prompt, position
+        if position is None and (found := _CALL_ID.search(entry.call_id)):
+            position = _Position(int(found[1]), int(found[2]) + 1)
+    return "", position
 
 
 def _prompt(client: Client, entry: Entry) -> str:
-    """What the user wrote in `entry`, if anything."""
+    """The text that the user wrote in `entry`, without the agent's additions. Empty if there is none."""
     text = client.injected.sub("", entry.text) if entry.role == "user" else ""
     return text if text.strip() else ""
 

@@ -1,4 +1,4 @@
-"""What the model answers, in no vendor's shape."""
+"""The model's reply, independent of any vendor's format."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ class Tokens:
 @dataclass(frozen=True, slots=True)
 class Reply:
     pieces: Iterable[Piece]
-    """Lazy: taking the next one may wait, or raise `Refusal`."""
+    """Lazy: taking the next piece may wait, or raise `HttpError`."""
     tokens: Tokens = Tokens()
 
 
-class Refusal(Exception):
-    """The request is answered with an HTTP error."""
+class HttpError(Exception):
+    """Makes the server answer the request with this status and message."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -53,7 +53,7 @@ class Refusal(Exception):
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
-    """The pieces with each run of deltas made into one, for a response that is not streamed."""
+    """Joins each run of text or reasoning deltas into one piece, for a response that is not streamed."""
     whole: list[Piece] = []
     for piece in pieces:
         last = whole[-1] if whole else None

@@ -1,4 +1,4 @@
-"""What an agent sent to the model, in no vendor's shape."""
+"""An agent's request to the model, independent of any vendor's format."""
 
 from __future__ import annotations
 
@@ -14,17 +14,23 @@ class ModelRequest:
     """One call that an agent made to the scripted model."""
 
     agent: str
+    """The id of the agent that made the call."""
     model: str
+    """The model's name, as the agent sent it."""
     system: str = field(repr=False)
+    """The system prompt."""
     messages: list[tuple[str, str]] = field(repr=False)
     """(role, text) for each piece of text. The role is "user", "assistant", "system", or "tool" for a tool result."""
     prompt: str
-    """The latest prompt from the user, without what the agent adds to it."""
+    """The user's latest prompt, without the text that the agent adds."""
     tools: list[str] = field(repr=False)
+    """The names of the tools that the agent offered to the model."""
     images: int
+    """The number of images in the request."""
     side: bool
-    """The agent's own business, such as a title or a token count, which the script does not answer."""
+    """True for a call outside any turn, as for a title or a token count. The script does not answer these."""
     body: Json = field(repr=False)
+    """The request's JSON, in the vendor's format."""
 
     @property
     def text(self) -> str:
@@ -39,12 +45,12 @@ class Entry:
     role: Role
     text: str
     call_id: str = ""
-    """The call that a tool result answers."""
+    """For a tool result, the id of its call."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
-    """A request, as a vendor's module reads it."""
+    """A request, as `Api.read` parses it."""
 
     model: str
     system: str
@@ -54,7 +60,7 @@ class Conversation:
     streamed: bool
     body: Json
     token_count: Json | None = None
-    """The whole answer, if the request only counts tokens."""
+    """The response's body, if the request only counts tokens."""
 
     @property
     def text(self) -> str:

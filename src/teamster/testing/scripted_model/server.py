@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from teamster.testing.scripted_model.apis.api import Api
 from teamster.testing.scripted_model.player import Caller, Player
-from teamster.testing.scripted_model.reply import Refusal, Reply
+from teamster.testing.scripted_model.reply import HttpError, Reply
 from teamster.testing.scripted_model.request import Conversation, Json
 
 KEY = "scripted-model-dummy-key"
@@ -27,7 +27,7 @@ _ERROR_GAP_SECONDS = 0.2
 
 
 class Server(ThreadingTCPServer):
-    """Serves from the moment it is made. Not `HTTPServer`, which looks up the host's name as it starts."""
+    """Starts serving as soon as it is made. `HTTPServer` is avoided because it looks up the host's name at start."""
 
     request_queue_size = 128
 
@@ -43,7 +43,7 @@ class Server(ThreadingTCPServer):
         self._thread.start()
 
     def url_for(self, caller: Caller) -> str:
-        """A base URL by which the server will know `caller`."""
+        """A base URL whose path identifies `caller` to the server."""
         with self._lock:
             prefix = next((prefix for prefix, known in self.callers.items() if known == caller), None)
             prefix = prefix or f"{caller.client.id}-{len(self.callers)}"
@@ -99,16 +99,16 @@ class _Handler(BaseHTTPRequestHandler):
         api = caller.client.api
         try:
             if not any(KEY in self.headers.get(name, "") for name in _KEY_HEADERS):
-                raise Refusal(401, "the request does not carry the scripted model's API key")
+                raise HttpError(401, "the request does not carry the scripted model's API key")
             conversation = _read(api, f"/{rest}", content)
             session = self.headers.get(caller.client.session_header, "")
             reply = self.server.player.answer(caller, session, conversation)
             if conversation.streamed:
                 self._send_stream(api, conversation.model, reply, caller.client.response_headers)
             else:
-                self._send_json(200, conversation.token_count or api.whole(conversation.model, reply))
-        except Refusal as refusal:
-            self._send_json(refusal.status, api.error(refusal))
+                self._send_json(200, conversation.token_count or api.response(conversation.model, reply))
+        except HttpError as failure:
+            self._send_json(failure.status, api.error(failure))
 
     def _send_json(self, status: int, body: Json) -> None:
         content = json.dumps(body).encode()
@@ -134,9 +134,9 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             for event in api.stream(model, replace(reply, pieces=chain(first, pieces))):
                 self._send_chunk(event)
-        except Refusal as refusal:
+        except HttpError as failure:
             time.sleep(_ERROR_GAP_SECONDS)
-            self._send_chunk(api.stream_error(refusal))
+            self._send_chunk(api.stream_error(failure))
         self._send_chunk("")
 
     def _send_chunk(self, text: str) -> None:
@@ -148,4 +148,4 @@ def _read(api: Api, path: str, content: bytes) -> Conversation:
     try:
         return api.read(path, json.loads(content))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Refusal(400, f"the scripted model cannot read the request: {error!r}") from error
+        raise HttpError(400, f"the scripted model cannot read the request: {error!r}") from error

@@ -11,7 +11,7 @@ from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
 from teamster.testing.scripted_model.apis.anthropic import Messages
-from teamster.testing.scripted_model.reply import Refusal
+from teamster.testing.scripted_model.reply import HttpError
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -92,7 +92,7 @@ class Claude(Client):
         body = conversation.body
         if body.get("max_tokens") == 1:  # Checks that a model exists.
             if not conversation.model.startswith("claude-"):
-                raise Refusal(404, f"model: {conversation.model}")
+                raise HttpError(404, f"model: {conversation.model}")
             return "ok"
         schema = body.get("output_config", {}).get("format", {}).get("schema", {})
         if not conversation.tools and list(schema.get("properties", ())) == ["title"]:

@@ -30,13 +30,13 @@ class Client(ABC):
     id: str
     api: Api
     injected: re.Pattern[str]
-    """Matches what the agent itself writes in the user's name."""
+    """Matches the text that the agent adds to the user's messages."""
     models: tuple[str, str]
-    """Two values of its `model` setting. Each holds the name that it sends to the provider."""
+    """Two values of the agent's `model` setting. Each contains the name that the provider is sent."""
     slash_command = ""
-    """A harmless one that it always has."""
+    """A harmless slash command that the agent always has."""
     has_subscriptions = False
-    """Whether it reports quotas when it is logged in to an account."""
+    """Whether the agent reports quotas when it is logged in to an account."""
     response_headers: tuple[tuple[str, str], ...] = ()
     """Sent with each streamed reply."""
     session_header = ""
@@ -44,17 +44,20 @@ class Client(ABC):
     listed_models: tuple[str, ...] = ()
     """The answer to `GET /v1/models`, for an agent that offers only what its provider lists."""
     joins_prompts = False
-    """Whether it sends a prompt that got no answer again, as the first paragraph of the next one."""
+    """Whether the agent repeats an unanswered prompt as the first paragraph of the next prompt."""
 
     @abstractmethod
     def configure(self, setup: Setup) -> dict[str, str | None]:
-        """Write the settings, and return the environment. The home is shared, so the URL and key stay out of it."""
+        """Writes the agent's settings and returns its environment.
+
+        Several callers share one home, so no shared file may hold the URL or the key.
+        """
 
     @abstractmethod
     def calls(self, step: ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
-        """What the model does to carry out `step` with this agent's tools, or None if it has none for that.
+        """The calls of this agent's tools that carry out `step`, or None if the agent has no such tool.
 
-        `conversation` is the request that began the turn. A file's step has its full path by now.
+        `conversation` is the request that began the turn. The path in a file step is already absolute.
         """
 
     def structured(self, value: object, conversation: Conversation) -> Sequence[Say | CallTool]:
@@ -62,7 +65,7 @@ class Client(ABC):
         return [Say(json.dumps(value))]
 
     def allow_everything(self, home: Path) -> None:  # noqa: B027 (optional)
-        """Write user settings under which the agent would run any command and edit unasked, if it has such."""
+        """Writes user settings that let the agent run any command and edit without asking, if such settings exist."""
 
     @abstractmethod
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
@@ -70,7 +73,7 @@ class Client(ABC):
 
     @abstractmethod
     def side_answer(self, conversation: Conversation) -> str | None:
-        """The answer to a request that is the agent's own business. None for a real turn."""
+        """The answer to a request outside any turn, such as for a title or a summary. None for a turn's request."""
 
 
 def multiple_choice(question: str, choices: Sequence[str]) -> Json:

@@ -58,7 +58,7 @@ class Codex(Client):
     )
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
-        # Only its settings file can hold the URL, so each URL and login state has a home of its own.
+        # Only Codex's settings file can hold the URL, so each URL and login state has a home of its own.
         home = setup.home / ".codex" / (setup.url.rpartition("/")[2] + ("" if setup.key else "-out"))
         login = 'env_key = "SCRIPTED_API_KEY"' if setup.key else "requires_openai_auth = true"
         settings = _SETTINGS.format(url=setup.url, retries=5 if setup.retries else 0, login=login)
@@ -68,7 +68,7 @@ class Codex(Client):
     def allow_everything(self, home: Path) -> None:
         for settings in home.glob(".codex/*/config.toml"):
             files.prepend(settings, _PERMISSIVE)
-            files.create(settings.parent / "rules" / "default.rules", _RULES)
+            files.write(settings.parent / "rules" / "default.rules", _RULES)
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:
@@ -95,11 +95,11 @@ class Codex(Client):
         return None
 
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
-        # Its other hooks run only once the user has trusted their hash.
+        # Codex's other hooks run only once the user has trusted their hash.
         home = Path(env["CODEX_HOME"])
         files.prepend(home / "config.toml", f"notify = {json.dumps(['sh', '-c', hook])}\n")
         files.append(home / "config.toml", files.toml_server(name, server))
-        files.create(home / "rules" / "git.rules", 'prefix_rule(pattern=["git", "status"], decision="allow")\n')
+        files.write(home / "rules" / "git.rules", 'prefix_rule(pattern=["git", "status"], decision="allow")\n')
 
     def side_answer(self, conversation: Conversation) -> str | None:
         return SUMMARY if "CONTEXT CHECKPOINT COMPACTION" in conversation.last_user_text else None

@@ -26,9 +26,9 @@ class Copilot(Client):
     )
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
-        if setup.key is None:  # with a provider of the user's own it needs no login
+        if setup.key is None:  # with a provider of the user's own, Copilot needs no login
             return {}
-        # Only a file of providers makes it list models. The home is shared, so each address has a file of its own.
+        # Only a file of providers makes Copilot list models. The home is shared, so each address has its own file.
         providers = setup.home / "tmp" / f"providers-{setup.url.rpartition('/')[2]}.json"
         provider = {"name": "local", "type": "openai", "baseUrl": f"{setup.url}/v1", "apiKey": setup.key}
         models = [{"id": model.removeprefix("local/"), "provider": "local"} for model in self.models]

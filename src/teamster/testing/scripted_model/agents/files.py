@@ -10,11 +10,15 @@ from typing import Any
 from teamster.testing.scripted_model.request import Json
 
 
+def write(path: Path, content: str | Json) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2), encoding="utf-8")
+
+
 def create(path: Path, content: str | Json) -> None:
-    """Writes text or JSON unless the file exists, so that later changes by the agent or the test stay."""
+    """Writes the file unless it exists, so that later changes by the agent or the test stay."""
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2), encoding="utf-8")
+        write(path, content)
 
 
 def append(path: Path, text: str) -> None:
@@ -24,13 +28,13 @@ def append(path: Path, text: str) -> None:
 
 def prepend(path: Path, text: str) -> None:
     """For top-level TOML keys, which must come before the first table."""
-    path.write_text(text + path.read_text("utf-8").removeprefix(text), encoding="utf-8")
+    write(path, text + path.read_text("utf-8").removeprefix(text))
 
 
 def merge(path: Path, settings: Json) -> None:
     """Merges `settings` into a JSON file, which need not exist."""
     create(path, {})
-    path.write_text(json.dumps(_merged(json.loads(path.read_bytes()), settings), indent=2), encoding="utf-8")
+    write(path, _merged(json.loads(path.read_bytes()), settings))
 
 
 def _merged(old: Any, new: Any) -> Any:

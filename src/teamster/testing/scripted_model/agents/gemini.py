@@ -35,13 +35,13 @@ class Gemini(Client):
             "GEMINI_API_KEY": setup.key,
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
-            # Or it would look for a stored key in the user's own keychain.
+            # Otherwise Gemini looks for a stored key in the user's own keychain.
             "GEMINI_FORCE_FILE_STORAGE": "true",
         }
 
     def allow_everything(self, home: Path) -> None:
         rule = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
-        files.create(home / ".gemini" / "policies" / "everything.toml", rule)
+        files.write(home / ".gemini" / "policies" / "everything.toml", rule)
         tools = {"allowed": ["run_shell_command", "write_file", "replace", "read_file"]}
         files.merge(home / ".gemini" / "settings.json", {"tools": tools})
 
@@ -65,7 +65,7 @@ class Gemini(Client):
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         files.merge(Path(env["HOME"], ".gemini", "settings.json"), files.command_hooks("BeforeAgent", hook))
         rule = 'toolName = "run_shell_command"\ncommandPrefix = "git status"\ndecision = "allow"\npriority = 100\n'
-        files.create(Path(env["HOME"], ".gemini", "policies", "git.toml"), f"[[rule]]\n{rule}")
+        files.write(Path(env["HOME"], ".gemini", "policies", "git.toml"), f"[[rule]]\n{rule}")
         files.merge(Path(env["HOME"], ".gemini", "settings.json"), {"mcpServers": {name: files.stdio_server(server)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:

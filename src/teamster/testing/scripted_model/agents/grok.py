@@ -88,12 +88,12 @@ class Grok(Client):
 
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         files.create(Path(env["HOME"], ".grok", "hooks", "mine.json"), files.command_hooks("PreToolUse", hook))
-        # It reads Claude Code's rules too.
+        # Grok reads Claude Code's rules too.
         files.merge(Path(env["HOME"], ".claude", "settings.json"), {"permissions": {"allow": ["Bash(git status*)"]}})
         files.append(Path(env["HOME"], ".grok", "config.toml"), files.toml_server(name, server))
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools == ["session_title"]:
             return TITLE
-        # It refuses a short summary.
+        # Grok refuses a short summary.
         return " ".join([SUMMARY] * 20) if conversation.last_user_text.startswith(_COMPACTING) else None

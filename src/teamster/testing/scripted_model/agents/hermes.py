@@ -19,7 +19,7 @@ _MODEL = {
     "default": "m",
     "base_url": "${SCRIPTED_MODEL_URL}/v1",
     "api_key": "${SCRIPTED_MODEL_KEY}",
-    "context_length": 64_000,  # the least that it takes; a share of it is never compacted
+    "context_length": 64_000,  # the least that Hermes accepts; it never compacts a fixed share of this
     "supports_vision": True,
 }
 _SETTINGS = {
@@ -50,7 +50,7 @@ class Hermes(Client):
 
     def allow_everything(self, home: Path) -> None:
         files.merge(home / ".hermes" / "config.yaml", {"approvals": {"mode": "off"}})
-        files.create(home / ".hermes" / ".env", "HERMES_YOLO_MODE=1\n")
+        files.write(home / ".hermes" / ".env", "HERMES_YOLO_MODE=1\n")
 
     def calls(self, step: steps.ToolStep, conversation: Conversation) -> Sequence[Say | CallTool] | None:
         match step:

@@ -47,7 +47,7 @@ class OpenCode(Client):
     def configure(self, setup: Setup) -> dict[str, str | None]:
         folder = setup.home / ".config" / "opencode"
         files.create(folder / "opencode.json", _SETTINGS)
-        # Trying to install its plugin package, and reading its list of all models, would be most of each start.
+        # Otherwise opencode spends most of each start on installing its plugin package and listing all models.
         (folder / "node_modules").mkdir(exist_ok=True)
         files.create(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
         files.create(setup.home / "models.json", {})
@@ -90,7 +90,7 @@ class OpenCode(Client):
         files.merge(folder / "opencode.json", {"permission": {"bash": {"git status*": "allow"}}})
         files.merge(folder / "opencode.json", {"mcp": {name: {"type": "local", "command": list(server)}}})
         export = 'export const Mine = async () => ({ "tool.execute.before": run })'
-        files.create(folder / "plugins" / "mine.js", files.js_plugin(export, hook))
+        files.write(folder / "plugins" / "mine.js", files.js_plugin(export, hook))
 
     def side_answer(self, conversation: Conversation) -> str | None:
         if conversation.tools:

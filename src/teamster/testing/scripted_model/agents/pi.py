@@ -63,9 +63,8 @@ class Pi(Client):
 
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         extension = Path(env["PI_CODING_AGENT_DIR"], "extensions", "mine.js")
-        files.create(
-            extension, files.js_plugin('export default (pi) => { pi.on("tool_call", run) }', hook)
-        )  # pi has no rules
+        plugin = files.js_plugin('export default (pi) => { pi.on("tool_call", run) }', hook)
+        files.write(extension, plugin)  # pi has no allow rules
         entry = files.stdio_server(server) | {"exposure": "direct"}
         files.merge(Path(env["PI_CODING_AGENT_DIR"], "mcp.json"), {"mcpServers": {name: entry}})
 

@@ -28,7 +28,7 @@ class Qwen(Client):
         generation |= {} if setup.retries else {"maxRetries": 0}
         provider = {"envKey": "OPENAI_API_KEY", "baseUrl": "$OPENAI_BASE_URL", "generationConfig": generation}
         settings = {
-            "$version": 4,  # or it rewrites the file to add one
+            "$version": 4,  # otherwise Qwen rewrites the file to add one
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": _MODELS[0]},
             "modelProviders": {"openai": [{"id": model, **provider} for model in _MODELS]},

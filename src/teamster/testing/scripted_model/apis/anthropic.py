@@ -8,7 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
 from teamster.testing.steps import Say, Think
 
@@ -69,19 +69,19 @@ class Messages(Api):
         yield _event("message_delta", delta=stop, usage={"output_tokens": reply.tokens.output})
         yield _event("message_stop")
 
-    def whole(self, model: str, reply: Reply) -> Json:
+    def response(self, model: str, reply: Reply) -> Json:
         pieces = joined(reply.pieces)
         return _message(model, reply.tokens, reply.tokens.output) | {
             "content": [_block(piece) for piece in pieces],
             "stop_reason": _stop_reason(pieces[-1] if pieces else None),
         }
 
-    def error(self, refusal: Refusal) -> Json:
-        kind = _ERROR_TYPES.get(refusal.status, "api_error" if refusal.status >= 500 else "invalid_request_error")
-        return {"type": "error", "error": {"type": kind, "message": refusal.message}}
+    def error(self, failure: HttpError) -> Json:
+        kind = _ERROR_TYPES.get(failure.status, "api_error" if failure.status >= 500 else "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": failure.message}}
 
-    def stream_error(self, refusal: Refusal) -> str:
-        return event(self.error(refusal), "error")
+    def stream_error(self, failure: HttpError) -> str:
+        return event(self.error(failure), "error")
 
 
 def _event(name: str, **fields: Any) -> str:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
-from teamster.testing.scripted_model.reply import Refusal, Reply
+from teamster.testing.scripted_model.reply import HttpError, Reply
 from teamster.testing.scripted_model.request import Conversation, Json
 
 
@@ -24,14 +24,14 @@ class Api(ABC):
         """The reply as server-sent events."""
 
     @abstractmethod
-    def whole(self, model: str, reply: Reply) -> Json: ...
+    def response(self, model: str, reply: Reply) -> Json: ...
 
     @abstractmethod
-    def error(self, refusal: Refusal) -> Json: ...
+    def error(self, failure: HttpError) -> Json: ...
 
-    def stream_error(self, refusal: Refusal) -> str:
-        """An error that comes when the status line has been sent."""
-        return event(self.error(refusal))
+    def stream_error(self, failure: HttpError) -> str:
+        """The event that reports an error after the status line has been sent."""
+        return event(self.error(failure))
 
 
 def event(data: Json, name: str = "") -> str:

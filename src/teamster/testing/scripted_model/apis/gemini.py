@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json, Role
 from teamster.testing.steps import Say, Think
 
@@ -57,16 +57,16 @@ class GenerateContent(Api):
             yield event(head | {"candidates": [_candidate([piece])]})
         yield event(head | _ending([], reply.tokens))
 
-    def whole(self, model: str, reply: Reply) -> Json:
+    def response(self, model: str, reply: Reply) -> Json:
         return _head(model) | _ending(joined(reply.pieces), reply.tokens)
 
-    def error(self, refusal: Refusal) -> Json:
-        status = _STATUSES.get(refusal.status, "INTERNAL" if refusal.status >= 500 else "INVALID_ARGUMENT")
-        return {"error": {"code": refusal.status, "message": refusal.message, "status": status}}
+    def error(self, failure: HttpError) -> Json:
+        status = _STATUSES.get(failure.status, "INTERNAL" if failure.status >= 500 else "INVALID_ARGUMENT")
+        return {"error": {"code": failure.status, "message": failure.message, "status": status}}
 
-    def stream_error(self, refusal: Refusal) -> str:
+    def stream_error(self, failure: HttpError) -> str:
         # Google's client looks for bare JSON here, and takes an error inside an event for an empty chunk.
-        return json.dumps(self.error(refusal))
+        return json.dumps(self.error(failure))
 
 
 def _result_text(response: Json) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
 from teamster.testing.steps import Say, Think
 
@@ -56,7 +56,7 @@ class ChatCompletions(Api):
         yield event(head | {"choices": [], "usage": _usage(reply.tokens)})
         yield "data: [DONE]\n\n"
 
-    def whole(self, model: str, reply: Reply) -> Json:
+    def response(self, model: str, reply: Reply) -> Json:
         pieces = joined(reply.pieces)
         message: Json = {"role": "assistant", "content": "".join(p.text for p in pieces if isinstance(p, Say))}
         if thoughts := [piece.text for piece in pieces if isinstance(piece, Think)]:
@@ -66,10 +66,10 @@ class ChatCompletions(Api):
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
         return _head(model, "chat.completion") | {"choices": [choice], "usage": _usage(reply.tokens)}
 
-    def error(self, refusal: Refusal) -> Json:
-        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-        code = _ERROR_CODES.get(refusal.status)
-        return {"error": {"message": refusal.message, "type": kind, "param": None, "code": code}}
+    def error(self, failure: HttpError) -> Json:
+        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+        code = _ERROR_CODES.get(failure.status)
+        return {"error": {"message": failure.message, "type": kind, "param": None, "code": code}}
 
 
 def _head(model: str, kind: str) -> Json:

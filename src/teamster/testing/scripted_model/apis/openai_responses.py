@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from teamster.testing.scripted_model.apis.api import Api, blocks, event, text_of
-from teamster.testing.scripted_model.reply import Call, Piece, Refusal, Reply, Tokens, joined
+from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply, Tokens, joined
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
 from teamster.testing.steps import Say, Think
 
@@ -60,16 +60,16 @@ class Responses(Api):
         for name, fields in _events(model, reply):
             yield event({"type": name, "sequence_number": next(numbers), **fields}, name)
 
-    def whole(self, model: str, reply: Reply) -> Json:
+    def response(self, model: str, reply: Reply) -> Json:
         return _completed(_response(model), [_item(_item_id(p), p) for p in joined(reply.pieces)], reply.tokens)
 
-    def error(self, refusal: Refusal) -> Json:
-        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-        code = _ERROR_CODES.get(refusal.status, kind)
-        return {"error": {"message": refusal.message, "type": kind, "param": None, "code": code}}
+    def error(self, failure: HttpError) -> Json:
+        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+        code = _ERROR_CODES.get(failure.status, kind)
+        return {"error": {"message": failure.message, "type": kind, "param": None, "code": code}}
 
-    def stream_error(self, refusal: Refusal) -> str:
-        response = {"id": f"resp_{uuid4().hex}", "status": "failed", **self.error(refusal)}
+    def stream_error(self, failure: HttpError) -> str:
+        response = {"id": f"resp_{uuid4().hex}", "status": "failed", **self.error(failure)}
         return event({"type": "response.failed", "response": response}, "response.failed")
 
 

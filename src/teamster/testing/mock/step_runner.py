@@ -1,4 +1,4 @@
-"""Plays steps as signals. It runs no command and writes no file."""
+"""Turns a script's steps into the mock's signals, without running a command or writing a file."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from teamster.wire.adapter import Link
 WINDOW_TOKENS = 200_000
 
 
-class Performer:
+class StepRunner:
     def __init__(self, link: Link, options: Options, asks: bool) -> None:
         self.context_tokens: int | None = None
         self._link = link
@@ -56,7 +56,7 @@ class Performer:
         return tool
 
     def take_background(self) -> list[Callable[[], Awaitable[None]]]:
-        """The work that goes on once the turn has ended."""
+        """Removes and returns the work that goes on after the turn has ended."""
         taken, self._background = self._background, []
         return taken
 
@@ -68,10 +68,10 @@ class Performer:
             if isinstance(step, steps.ToolStep):
                 await self._use_tool(step, parent)
             else:
-                await self._speak(step, parent)
+                await self._play_step(step, parent)
         return None
 
-    async def _speak(self, step: steps.Step, parent: str | None) -> None:
+    async def _play_step(self, step: steps.Step, parent: str | None) -> None:
         emit = self._link.emit
         match step:
             case steps.Say(text) | steps.Think(text):
@@ -142,7 +142,7 @@ class Performer:
             await self._finish(allowed, parent, output, ())
 
     async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> ToolCall | None:
-        """The call as it may run, or None if it may not."""
+        """Reports the call and asks for permission. Returns the call, perhaps rewritten, or None if it may not run."""
         self._link.emit(signals.ToolSeen(tool, parent))
         if self._kinds is not None and tool.kind not in (*self._kinds, ToolKind.MCP):
             missing = replace(tool, status=ToolStatus.FAILED, output=f"No such tool: {tool.name}")
