@@ -57,9 +57,8 @@ class Gate:
             if not isinstance(request, PermissionRequest) or request.plan is not None:
                 return None
             answer = self._decide(request.tool, verdict, routine)
-            if (
-                project_verdict and project_verdict.decision == "ask" and isinstance(answer, Allow)
-            ):  # a line that is not understood
+            # The project's rules ask only about a shell line that they cannot understand.
+            if project_verdict and project_verdict.decision == "ask" and isinstance(answer, Allow):
                 return answer if _approval_key(request.tool) in self._always else None
         except Exception as error:
             return Deny(f"Denied, since the application's policy failed on this call: {error}")

@@ -26,10 +26,10 @@ class Rule:
     pattern: str | None = None
 
 
-def parse_rule(text: str, option: str = "policy") -> Rule:
+def parse_rule(text: str) -> Rule:
     def fail(at: int, problem: str) -> NoReturn:
         shown = "".join(char if char.isprintable() else "?" for char in text)
-        raise InvalidConfiguration(f"Malformed rule: {problem}\n  {shown}\n  {' ' * at}^", option=option)
+        raise InvalidConfiguration(f"Malformed rule: {problem}\n  {shown}\n  {' ' * at}^", option="policy")
 
     name, bracket, rest = text.partition("(")
     if odd := re.search(r"[\x00-\x1f]", text) or re.search(r"[^\w.:/-]", name):
