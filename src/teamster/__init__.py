@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from teamster.engine.binding import Observer
+from teamster.engine.observer import Observer
 from teamster.model.agents import (
     Agent,
     AgentDetails,
@@ -101,10 +101,8 @@ if typing.TYPE_CHECKING:
     from teamster.control.decorator import tool
     from teamster.control.policy import Policy
     from teamster.control.skills import Skill, load_skills
-    from teamster.engine.buffer import Events
     from teamster.engine.session import Session
-    from teamster.engine.stream import TurnStream
-    from teamster.engine.subscription import Subscription
+    from teamster.engine.streams import Events, Subscription, TurnStream
     from teamster.model.budget import Budget
     from teamster.model.commands import Command
     from teamster.model.hooks import (
@@ -290,10 +288,8 @@ _LAZY = {
     "control.decorator": ["tool"],
     "control.policy": ["Policy"],
     "control.skills": ["Skill", "load_skills"],
-    "engine.buffer": ["Events"],
     "engine.session": ["Session"],
-    "engine.stream": ["TurnStream"],
-    "engine.subscription": ["Subscription"],
+    "engine.streams": ["Events", "Subscription", "TurnStream"],
     "model.budget": ["Budget"],
     "model.commands": ["Command"],
     "model.launcher": ["Launcher"],

@@ -11,20 +11,21 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from teamster.engine import remote_fitting
-from teamster.engine.binding import Binding, Observer
+from teamster.engine.binding import Binding
+from teamster.engine.link import remote_support
+from teamster.engine.observer import Observer
 from teamster.model.agents import Agent, Discovery
-from teamster.model.checks import check_option, check_options, suggestion
+from teamster.model.checks import check_option, check_options
 from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
 from teamster.model.options import SCRATCH_ELSEWHERE, Purpose, StrPath
-from teamster.model.values import as_flag, as_list, checked
+from teamster.model.values import as_flag, as_list, checked, suggestion
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment, launcher_environment
 from teamster.process.watchdog import Watchdog
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
-    from teamster.engine.engine import Engine
+    from teamster.engine.core import Engine
     from teamster.engine.transcripts import Transcripts
     from teamster.pool import Pool
     from teamster.store.base import SessionStore
@@ -56,7 +57,7 @@ class Fleet:
 
     @cached_property
     def _own_profiles(self) -> dict[str, Profile]:
-        """Those that are known without loading other packages' entry points."""
+        """The profiles that are known without loading other packages' entry points."""
         from teamster_adapters.catalog import PROFILES
 
         return {profile.id: profile for profile in (*PROFILES, *self._added)}
@@ -93,7 +94,7 @@ class Fleet:
     def knows(self, id: str) -> bool:
         return bool(self.mock) or id in self._own_profiles or id in self.profiles
 
-    def _resolve(self, agent: Agent | str, elsewhere: bool = False) -> tuple[Profile, Agent]:
+    def _resolve(self, agent: Agent | str, remote: bool = False) -> tuple[Profile, Agent]:
         from teamster_adapters.catalog import acp_profile
 
         if not isinstance(agent, Agent | str):
@@ -106,7 +107,7 @@ class Fleet:
         if profile is None:
             hint = suggestion(id, self.profiles) or f"; the known ones are {', '.join(self.profiles)}"
             raise InvalidConfiguration(f"unknown agent {id!r}{hint}", option="agent")
-        if elsewhere and isinstance(agent, str):
+        if remote and isinstance(agent, str):
             return profile, Agent(id, Path(next(iter(profile.executables), id)))
         return profile, discover([profile], self._search_path()).require(id) if isinstance(agent, str) else agent
 
@@ -117,7 +118,7 @@ class Fleet:
         profile, agent = self._resolve(agent, options.launcher is not None)
         markers = {marker for known in (*self._own_profiles.values(), profile) for marker in known.markers}
         if options.launcher:
-            remote_fitting.check_options(profile, options)
+            remote_support.check_options(profile, options)
             launcher, env = None if self.mock else options.launcher, launcher_environment(self._search_path())
             return Binding(profile, agent, options, env, given, launcher, frozenset(markers))
         return Binding(profile, agent, options, agent_environment(options, self._search_path(), markers), given)
@@ -139,7 +140,7 @@ class Fleet:
         return self._engine(bind, purpose, cwd)
 
     def _engine(self, bind: Callable[[Any], Binding], purpose: Purpose, cwd: StrPath | None) -> Engine:
-        from teamster.engine.engine import Engine  # a program that only discovers never loads it
+        from teamster.engine.core import Engine  # a program that only discovers never loads it
 
         if self._closed:
             raise SessionClosed("the runtime is closed")
@@ -151,11 +152,11 @@ class Fleet:
             binding = bind(cwd)
             if scratch and binding.launcher:
                 binding = replace(binding, options=replace(binding.options, cwd=SCRATCH_ELSEWHERE))
-            engine = Engine(binding, self)
+            engine = Engine(binding, self, self.observers)
             self._engines.add(engine)
-            undo.callback(self._retire_watchdog)
+            undo.callback(self._close_watchdog_if_done)
             undo.callback(self._engines.discard, engine)
-            engine.after_close.append(undo.pop_all().close)
+            engine.tasks.after_close.append(undo.pop_all().close)
         return engine
 
     async def warm(
@@ -176,7 +177,7 @@ class Fleet:
         if (pool := self._pool(binding, cwd)) is None:
             folder = binding.options.cwd if cwd else None
             # From the binding, so that a later change to the caller's dicts or to the environment changes nothing.
-            pool = Pool(binding, cwd is None, partial(self._engine, lambda at: _at(binding, at), purpose, folder))
+            pool = Pool(binding, cwd is None, partial(self._engine, partial(_in_folder, binding), purpose, folder))
             self._pools.append(pool)
         try:
             await pool.fill(size, idle)
@@ -204,18 +205,18 @@ class Fleet:
             pool.request_close()
         engines = tuple(self._engines)
         for engine in engines:
-            engine.request_close()
+            engine.tasks.request_close()
         for engine in engines:
-            await engine.aclose()
+            await engine.tasks.aclose()
         for pool in tuple(self._pools):
             await pool.aclose()
-        self._retire_watchdog()
+        self._close_watchdog_if_done()
 
-    def _retire_watchdog(self) -> None:
+    def _close_watchdog_if_done(self) -> None:
         if self._closed and not self._engines:
             self.watchdog.close()
 
 
-def _at(binding: Binding, folder: StrPath) -> Binding:
+def _in_folder(binding: Binding, folder: StrPath) -> Binding:
     same = folder == binding.options.cwd
     return binding if same else replace(binding, options=replace(binding.options, cwd=Path(folder).resolve()))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import anyio
 
 from teamster.engine.binding import Binding
-from teamster.engine.engine import Engine
+from teamster.engine.core import Engine
 from teamster.engine.waiting import Outcome, Wakeup, start_detached
 from teamster.model.errors import SessionClosed, TeamsterError
 
@@ -21,7 +21,7 @@ HEAD_START_SECONDS = 0.5
 
 
 class Pool:
-    """For one agent, one purpose and one set of options. A task of its own does the launching."""
+    """The warm processes for one agent, one purpose and one set of options. A task of its own launches them."""
 
     def __init__(self, binding: Binding, in_scratch: bool, make: Callable[[], Engine]) -> None:
         self._binding = binding
@@ -36,38 +36,34 @@ class Pool:
         self._filling: list[Outcome[None]] = []
         self._changed = Wakeup()
         self._failing = False
-        self._closed = False
+        self.closed = False
         self._ended = anyio.Event()
-        start_detached(self._keep, f"teamster warm {binding.agent.id}", self._finish)
+        start_detached(self._maintain, f"teamster warm {binding.agent.id}", self._finish)
 
     def serves(self, binding: Binding, in_scratch: bool) -> bool:
         own = self._binding
-        return (own.agent, own.options, own.env, self._in_scratch) == (
-            binding.agent,
-            binding.options,
-            binding.env,
-            in_scratch,
-        )
+        same = (own.agent, own.options, own.env) == (binding.agent, binding.options, binding.env)
+        return same and self._in_scratch == in_scratch
 
     async def fill(self, size: int, idle_timeout: float) -> None:
-        """Returns once that many are ready, and raises what a launch did."""
+        """Returns once `size` processes are ready. Raises the error of a launch that fails."""
         self._size, self._idle_timeout = size, idle_timeout
         filled: Outcome[None] = Outcome()
         self._filling.append(filled)
-        self._wanted()
+        self._note_demand()
         await filled.get()
 
     def take(self) -> Engine | None:
-        self._wanted()
+        self._note_demand()
         for engine in self._ready:
-            if engine.ending is None and engine.link.alive:
+            if engine.tasks.ending is None and engine.agent.link.alive:
                 self._ready.remove(engine)
                 if self._not_before <= (now := anyio.current_time()):
                     self._not_before = now + HEAD_START_SECONDS
                 return engine
         return None
 
-    def _wanted(self) -> None:
+    def _note_demand(self) -> None:
         self._expires = anyio.current_time() + self._idle_timeout
         self._failing = False
         self._changed.notify()
@@ -78,61 +74,61 @@ class Pool:
             await self._ended.wait()
 
     def request_close(self) -> None:
-        self._closed = True
-        self._settle(SessionClosed("the warm processes were closed"))
+        self.closed = True
+        self._wake_fillers(SessionClosed("the warm processes were closed"))
         for engine in (*self._ready, *self._launching):
-            engine.request_close()
+            engine.tasks.request_close()
         self._changed.notify()
 
-    async def _keep(self) -> None:
+    async def _maintain(self) -> None:
         try:
             async with anyio.create_task_group() as launches:
-                while not self._closed:
+                while not self.closed:
                     now = anyio.current_time()
                     size = self._size if now < self._expires or self._filling else 0
                     while len(self._ready) > size:
-                        launches.start_soon(self._ready.pop().aclose)
+                        launches.start_soon(self._ready.pop().tasks.aclose)
                     may_launch = now >= self._not_before and not self._failing
                     while may_launch and len(self._ready) + len(self._launching) < size:
-                        self._launching.add(engine := self._engine())
+                        self._launching.add(engine := self._new_engine())
                         launches.start_soon(self._launch, engine)
                     if len(self._ready) >= size:
-                        self._settle(None)
+                        self._wake_fillers(None)
                     due = min((time for time in (self._expires, self._not_before) if time > now), default=math.inf)
                     with anyio.CancelScope(deadline=due):
                         await self._changed.wait()
                 for engine in self._ready:
-                    launches.start_soon(engine.aclose)
+                    launches.start_soon(engine.tasks.aclose)
         except* Exception as group:  # such as a folder or an agent that has been removed
             _log.warning("stopped keeping %s warm: %s", self._binding.agent.id, group.exceptions[0])
-            self._settle(group.exceptions[0])
+            self._wake_fillers(group.exceptions[0])
 
     def _finish(self) -> None:
         """Also reached when the event loop ends, after which the runtime may be used on another."""
         self.request_close()
         self._ended.set()
 
-    def _engine(self) -> Engine:
+    def _new_engine(self) -> Engine:
         def lost() -> None:
-            if engine in self._ready and not self._closed:
+            if engine in self._ready and not self.closed:
                 self._ready.remove(engine)
                 self._not_before = anyio.current_time() + REPLACE_AFTER_SECONDS
                 self._changed.notify()
 
         engine = self._make()
-        engine.after_close.append(lost)
+        engine.tasks.after_close.append(lost)
         return engine
 
     async def _launch(self, engine: Engine) -> None:
         try:
-            await engine.start(engine.launch)
+            await engine.tasks.start(engine.manager.launch)
         except TeamsterError as error:
             _log.info("could not keep %s warm: %s", self._binding.agent.id, error)
             self._failing = True  # until the next call, which meets the error itself
-            self._settle(error)
+            self._wake_fillers(error)
         else:
-            if self._closed:
-                await engine.aclose()
+            if self.closed:
+                await engine.tasks.aclose()
             else:
                 self._ready.append(engine)
                 self._expires = anyio.current_time() + self._idle_timeout if self._filling else self._expires
@@ -140,14 +136,10 @@ class Pool:
             self._launching.remove(engine)
             self._changed.notify()
 
-    def _settle(self, error: Exception | None) -> None:
+    def _wake_fillers(self, error: Exception | None) -> None:
         while self._filling:
             filled = self._filling.pop()
             if error:
                 filled.fail(error)
             else:
                 filled.succeed(None)
-
-    @property
-    def closed(self) -> bool:
-        return self._closed

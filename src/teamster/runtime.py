@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio
 
-from teamster.engine.binding import Observer
+from teamster.engine.observer import Observer
 from teamster.fleet import Fleet
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, CapabilityName, Discovery
 from teamster.model.checks import check_warming
@@ -34,7 +34,7 @@ from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
     from teamster.control.output import Shape
-    from teamster.engine.engine import Engine
+    from teamster.engine.core import Engine
     from teamster.engine.session import Session
     from teamster.store.base import SessionStore
     from teamster.testing.script import ScriptLike
@@ -131,8 +131,8 @@ class Runtime:
         """Find out only whether the agent has a login, by its cheapest means. Raises as `probe` does."""
         await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
-        status = await engine.start(engine.check_auth)
-        await engine.aclose()
+        status = await engine.tasks.start(engine.manager.read_auth)
+        await engine.tasks.aclose()
         return status
 
     async def plan_usage(
@@ -149,8 +149,8 @@ class Runtime:
         """
         await self._fleet.read_login_path()
         engine = self._fleet.engine(agent, Purpose.PROBE, cwd, options)
-        usage = await engine.start(engine.read_plan_usage)
-        await engine.aclose()
+        usage = await engine.tasks.start(engine.manager.read_plan_usage)
+        await engine.tasks.aclose()
         if model is None:
             return usage
         counting = (window for window in usage.windows if (window.model or "").lower() in model.lower())
@@ -293,8 +293,7 @@ class Runtime:
     ) -> Session:
         await self._fleet.read_login_path()
         engine = self._fleet.take_warm(agent, purpose, cwd, given) or self._fleet.engine(agent, purpose, cwd, given)
-        await engine.start(engine.open_agent)
-        return engine.session
+        return await engine.open()
 
     def _candidates(self, agent: Agent | str | Sequence[Agent | str] | None) -> Sequence[Agent | str]:
         if agent is None:
@@ -319,21 +318,21 @@ class Runtime:
         given: Mapping[str, Any],
     ) -> Any:
         async def ask(engine: Engine) -> Any:
-            await engine.start(engine.open_agent)
-            result = await engine.session.run(prompt, output=shape, literal=True)
+            session = await engine.open()
+            result = await session.run(prompt, output=shape, literal=True)
             result.raise_for_stop()
             return result.output if shape else result.text.strip()
 
         async with contextlib.AsyncExitStack() as stack:
             with anyio.move_on_after(timeout):
                 if engine := self._fleet.take_warm(agent, Purpose.GENERATE, cwd, given):
-                    stack.callback(engine.request_close)  # in the background; the runtime's close waits for it
+                    stack.callback(engine.tasks.request_close)  # only the runtime's close waits for it
                     try:
                         return await ask(engine)
                     except ProcessExited as error:
                         if error.result and error.result.text:  # with no text, it may have died while idle
                             raise
                 engine = self._fleet.engine(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
-                stack.push_async_callback(engine.aclose)
+                stack.push_async_callback(engine.tasks.aclose)
                 return await ask(engine)
         raise TurnFailed(f"{agent if isinstance(agent, str) else agent.id} gave no answer within {timeout:g} s")

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from teamster import Event, Runtime
-from teamster.engine.link import decode_lines
+from teamster.engine.link.local import decode_lines
 from teamster.model.options import Purpose
 from teamster.wire.adapter import Message
 from teamster.wire.framing import LineSplitter, parse
@@ -69,12 +69,12 @@ def test_mutated_frames_give_sound_events_and_never_an_exception(id, random, jun
 
     async def feed():
         engine = Runtime()._fleet.engine(id, Purpose.SESSION, Path(), {})
-        await engine.attach(engine.binding)
-        stream = engine.events()
-        engine.adapter.prompt(Message("p", "hello"))
+        await engine.manager.load_adapter(engine.agent.binding)
+        stream = engine.session.events
+        engine.agent.adapter.prompt(Message("p", "hello"))
         for frame in received(id):
             changed = mutated(frame, random, random.choice(junk)) if random.random() < 0.5 else frame
-            engine.receive(decode_lines(engine.adapter, [line(changed)]))
+            engine.dispatcher.receive(decode_lines(engine.agent.adapter, [line(changed)]))
         return stream.take_ready()
 
     events = anyio.run(feed)

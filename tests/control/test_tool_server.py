@@ -122,7 +122,7 @@ async def test_each_session_has_a_secret_of_its_own(serve):
     async with httpx2.AsyncClient(verify=False) as http:
         for headers in ({}, other.headers):
             assert (await http.post(server.url, headers=headers, json={})).status_code == 403
-    first._engine.request_close()
+    first._tasks.request_close()
     await second.aclose()
     await first.aclose()
     assert left_of(server, other) == []

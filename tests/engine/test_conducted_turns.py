@@ -57,7 +57,7 @@ async def test_a_turn_ends_once(phase, how, play):
             if how != "timeout":
                 await pause.wait()
             if how == "death":
-                session._engine.fail(t.ProcessExited("claude", 1, ""))
+                session._tasks.fail(t.ProcessExited("claude", 1, ""))
             elif how != "timeout":
                 await (session.cancel() if how == "cancel" else session.aclose())
         if how == "cancel":
@@ -152,6 +152,6 @@ async def test_hooks_of_two_sessions_may_close_the_runtime_at_once(tmp_path, any
 async def test_a_death_while_idle_is_told_to_the_hooks(play):
     seen = []
     session = await play("hi", hooks={"error": [seen.append], "session_end": [seen.append]})
-    session._engine.fail(t.ProcessExited("claude", 1, ""))
+    session._tasks.fail(t.ProcessExited("claude", 1, ""))
     await session.aclose()
     assert [context.hook for context in seen] == ["error", "session_end"]

@@ -1,4 +1,4 @@
-"""The turn rules keep their promises under any order of commands and signals."""
+"""The turn rules keep their promises under any order of commands, runner's steps and signals."""
 
 import itertools
 from collections import Counter
@@ -6,32 +6,42 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import teamster as t
 from teamster.control.permissions import Gate
-from teamster.engine import outbox
-from teamster.engine.rules import TurnRules
+from teamster.engine.state import outbox
+from teamster.engine.state.rules import TurnRules
+from teamster.engine.state.turn import FollowUp, Phase
 from teamster.model.options import Options
 from teamster.wire import signals
 
 TOOL_IDS = st.sampled_from(["a", "b", "c"])
 PARENTS = st.none() | TOOL_IDS
 ERROR = t.TurnError(t.ErrorKind.AGENT, "gone")
+OVERLOADED = t.TurnError(t.ErrorKind.OVERLOADED, "busy")
+LIMITS = {FollowUp.REPAIR: 1, FollowUp.BLOCKED_STOP: 8}
+
+
+def in_phase(*phases):
+    return precondition(lambda self: self.rules.phase in phases)
 
 
 class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.ids = map(str, itertools.count())
-        self.rules = TurnRules(outbox.Outbox("s"), Gate(Options(Path())), "if_attended", self.ids.__next__)
-        self.rules.listen()
-        self.rules.max_steps = 2
-        self.prompts, self.asked, self.vetted = [], [], []
+        self.rules = TurnRules("s", Gate(Options(Path())), "if_attended", 2, self.ids.__next__)
+        self.rules.add_reader()
+        self.prompts, self.asked, self.with_hooks = [], [], []
         self.sequence, self.running = 0, None
         self.started, self.open, self.closed = set(), set(), set()
         self.told, self.fates = Counter(), Counter()
         self.tools = {}
+        self.sent = {}
+        """For each turn, its messages: the id, and why it was sent."""
+        self.stopped = {}
+        """The turns that a cancel or a limit stopped first, with the reason."""
 
     @rule(attended=st.booleans(), steer=st.booleans())
     def submit(self, attended, steer):
@@ -41,7 +51,82 @@ class Machine(RuleBasedStateMachine):
 
     @rule(stop=st.sampled_from([t.StopReason.CANCELLED, t.StopReason.LIMIT]))
     def cancel(self, stop):
-        self.rules.cancel(stop)
+        turn = self.rules.turn
+        if turn and (turn.stopping is None or (turn.stopping, stop) == ("failed", "cancelled")):
+            self.stopped[turn.id] = stop
+        self.rules.stop(stop)
+
+    @in_phase(Phase.PREPARING)
+    @rule(refused=st.sampled_from([False, False, False, True]))
+    def send_the_prompt(self, refused):
+        self.send(None, refused)
+
+    @in_phase(Phase.ANSWERING)
+    @rule(stop=st.sampled_from(t.StopReason))
+    def answer_the_message(self, stop):
+        self.rules.receive(signals.TurnDone(self.rules.turn.message_id, stop))
+
+    @in_phase(Phase.REVIEWING)
+    @rule(kind=st.sampled_from(FollowUp), refused=st.sampled_from([False, False, False, True]))
+    def follow_up(self, kind, refused):
+        self.send(kind, refused)
+
+    @in_phase(Phase.REVIEWING)
+    @rule(kind=st.sampled_from(list(LIMITS)))
+    def follow_up_without_end(self, kind):
+        """An answer that never fits, or a hook that blocks every stop."""
+        for _ in range(LIMITS[kind] + 1):
+            if not self.send(kind):
+                return
+            self.answer_the_message(t.StopReason.COMPLETED)
+        raise AssertionError("the turn never gave up")
+
+    @in_phase(Phase.ANSWERING)
+    @rule(cancelled=st.booleans())
+    def fall_back(self, cancelled):
+        """The agent's retries are stopped, the agent is replaced, and the turn goes on unless the user cancels it."""
+        turn = self.rules.turn
+        if not turn.prompt or turn.stopping:
+            return
+        self.rules.stop(t.StopReason.FAILED, OVERLOADED)
+        if cancelled:
+            self.cancel(t.StopReason.CANCELLED)
+        self.answer_the_message(t.StopReason.CANCELLED)
+        assert cancelled or (turn.outcome.stop, turn.outcome.error) == ("failed", OVERLOADED)
+        calls = len(turn.tools)
+        self.rules.agent_gone()
+        assert (self.rules.turn, len(turn.tools)) == (turn, calls)
+        assert self.send(FollowUp.FALLBACK) != cancelled
+
+    @in_phase(Phase.PREPARING, Phase.REVIEWING, Phase.FINISHING)
+    @rule(failed=st.booleans())
+    def finish(self, failed):
+        turn = self.rules.turn
+        if failed:
+            self.rules.set_outcome(turn, t.StopReason.FAILED, ERROR, None)
+        (self.rules.finish if turn.phase is Phase.FINISHING else self.rules.conclude)(turn)
+
+    def send(self, kind, refused=False):
+        turn, id = self.rules.turn, next(self.ids)
+        sent = self.sent.setdefault(turn.id, [])
+        allowed = not turn.stopping and [why for _, why in sent].count(kind) < LIMITS.get(kind, len(sent) + 1)
+        assert self.rules.send(turn, id, kind) == allowed
+        assert not (allowed and turn.id in self.stopped), "a stopped turn sent a message"
+        if refused or not allowed:
+            self.rules.conclude(turn)
+            return False
+        sent.append((id, kind))
+        return True
+
+    @precondition(lambda self: self.rules.turn and self.rules.turn.steers)
+    @rule(blocked=st.booleans())
+    def screen_a_steer(self, blocked):
+        turn = self.rules.turn
+        prompt = next(iter(turn.steers.values()))
+        if blocked:
+            self.fates[prompt.id] += self.rules.block_steer(turn, prompt.id)
+        else:
+            assert self.rules.send_steer(turn, prompt) == (turn.message_id is not None and not turn.stopping)
 
     @rule(data=st.data())
     def dequeue(self, data):
@@ -50,21 +135,21 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data(), answer=st.sampled_from([t.Allow(), t.Allow(True), t.Deny(), t.Withdraw()]))
     def answer(self, data, answer):
         id = data.draw(st.sampled_from(["unknown", *self.asked[-3:]]))
-        was_open = id in self.rules.requests
-        assert self.rules.answer(id, answer) == was_open
+        was_open = id in self.rules.requests.open
+        assert self.rules.requests.answer(id, answer) == was_open
 
-    @rule(vets=st.booleans())
-    def use_hooks(self, vets):
-        self.rules.asking.vets = vets
+    @rule(hooks=st.booleans())
+    def use_hooks(self, hooks):
+        self.rules.requests.has_hooks = hooks
 
     @rule(data=st.data(), refusal=st.sampled_from([None, t.Deny("no")]), rewritten=st.booleans())
-    def finish_vetting(self, data, refusal, rewritten):
-        if self.vetted:
-            request = data.draw(st.sampled_from(self.vetted[-3:]))
+    def finish_the_hooks(self, data, refusal, rewritten):
+        if self.with_hooks:
+            request = data.draw(st.sampled_from(self.with_hooks[-3:]))
             if rewritten:
                 request = t.PermissionRequest(request.id, t.ToolCall(request.tool.id, title="new"))
-            self.rules.asking.vetted(request, refusal, self.rules.turn)
-            assert not (refusal and request.id in self.rules.requests.keys() - self.open)
+            self.rules.requests.hooks_done(request, refusal, self.rules.turn)
+            assert not (refusal and request.id in self.rules.requests.open.keys() - self.open)
 
     @rule(held=st.booleans())
     def hold(self, held):
@@ -103,7 +188,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule(data=st.data(), stop=st.sampled_from(t.StopReason))
     def end_a_turn(self, data, stop):
-        self.rules.receive(signals.TurnDone(data.draw(st.sampled_from([self.running, None, *self.prompts[-2:]])), stop))
+        messages = [id for sent in self.sent.values() for id, _ in sent]
+        id = data.draw(st.sampled_from([self.running, None, *self.prompts[-2:], *messages[-3:]]))
+        turn, phase = self.rules.turn, self.rules.phase
+        stale = turn and turn.prompt and (id is None or id != turn.message_id)
+        self.rules.receive(signals.TurnDone(id, stop))
+        assert not stale or turn.phase is phase, "the end of an earlier message moved the turn"
 
     @invariant()
     def promises_hold(self):
@@ -111,12 +201,12 @@ class Machine(RuleBasedStateMachine):
         events, effects = self.rules.out.take()
         for event in events:
             self.see(event)
-        self.told.update(effect.request_id for effect in effects if isinstance(effect, outbox.Tell))
-        self.fates.update(effect.turn.id for effect in effects if isinstance(effect, outbox.Finish))
+        self.told.update(effect.request_id for effect in effects if isinstance(effect, outbox.SendAnswer))
+        self.fates.update(effect.turn.id for effect in effects if isinstance(effect, outbox.DeliverResult))
         assert max([0, *self.told.values(), *self.fates.values()]) <= 1
-        assert self.open == set(self.rules.requests)
-        self.vetted += [effect.request for effect in effects if isinstance(effect, outbox.Vet)]
-        assert not self.rules.asking.vetting.keys() & (self.open | self.closed | set(self.told))
+        assert self.open == set(self.rules.requests.open)
+        self.with_hooks += [effect.request for effect in effects if isinstance(effect, outbox.AskHooks)]
+        assert not self.rules.requests.with_hooks.keys() & (self.open | self.closed | set(self.told))
         assert (self.rules.status == "idle") == (not (self.running or self.rules.queue or self.open))
 
     def see(self, event):
@@ -130,6 +220,8 @@ class Machine(RuleBasedStateMachine):
             case t.TurnEnded():
                 assert event.turn_id == self.running
                 self.running = None
+                assert event.stop == self.stopped.get(event.turn_id, event.stop)
+                assert event.local == (event.turn_id in self.prompts and not self.sent.get(event.turn_id))
                 statuses = {status for (turn, _), status in self.tools.items() if turn == event.turn_id}
                 assert not statuses & {"pending", "running"}
             case t.RequestOpened(request=request):
@@ -150,12 +242,12 @@ class Machine(RuleBasedStateMachine):
         self.rules.close()
         self.promises_hold()
         assert (self.running, self.open) == (None, set())
-        assert not self.rules.asking.vetting
+        assert not self.rules.requests.with_hooks
         assert all(self.fates[id] == 1 for id in self.prompts), "a prompt was lost"
         assert all(status.final for status in self.tools.values())
 
 
 TestTurnRules = Machine.TestCase
 TestTurnRules.settings = settings(
-    max_examples=80, stateful_step_count=40, derandomize=True, database=None, deadline=None
+    max_examples=150, stateful_step_count=50, derandomize=True, database=None, deadline=None
 )

@@ -20,7 +20,7 @@ async def test_totals_are_by_model_and_a_missing_cost_is_estimated_or_unknown(pl
 
 
 async def test_without_the_price_list_a_cost_stays_unknown(play, monkeypatch):
-    monkeypatch.setattr("teamster.engine.pricing._has_price_list", lambda: False)
+    monkeypatch.setattr("teamster.engine.usage._has_price_list", lambda: False)
     assert (await (await play([Use(5, 5)], model="gpt-4o")).run("a")).usage.cost_usd is None
 
 

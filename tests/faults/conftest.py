@@ -77,11 +77,11 @@ def start(folder, runtime, unruly):
 
 @pytest.fixture
 def short_shutdown(monkeypatch):
-    monkeypatch.setattr("teamster.engine.connection.FAREWELL_SECONDS", 0.05)
-    monkeypatch.setattr("teamster.engine.connection.EXIT_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.engine.link.connection.FAREWELL_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.engine.link.connection.EXIT_SECONDS", 0.05)
     monkeypatch.setattr("teamster.process.family.TERMINATE_SECONDS", 0.05)
 
 
 @pytest.fixture(autouse=True)
 def quick_second_interrupt(monkeypatch):
-    monkeypatch.setattr("teamster.engine.clock.INTERRUPT_AGAIN_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.engine.timers.INTERRUPT_AGAIN_SECONDS", 0.05)

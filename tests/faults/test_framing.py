@@ -5,7 +5,7 @@ import json
 import pytest
 
 from teamster import ProcessExited, ProtocolFailed
-from teamster.engine.connection import STDERR_TAIL_BYTES
+from teamster.engine.link.connection import STDERR_TAIL_BYTES
 from tests.faults.support import codes, notices, play, texts
 
 DELIVERED = {

@@ -86,7 +86,7 @@ async def test_a_kill_ends_a_waiting_cancel(start, folder):
 
 
 async def test_an_agent_that_closes_its_output_and_stays(start, monkeypatch, short_shutdown):
-    monkeypatch.setattr("teamster.engine.connection._CLOSED_PIPE_SECONDS", 0.02)
+    monkeypatch.setattr("teamster.engine.link.connection._CLOSED_PIPE_SECONDS", 0.02)
     with pytest.raises(ProtocolFailed, match="closed its output"):
         await (await start()).run("close_stdout")
 

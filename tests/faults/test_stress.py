@@ -12,7 +12,7 @@ import psutil
 import pytest
 import trio
 
-from teamster.engine.supervisor import Supervisor
+from teamster.engine.tasks import SessionTasks
 from tests.faults.support import PAIRS, living_in, play, until
 
 
@@ -35,7 +35,7 @@ async def test_cycles_leave_nothing_behind(start, anyio_backend, sized):
 
     async def cycle():
         async with start() as session:
-            engines.add(session._engine)
+            engines.add(session._tasks)
             assert (await session.run("hello")).text == "t001 ok"
 
     await cycle()  # starts the watchdog
@@ -121,7 +121,7 @@ async def test_a_cancel_at_any_await_point_leaves_nothing(start, folder, monkeyp
     await anyio.wait_all_tasks_blocked()
     before = holdings(anyio_backend)
     for name in ("_supervise", "_guarded"):
-        monkeypatch.setattr(Supervisor, name, counted(getattr(Supervisor, name)))
+        monkeypatch.setattr(SessionTasks, name, counted(getattr(SessionTasks, name)))
     for point in itertools.count(1, sized(7, 1)):
         suspensions = 0
         if native:

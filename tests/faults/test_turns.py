@@ -54,7 +54,7 @@ async def test_a_forgotten_interrupt_is_sent_again(start):
 
 @pytest.fixture
 def short_grace(monkeypatch, short_shutdown):
-    monkeypatch.setattr("teamster.engine.clock.CANCEL_GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("teamster.engine.timers.CANCEL_GRACE_SECONDS", 0.05)
 
 
 async def cancel_a_deaf_turn(session):

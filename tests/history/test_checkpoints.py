@@ -76,7 +76,7 @@ async def test_an_edit_after_a_cut_turn_is_not_taken_for_its_own(start, project,
     await script.pause().wait()
     if how == "restart":
         monkeypatch.setattr(MockAdapter, "interrupt", lambda self: None)
-        monkeypatch.setattr("teamster.engine.clock.CANCEL_GRACE_SECONDS", 0.01)
+        monkeypatch.setattr("teamster.engine.timers.CANCEL_GRACE_SECONDS", 0.01)
     if how in ("cancel", "restart"):
         await session.cancel()
         await until(session.events, t.TurnEnded)

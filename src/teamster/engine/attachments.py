@@ -35,8 +35,8 @@ def load(attachments: object, cwd: Path) -> dict[str, Image | None]:
         raise InvalidRequest(f"cannot attach a file: {error}") from None
 
 
-def load_for_elsewhere(attachments: object, info: SessionInfo) -> dict[str, Image | None]:
-    """Behind a launcher a path of this machine means nothing, so only what goes inline can go."""
+def load_for_launcher(attachments: object, info: SessionInfo) -> dict[str, Image | None]:
+    """Behind a launcher a path of this machine means nothing, so only inline images can be sent."""
     files = load(attachments, Path.cwd())
     for path, image in files.items():
         if not (image and info.details.capabilities.supports(Capability.IMAGES)):
@@ -54,10 +54,10 @@ def _image(path: str) -> Image | None:
     return Image(kind, b64encode(data).decode()) if kind else None
 
 
-def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images: bool, elsewhere: bool) -> Message:
+def message_for(prompt: Prompt, files: Mapping[str, Image | None], takes_images: bool, remote: bool) -> Message:
     inline = {path: image for path, image in files.items() if image and takes_images}
     # Behind a launcher, an image is left over only when a fallback agent that takes none gets the prompt.
-    label = "An image that could not be sent to you" if elsewhere else "Attached file"
+    label = "An image that could not be sent to you" if remote else "Attached file"
     listed = "".join(f"\n\n{label}: {path}" for path in files if path not in inline)
     # Providers refuse an empty block of text, and some agents an empty prompt.
     text = prompt.text + listed if prompt.text.strip() else listed.strip() or "See the attachment."

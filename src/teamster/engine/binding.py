@@ -2,44 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from teamster.model.agents import Agent
-from teamster.model.events import Event
 from teamster.model.options import Options, Purpose
 from teamster.process.watchdog import Watchdog
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
-    from teamster.engine.session import Session
     from teamster.engine.transcripts import Transcripts
     from teamster.model.launcher import Launcher
-
-Observer = Callable[["Session"], AbstractContextManager[Callable[[Event], object]]]
-"""Entered as a session opens and left as it closes. What it gives is called with each event, and must not block."""
 
 
 @dataclass(frozen=True, slots=True)
 class Binding:
-    """One agent, found and ready to launch."""
+    """An agent that has been found, with the checked options and the environment for its launch."""
 
     profile: Profile
     agent: Agent
     options: Options
     env: Mapping[str, str] = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
-    """The keywords as the caller gave them, from which the next agent's are made."""
+    """The keywords as the caller gave them, from which the next agent's options are made."""
     launcher: Launcher | None = None
-    """The option's, unless a mock stands in for the agent. With one, `env` is the launcher's own."""
+    """`options.launcher`, except on the mock. With a launcher, `env` is the launcher's own environment."""
     markers: frozenset[str] = field(default=frozenset(), repr=False)
 
 
-class Surroundings(Protocol):
+class RuntimeServices(Protocol):
+    """What all sessions of a runtime share."""
+
     watchdog: Watchdog
-    observers: tuple[Observer, ...]
 
     @property
     def transcripts(self) -> Transcripts: ...

@@ -1,4 +1,4 @@
-"""The conversation as teamster knows it, and what the present agent has yet to be told of it."""
+"""The conversation as teamster knows it, and the part of it that the current agent has yet to be sent."""
 
 from __future__ import annotations
 
@@ -10,34 +10,37 @@ from teamster.model.history import Role
 from teamster.store.transcript import Transcript
 from teamster.wire.adapter import PastTurn
 
-STAND_IN = "teamster:"
-"""Begins the resume token of a conversation that no agent holds yet."""
+PLACEHOLDER_PREFIX = "teamster:"
+"""The start of the resume token of a conversation that no agent holds yet."""
 CHARS_PER_TOKEN = 4
 
 
 class Conversation:
     def __init__(self) -> None:
         self.transcript = Transcript()
-        self.stand_in: str | None = None
-        """The resume token while the agent is owed a replay."""
+        self.stored_token: str | None = None
+        """The resume token from the store, if the agent being opened may still hold that conversation."""
+        self.placeholder_token: str | None = None
+        """The session's resume token from when a replay is scheduled until the agent has received the replay."""
         self.instructions = ""
-        """Owed to an agent whose wire has no place for them."""
+        """To be sent with the next prompt, to an agent whose wire has no place for instructions."""
         self.notes: list[str] = []
-        """To go with the next message."""
+        """To be sent with the next message."""
         self.context: ContextUsage | None = None
         """The agent's latest figure, until the history changes."""
-        self.compacted_chars = 0
+        self._compacted_chars = 0
         """How much of the transcript the agent has compacted by itself."""
-        self._answered: dict[str, list[PastTurn]] = {}
-        self._briefed_in: str | None = None
+        self._native_turns: dict[str, list[PastTurn]] = {}
+        """For each of our turns, the agent's own turns: one for each message that it was sent."""
+        self._preamble_turn: str | None = None
 
-    def begin_anew(self, instructions: str) -> None:
-        """The agent has started a conversation of its own that is empty."""
-        self.instructions, self.context, self.compacted_chars = instructions, None, 0
-        self._answered, self._briefed_in = {}, None
+    def reset_agent(self, instructions: str) -> None:
+        """The agent has started an empty conversation of its own."""
+        self.instructions, self.context, self._compacted_chars = instructions, None, 0
+        self._native_turns, self._preamble_turn = {}, None
 
-    def take_up(self, stored: Sequence[Event]) -> None:
-        """An earlier process had this conversation, and `auto_compact` needs to know how full it left the context."""
+    def restore(self, stored: Sequence[Event]) -> None:
+        """Load a stored session's events, and note for `auto_compact` how full they left the context."""
         for event in stored:
             self.transcript.observe((event,))
             match event:
@@ -48,29 +51,37 @@ class Conversation:
                 case HistoryChanged(change=HistoryChange.ROLLBACK):
                     self.context = None
                 case ContextCompacted(parent_tool_id=None) | HistoryChanged():
-                    self.context, self.compacted_chars = None, 0
+                    self.context, self._compacted_chars = None, 0
 
-    def owe_replay(self, replay: bool) -> None:
-        """Comes before the launch, so that the token of a conversation that is still empty is never stored."""
-        self.stand_in = f"{STAND_IN}{uuid4()}" if replay else None
+    def schedule_replay(self, replay: bool) -> None:
+        """Call before the launch, so that the token of the agent's empty conversation is never stored."""
+        self.placeholder_token = f"{PLACEHOLDER_PREFIX}{uuid4()}" if replay else None
 
-    def lead(self, mid_turn: bool, context_limit: int | None) -> list[str]:
-        """What must come before the next message."""
+    def preamble(self, mid_turn: bool, context_limit: int | None) -> list[str]:
+        """The instructions and replayed history to send ahead of the next prompt."""
         parts = [f"<instructions>\n{self.instructions}\n</instructions>"] if self.instructions else []
-        if self.stand_in and (messages := self.transcript.messages(running=mid_turn)):
+        if self.placeholder_token and (messages := self.transcript.messages(running=mid_turn)):
             from teamster.store.replay import BUDGET_CHARS, replay
 
             parts.append(replay(messages, context_limit * CHARS_PER_TOKEN // 2 if context_limit else BUDGET_CHARS))
         return parts
 
+    def preamble_delivered(self, turn_id: str) -> None:
+        if self.placeholder_token or self.instructions:
+            self.placeholder_token, self.instructions, self._preamble_turn = None, "", turn_id
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = self.notes, []
+        return notes
+
     def tokens_in_use(self) -> int:
         """The agent's figure, or else an estimate from the length of the messages."""
         if self.context:
             return self.context.used_tokens
-        return max(self._characters() - self.compacted_chars, 0) // CHARS_PER_TOKEN
+        return max(self._characters() - self._compacted_chars, 0) // CHARS_PER_TOKEN
 
     def compacted_by_agent(self) -> None:
-        self.context, self.compacted_chars = None, self._characters()
+        self.context, self._compacted_chars = None, self._characters()
 
     def _characters(self) -> int:
         characters = 0
@@ -80,22 +91,21 @@ class Conversation:
             characters += len(message.text) + (len(tool.output or "") + len(str(tool.input)) if tool else 0)
         return characters
 
-    def briefed(self, turn_id: str) -> None:
-        """The lead has reached the model."""
-        if self.stand_in or self.instructions:
-            self.stand_in, self.instructions, self._briefed_in = None, "", turn_id
+    def add_native_turn(self, turn_id: str, native: PastTurn) -> None:
+        self._native_turns.setdefault(turn_id, []).append(native)
 
-    def answered(self, turn_id: str, past: PastTurn) -> None:
-        self._answered.setdefault(turn_id, []).append(past)
+    def native_rollback_range(self, dropped: Sequence[str]) -> tuple[list[PastTurn], PastTurn | None] | None:
+        """The agent's own ids for the dropped turns and for the last kept one.
 
-    def as_the_agent_saw(self, dropped: Sequence[str]) -> tuple[list[PastTurn], PastTurn | None] | None:
-        """Those turns, and the last before them. None if the agent could not undo them and leave the rest."""
-        if self.stand_in or self._briefed_in in dropped or not all(id in self._answered for id in dropped):
+        None if the agent does not hold those turns, or would lose the preamble along with them.
+        """
+        native = self._native_turns
+        if self.placeholder_token or self._preamble_turn in dropped or not all(id in native for id in dropped):
             return None
-        kept = [past for id, pasts in self._answered.items() if id not in dropped for past in pasts]
-        return [past for id in dropped for past in self._answered[id]], kept[-1] if kept else None
+        kept = [past for id, pasts in native.items() if id not in dropped for past in pasts]
+        return [past for id in dropped for past in native[id]], kept[-1] if kept else None
 
     def forget(self, dropped: Sequence[str]) -> None:
         for id in dropped:
-            self._answered.pop(id, None)
+            self._native_turns.pop(id, None)
             self.context = None

@@ -1,99 +1,154 @@
-"""The seam between the engine and what an option switches on. A session has only the features that it uses."""
+"""What a feature is, and what it may see and do. A feature is the code behind one option, in `features/`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from functools import partial
+from typing import TYPE_CHECKING
 
-from teamster.engine.turn import Turn
+from teamster.engine.conversation import Conversation
+from teamster.engine.current import CurrentAgent
+from teamster.engine.dispatcher import Dispatcher
+from teamster.engine.reentry import calling
+from teamster.engine.state.turn import FollowUp, Turn, new_id
+from teamster.engine.tasks import SessionTasks
 from teamster.model.agents import SessionInfo
-from teamster.model.errors import TeamsterError
+from teamster.model.errors import AuthRequired, TeamsterError
 from teamster.model.events import Event
 from teamster.model.options import Options
 from teamster.model.requests import Request
 from teamster.model.turns import Prompt, StopReason, TurnError
 from teamster.model.usage import Usage
 from teamster.wire.adapter import Image
-from teamster.wire.signals import TurnDone
 
 if TYPE_CHECKING:
     from teamster.control.output import Shape
-    from teamster.engine.engine import Engine
 
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A checked prompt, with its files as they were when it was given."""
+    """A message that has yet to be sent: a checked prompt, with its files as they were when it was given."""
 
     prompt: Prompt
     files: dict[str, Image | None] = field(default_factory=dict)
     shape: Shape | None = None
     postscript: str = ""
-    """Our own words to the agent, which are no part of the history."""
-    recorded: bool = True
-    """False if the prompt too is no part of it."""
+    """Text of teamster's own to send after the prompt. It is left out of the history."""
+    follow_up: FollowUp | None = None
 
 
-class Halt(Exception):
-    """Ends the turn."""
+def follow_up(kind: FollowUp, text: str) -> Draft:
+    """A message of teamster's own that keeps a turn going."""
+    return Draft(Prompt(new_id(), text, literal=True), follow_up=kind)
+
+
+class EndTurn(Exception):
+    """Raised by a feature to end the turn with this outcome. `raised` is what `run` then raises."""
 
     def __init__(self, stop: StopReason, error: TurnError | None = None, raised: TeamsterError | None = None) -> None:
         self.stop, self.error, self.raised = stop, error, raised
 
 
-class Refused(Exception):
-    """Denies the request, with this message."""
+class DenyRequest(Exception):
+    """Raised by a feature to deny a request, with this message."""
+
+
+class Context:
+    """The part of a session that every feature is given. A feature that needs more gets it in its constructor."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, tasks: SessionTasks, agent: CurrentAgent, conversation: Conversation
+    ) -> None:
+        self._rules, self._tasks = dispatcher.rules, tasks
+        self.session_id = dispatcher.rules.out.session_id
+        self.agent = agent
+        self.conversation = conversation
+        self.emit, self.notify, self.stop_turn = dispatcher.emit, dispatcher.notify, dispatcher.stop_turn
+        self.set_output, self.set_diff = dispatcher.rules.set_output, dispatcher.rules.set_diff
+        self.spawn, self.perform, self.check_open = tasks.spawn, tasks.perform, tasks.check_open
+        self.calling = partial(calling, tasks)
+
+    @property
+    def options(self) -> Options:
+        return self.agent.options
+
+    @property
+    def turn(self) -> Turn | None:
+        """The running turn."""
+        return self._rules.turn
+
+    @property
+    def closing(self) -> bool:
+        return self._tasks.ending is not None
+
+    @property
+    def error(self) -> TeamsterError | None:
+        """The error that ended the session, if one did."""
+        return self._tasks.error
 
 
 class Feature:
-    """Each method is a moment in a session's life. They are listed in the order in which they come."""
+    """The engine calls these methods during a session's life, in about the order in which they are listed."""
 
-    conducts: ClassVar[bool] = False
-    """Whether it has any of the methods from `screen` to `finish_turn`, which cost each turn a task."""
+    screens_prompts = False
+    """Set this in a feature that has `screen`."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, context: Context) -> None:
+        self.context = context
 
     async def start(self) -> None:
-        """Once, before any agent is launched."""
+        """Called once at `open`. The agent has not been launched yet, unless it is a warm one."""
 
     async def prepare(self, options: Options) -> Options:
-        """The options that an agent is to be launched with. Called for each agent that takes the session."""
+        """The options to launch an agent with. Called for each agent that takes the session."""
         return options
 
-    def dress(self, info: SessionInfo) -> SessionInfo:
-        """The agent's word on itself, as the application is to see it."""
+    async def replace_agent(self, error: AuthRequired) -> bool:
+        """The first agent is logged out. Return True if another has taken the session."""
+        return False
+
+    def amend_info(self, info: SessionInfo) -> SessionInfo:
+        """The session's info as the application is to see it."""
         return info
 
     def check(self) -> None:
-        """Raise if the agent that has just been launched cannot do its part."""
+        """Raise if the agent that has just been launched cannot support the feature."""
 
     async def opened(self) -> None:
-        """Once, when `open` is about to return."""
+        """Called once, when `open` is about to return."""
+
+    def has_work(self, turn: Turn, draft: Draft) -> bool:
+        """Whether the turn must wait in its present phase for `before_turn`, `after_answer` or `finish_turn`.
+
+        If any feature says yes, that method is called on every feature. If none does, the turn moves on at once.
+        """
+        return False
 
     async def screen(self, draft: Draft) -> Draft:
-        """What to send in place of a prompt of the application's, steering ones included."""
+        """What to send in place of the application's prompt. Called for steering prompts too."""
         return draft
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
+        """In the phase `PREPARING`: the message to send in place of `draft`."""
         return draft
 
-    async def after_answer(self, turn: Turn, done: TurnDone) -> Draft | None:
-        """The agent has finished. Another message keeps the turn going."""
+    async def after_answer(self, turn: Turn, draft: Draft) -> Draft | None:
+        """In the phase `REVIEWING`: a follow-up that keeps the turn going. `draft` was the turn's first message."""
         return None
 
     async def finish_turn(self, turn: Turn) -> None:
-        """Just before `TurnEnded`, also in a cancelled turn."""
+        """In the phase `FINISHING`, which a cancel does not interrupt."""
 
-    async def vet(self, request: Request, routine: bool) -> Request:
-        """Only if `start` set `asking.vets`."""
+    async def review_request(self, request: Request, routine: bool) -> Request:
+        """The request to decide in place of `request`. Called only in a session that has hooks for requests."""
         return request
 
     def observe(self, events: Sequence[Event]) -> None:
-        """Each batch, before the application has it."""
+        """Called with each batch of events, before the application reads it."""
 
-    def used(self, usage: Usage) -> None: ...
+    def used(self, usage: Usage) -> None:
+        """Called with each report of usage, once it has a cost."""
 
     def interrupted(self) -> None:
         """The running turn was told to stop, or the agent is being ended."""
@@ -102,4 +157,4 @@ class Feature:
         """The agent is gone, and the last events have been observed."""
 
     def release(self) -> None:
-        """Last of all, and also when the event loop has ended, so it cannot wait."""
+        """Called last, and also when the event loop has ended, so it cannot wait."""

@@ -26,7 +26,7 @@ THREAD_GRACE_SECONDS = 0.5
 @dataclass(slots=True)
 class _Callback:
     session: object
-    holds_up: Callable[[str], bool]
+    blocks_turn: Callable[[str], bool]
     """Whether a turn with that prompt could not end before the callback has returned."""
     threaded: bool
     tasks: set[int]
@@ -38,10 +38,10 @@ _current: ContextVar[_Callback | None] = ContextVar("callback", default=None)
 
 
 @contextlib.contextmanager
-def calling(session: object, functions: Iterable[object], holds_up: Callable[[str], bool]) -> Iterator[None]:
+def calling(session: object, functions: Iterable[object], blocks_turn: Callable[[str], bool]) -> Iterator[None]:
     """Put this around a call of the application's `functions`."""
     threaded = not all(map(inspect.iscoroutinefunction, functions))
-    callback = _Callback(session, holds_up, threaded, {anyio.get_current_task().id})
+    callback = _Callback(session, blocks_turn, threaded, {anyio.get_current_task().id})
     token = _current.set(callback)
     try:
         yield
@@ -61,7 +61,7 @@ async def refuse_deadlock(session: object, prompt: str) -> None:
     callback = _current.get()
     if callback is None or callback.session is not session or callback.returned.is_set():
         return
-    if not callback.holds_up(prompt):
+    if not callback.blocks_turn(prompt):
         return
     if not _is_awaited_by(callback.tasks):
         if not callback.threaded:

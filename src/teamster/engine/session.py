@@ -1,4 +1,4 @@
-"""One conversation with one agent."""
+"""The public `Session`. Each method checks its arguments, and then calls one part of the engine."""
 
 from __future__ import annotations
 
@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 import anyio.lowlevel
 
-from teamster.engine.attachments import load as load_attachments
-from teamster.engine.attachments import load_for_elsewhere
-from teamster.engine.buffer import Events
-from teamster.engine.driver import Awaited
+from teamster.control.permissions import Gate
+from teamster.engine import attachments as attaching
+from teamster.engine.current import CurrentAgent
+from teamster.engine.dispatcher import Dispatcher
 from teamster.engine.feature import Draft
-from teamster.engine.reentry import refuse_deadlock
-from teamster.engine.stream import TurnStream
-from teamster.engine.subscription import Subscription
-from teamster.engine.turn import new_id
+from teamster.engine.history import History
+from teamster.engine.operations import Operations
+from teamster.engine.runner import Runner
+from teamster.engine.state.turn import new_id
+from teamster.engine.streams import Events, Subscription, TurnStream
+from teamster.engine.tasks import SessionTasks
+from teamster.engine.usage import UsageMeter
 from teamster.engine.waiting import Outcome
 from teamster.model import checks
 from teamster.model.agents import Agent, SessionInfo
-from teamster.model.errors import InvalidRequest, SessionBusy
+from teamster.model.errors import InvalidConfiguration, InvalidRequest, SessionBusy
 from teamster.model.events import ContextUsage
 from teamster.model.history import HistoryMessage
 from teamster.model.mcp import McpServer
@@ -29,11 +32,11 @@ from teamster.model.requests import Answer, Request
 from teamster.model.tools import PlanStep
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
 from teamster.model.usage import Usage
-from teamster.model.values import as_flag, as_text
+from teamster.model.values import as_flag, as_path, as_text
 
 if TYPE_CHECKING:
     from teamster.control.output import Shape
-    from teamster.engine.engine import Engine
+    from teamster.engine.features.journal import Journal
     from teamster.model.host_tools import Tool
     from teamster.model.policy import PolicyLike
     from teamster.store.base import SessionStore
@@ -42,11 +45,35 @@ T = TypeVar("T")
 
 
 class Session:
-    """Made by `Runtime.open`. Any task of the same event loop may call it, and close it."""
+    """One conversation with an agent, from `Runtime.open`. One turn runs at a time.
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._operations = engine.operations
+    Any task of the same event loop may call a session, and close it. A method raises `InvalidRequest` for an argument
+    that cannot be used. Once the session has ended, a method that needs the agent raises `SessionClosed`, or the error
+    that ended the session.
+    """
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        tasks: SessionTasks,
+        agent: CurrentAgent,
+        gate: Gate,
+        runner: Runner,
+        operations: Operations,
+        history: History,
+        meter: UsageMeter,
+        journal: Journal | None,
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._tasks = tasks
+        self._agent = agent
+        self._gate = gate
+        self._runner = runner
+        self._operations = operations
+        self._history = history
+        self._meter = meter
+        self._journal = journal
+        self._events: Events | None = None
         self._reads_events = self._subscribed = False
 
     def __repr__(self) -> str:
@@ -54,74 +81,79 @@ class Session:
 
     @property
     def id(self) -> str:
-        return self._engine.rules.out.session_id
+        """The `session_id` given to `open`, or else a new UUID. Every event carries it."""
+        return self._dispatcher.rules.out.session_id
 
     @property
     def info(self) -> SessionInfo:
-        return self._engine.info
+        """The current agent, its model and capabilities, and the token with which to resume the conversation."""
+        return self._agent.info
 
     @property
     def status(self) -> Status:
-        return self._engine.rules.status
+        """Whether the session is idle, working, or waiting for the answer to a request."""
+        return self._dispatcher.rules.status
 
     @property
     def closed(self) -> bool:
         """True once `aclose` has been called, or the agent has died."""
-        return self._engine.ending is not None
+        return self._tasks.ending is not None
 
     @property
     def events(self) -> Events:
         """All of the session's events, kept from the first `prompt()` or the first use of this property."""
         self._reads_events = True
-        return self._engine.events()
+        return self._start_events()
 
     @property
     def permissions(self) -> Permissions:
-        """The mode in force. `plan` becomes `ask` once the plan is approved."""
-        return self._engine.gate.mode
+        """The permission mode in force. `plan` becomes `ask` once the plan is approved."""
+        return self._gate.mode
 
     @property
     def policy(self) -> PolicyLike | None:
-        return self._engine.options.policy
+        """The `policy` given to `open`."""
+        return self._agent.options.policy
 
     @property
     def tools(self) -> tuple[Tool, ...]:
-        """The host's tools, those of `memory` included."""
-        return tuple(self._engine.gate.host_tools.values())
+        """The application's tools that the agent can call, including those that `memory` adds."""
+        return tuple(self._gate.host_tools.values())
 
     @property
     def mcp_servers(self) -> dict[str, McpServer]:
-        """Those that the application gave."""
-        return dict(self._engine.binding.options.mcp_servers)
+        """The MCP servers that the application gave to the current agent, by name."""
+        return dict(self._agent.binding.options.mcp_servers)
 
     @property
     def context(self) -> ContextUsage | None:
-        """The agent's latest figure. None until it gives one, and again after the history has been cut."""
-        return self._engine.conversation.context
+        """How full the model's context is. None until the agent reports it, and again after the history is cut."""
+        return self._history.conversation.context
 
     @property
     def plan(self) -> tuple[PlanStep, ...]:
         """The agent's task list."""
-        return self._engine.conversation.transcript.plan
+        return self._history.conversation.transcript.plan
 
     @property
     def store(self) -> SessionStore | None:
-        return self._engine.options.store
+        """The store that keeps this session's events, if there is one."""
+        return self._agent.options.store
 
     @property
     def requests(self) -> tuple[Request, ...]:
-        """The open requests, oldest first."""
-        return tuple(pending.request for pending in self._engine.rules.requests.values())
+        """The requests that are waiting for an answer, oldest first."""
+        return tuple(pending.request for pending in self._dispatcher.rules.requests.open.values())
 
     @property
     def queue(self) -> tuple[Prompt, ...]:
         """The prompts that are waiting for a turn."""
-        return self._engine.rules.waiting_prompts
+        return self._dispatcher.rules.waiting_prompts
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """The totals so far, by model."""
-        return dict(self._engine.usage)
+        """The tokens and cost of the session so far, by model."""
+        return dict(self._meter.totals)
 
     async def prompt(
         self,
@@ -131,18 +163,18 @@ class Session:
         when_busy: Literal["steer", "queue"] = "steer",
         literal: bool = False,
     ) -> Delivery:
-        """Hand over a prompt and return at once. Its events come on `events`.
+        """Submit a prompt and return at once. Its events come on `events`.
 
-        During a turn it steers, if the agent can, and otherwise waits in the queue. With `literal`, the agent expands
-        no slash command or `@file` in it.
+        During a turn, the prompt is added to that turn if the agent can steer, and otherwise waits in the queue. With
+        `literal`, no slash command or `@file` in the text is expanded.
         """
         if when_busy not in ("steer", "queue"):
             raise InvalidRequest(f"when_busy is 'steer' or 'queue', not {when_busy!r}")
         await anyio.lowlevel.checkpoint()
         draft = self._draft(text, attachments, literal)
         if not self._subscribed:
-            self._engine.events()
-        return self._engine.submit(draft, steer=when_busy == "steer")
+            self._start_events()
+        return self._runner.submit(draft, steer=when_busy == "steer")
 
     @overload
     async def run(
@@ -155,22 +187,23 @@ class Session:
     async def run(
         self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
     ) -> TurnResult[Any]:
-        """Run a turn of its own and wait for it. A failed turn raises; cancelling this call cancels the turn.
+        """Run the prompt as a turn of its own, and return the result. Cancelling this call cancels the turn.
 
-        `output` is a type that pydantic knows, or a JSON Schema, for `result.output`.
+        `output` is a type that pydantic knows, or a JSON Schema, for `result.output`. A failed turn raises
+        `TurnFailed` (such as `RateLimited` or `InvalidOutput`), `AuthRequired` or `HookBlocked`. A call from a hook,
+        tool or command that the session is waiting for raises `SessionBusy`.
         """
         await anyio.lowlevel.checkpoint()
         draft = self._draft(text, attachments, literal, output)
         self._check_not_in_command()
-        await refuse_deadlock(self._engine, text)
-        self._engine.check_open()
+        await self._runner.check_can_wait(draft)
         outcome: Outcome[TurnResult] = Outcome()
-        self._engine.submit(draft, Awaited(outcome, None))
+        self._runner.submit_awaited(draft, outcome)
         try:
-            with self._engine.hub.waiting():
+            with self._dispatcher.hub.waiting():
                 return await outcome.get()
         finally:
-            self._engine.give_up(draft.prompt.id)
+            self._runner.cancel(draft.prompt.id)
 
     @overload
     def stream(
@@ -183,105 +216,142 @@ class Session:
     def stream(
         self, text: str, attachments: Sequence[StrPath] = (), *, output: object = None, literal: bool = False
     ) -> TurnStream[Any]:
-        """The same as `run`, with the turn's events as they come."""
+        """Like `run`, with the turn's events as they come. Use the `TurnStream` with `async with`."""
         self._check_not_in_command()
-        return TurnStream(self._engine, self._draft(text, attachments, literal, output))
+        return TurnStream(self._runner, self._dispatcher.hub, self._draft(text, attachments, literal, output))
 
     def subscribe(self, after: int | None = None) -> Subscription:
-        """With a store: a further reader, of the events whose `sequence` is above `after`, stored and then live.
+        """Read the events whose `sequence` is above `after`: first the stored ones, and then the live ones.
 
-        From then on `prompt()` does not start `events`, which nobody might read.
+        A session can have any number of subscriptions. From the first one on, `prompt()` no longer starts keeping
+        `events`. Raises `InvalidRequest` if the session has no store.
         """
-        from teamster.engine.features.journal import Journal
-
-        if self.store is None:
+        if self._journal is None:
             raise InvalidRequest("subscribe needs a store, such as Runtime(store=InMemoryStore())")
         if after is not None and (type(after) is not int or after < 0):
             raise InvalidRequest(f"after is an event's sequence, not {after!r}")
         self._subscribed = True
-        if not self._reads_events:
-            self._engine.drop_events()
-        self._engine.listen()
-        return Subscription(self._engine.feature(Journal), after or 0)
+        if not self._reads_events:  # nobody may ever read them, and a full buffer would pause the agent
+            self._dispatcher.hub.end_session_buffers(discard=True)
+            self._events = None
+        with self._dispatcher.update() as rules:
+            rules.add_reader()
+        return Subscription(self._journal, after or 0)
 
     async def history(self) -> list[HistoryMessage]:
         """The messages so far, oldest first, without those that were rolled back or cleared."""
         await anyio.lowlevel.checkpoint()
-        return self._engine.conversation.transcript.messages(running=not self._operations.in_command)
+        return self._history.conversation.transcript.messages(running=not self._operations.called_before_prompt)
 
     async def diff(self) -> str:
-        """With `checkpoints`: what the turns in the history did to the files, as one unified diff."""
-        return await self._operations.diff()
+        """What the turns in the history did to the files, as one unified diff.
+
+        Raises `UnsupportedFeature` unless the session was opened with `checkpoints`.
+        """
+        self._tasks.check_open()
+        return await self._history.diff()
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
-        """Answer a request. False if it had already closed."""
+        """Answer a request. Returns False if it had already closed.
+
+        Raises `InvalidRequest` for an answer that the request does not offer.
+        """
         checks.check_argument("request_id", as_text, request_id)
         checks.check_answer(answer)
         await anyio.lowlevel.checkpoint_if_cancelled()
-        with self._engine.command() as rules:
-            return rules.answer(request_id, answer)
+        with self._dispatcher.update() as rules:
+            return rules.requests.answer(request_id, answer)
 
     async def cancel(self, clear_queue: bool = False, turn_id: str | None = None) -> None:
-        """Stop the running turn, and wait until it has ended. Given `turn_id`, stop only that one, even if queued."""
+        """Stop the running turn or compaction, and wait until the turn has ended.
+
+        `clear_queue` also drops the waiting prompts. Given `turn_id`, only that turn is stopped, even if it is queued.
+        """
         checks.check_argument("clear_queue", as_flag, clear_queue)
         checks.check_argument("turn_id", as_text, "" if turn_id is None else turn_id)
-        with self._engine.command() as rules:
-            turn = rules.turn if rules.turn and turn_id in (None, rules.turn.id) else None
-            if clear_queue or turn_id:
-                rules.dequeue(None if clear_queue else turn_id)
-            if turn:
-                turn.keeps_steers &= not clear_queue
-                rules.cancel()
-            if turn or turn_id is None:
-                self._operations.cancel()
+        with self._dispatcher.update() as rules:
+            if (turn := rules.cancel(turn_id, clear_queue)) or turn_id is None:
+                self._history.cancel_compaction()
         await anyio.lowlevel.checkpoint()
         while turn and turn.result is None:
-            await self._engine.changed.wait()
-        await self._engine.outlet.drained()
+            await self._dispatcher.changed.wait()
+        await self._dispatcher.publisher.drained()
 
     async def dequeue(self, prompt_id: str | None = None) -> tuple[Prompt, ...]:
-        """Drop one waiting prompt, or all of them. Returns those dropped."""
+        """Drop one waiting prompt, or all of them. Returns the prompts that were dropped."""
         checks.check_argument("prompt_id", as_text, "" if prompt_id is None else prompt_id)
         await anyio.lowlevel.checkpoint_if_cancelled()
-        with self._engine.command() as rules:
+        with self._dispatcher.update() as rules:
             return tuple(rules.dequeue(prompt_id))
 
     async def configure(self, id: str, value: str) -> None:
-        """Change `permissions`, or a setting from `info.details.config_options` such as `model` or `effort`."""
-        await self._operations.configure(id, value)
+        """Change `permissions`, or a setting from `info.details.config_options` such as `model` or `effort`.
+
+        Raises `InvalidConfiguration` for an unknown setting or value, and `UnsupportedFeature` for one that the agent
+        cannot honour. A switch to `read_only` or `plan` may restart the agent, and so raise `SessionBusy` in a turn.
+        """
+        self._tasks.check_open()
+        if not isinstance(id, str) or not isinstance(value, str):
+            raise InvalidConfiguration(f"a setting's id and value are strings, not {id!r} and {value!r}")
+        if id == "permissions":
+            await self._operations.set_permissions(checks.check_option(id, value))
+        else:
+            await self._operations.configure(id, value)
 
     async def compact(self) -> None:
-        """Have the conversation summarised, to free its context. `cancel()` stops it."""
-        await self._operations.compact()
+        """Have the conversation summarised, to free the model's context. `cancel()` stops the compaction.
+
+        Raises `SessionBusy` during a turn, and `TurnFailed` if the conversation was not compacted.
+        """
+        await self._history.compact()
 
     async def rollback(
         self, turns: int = 1, *, to: str | None = None, files: bool = False, force: bool = False
     ) -> Path | None:
         """Forget the latest `turns` prompts, or all after the turn whose id is `to`. With `files`, undo their edits.
 
-        Returns the backup of the files that it removed or overwrote, if any. `force` overrides a `RollbackConflict`.
+        Returns the backup of the files that were removed or overwritten, if any. Raises `SessionBusy` during a turn,
+        `UnsupportedFeature` if the turns or files cannot be rolled back, and `RollbackConflict` if someone else's
+        edits would be lost. `force` overrides that conflict.
         """
-        return await self._operations.rollback(turns, to, files, force)
+        self._tasks.check_open()
+        checks.check_argument("files", as_flag, files)
+        if checks.check_argument("force", as_flag, force) and not files:
+            raise InvalidRequest("force overwrites files, so it needs files=True")
+        return await self._history.rollback(turns, to, files, force)
 
     async def backups(self) -> list[Path]:
-        """The backups that any session has made of this folder, newest first. Each is a folder of plain files."""
-        return await self._operations.backups()
+        """The backups that any session has made of this folder, newest first. Each is a folder of plain files.
+
+        Raises `UnsupportedFeature` with a launcher.
+        """
+        self._tasks.check_open()
+        return await self._history.backups()
 
     async def restore_backup(self, backup: StrPath | None = None) -> Path | None:
-        """Copy back the files of one of `backups()`, by default the newest. Returns a backup of those it replaced."""
-        return await self._operations.restore_backup(backup)
+        """Copy back the files of one of `backups()`, by default the newest.
+
+        Returns a backup of the files that were replaced, if any. Raises `SessionBusy` during a turn.
+        """
+        chosen = None if backup is None else checks.check_argument("backup", as_path, backup)
+        self._tasks.check_open()
+        return await self._history.restore_backup(chosen)
 
     async def clear(self, history: Sequence[HistoryMessage] = ()) -> None:
-        """Begin a new conversation, with the same options. It starts from `history`, if that is given."""
-        await self._operations.clear(history)
+        """Begin a new conversation with the same options, from `history` if given. Raises `SessionBusy` in a turn."""
+        await self._history.clear(checks.check_argument("history", checks.as_history, history))
 
     async def handoff(self, agent: Agent | str, **options: Unpack[AgentOptions]) -> None:
-        """Go on with this conversation on another agent. If that one does not open, the present one keeps it."""
-        await self._operations.handoff(agent, options)
+        """Continue this conversation on another agent. Raises `SessionBusy` during a turn.
+
+        If the other agent does not open, this raises what `Runtime.open` would, and the current agent stays.
+        """
+        self._tasks.check_open()
+        await self._operations.hand_off(agent, options)
 
     async def aclose(self) -> None:
-        """End the agent and all that it started. Safe from any task, any number of times."""
-        await self._engine.aclose()
+        """End the agent and every process that it started. Safe from any task, any number of times."""
+        await self._tasks.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -289,15 +359,24 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    def _start_events(self) -> Events:
+        if self._events is None:
+            self._events = Events(self._dispatcher.hub, self._dispatcher.hub.open())
+            with self._dispatcher.update() as rules:
+                rules.add_reader()
+            if rules.closed:
+                self._tasks.end_streams()
+        return self._events
+
     def _check_not_in_command(self) -> None:
-        if self._operations.in_command:
+        if self._operations.called_before_prompt:
             raise SessionBusy("this turn would wait for itself: return Rewrite(prompt), or call prompt()")
 
     def _draft(self, text: str, attachments: Sequence[StrPath], literal: bool, output: object = None) -> Draft:
-        self._engine.check_open()
+        self._tasks.check_open()
         checks.check_argument("literal", as_flag, literal)
-        info, elsewhere = self.info, self._engine.options.launcher
-        files = load_for_elsewhere(attachments, info) if elsewhere else load_attachments(attachments, info.cwd)
+        info, remote = self.info, self._agent.options.launcher
+        files = attaching.load_for_launcher(attachments, info) if remote else attaching.load(attachments, info.cwd)
         text = checks.check_argument("the prompt", as_text, text) if files else check_prompt(text)
         return Draft(Prompt(new_id(), text, literal, tuple(files)), files, shape_of(output))
 

@@ -20,7 +20,6 @@ from teamster.model.options import (
     ProcessOptions,
     Purpose,
 )
-from teamster.model.options import check_agent_options as check_agent_options
 from teamster.model.requests import Allow, Answer, Deny, Reply
 from teamster.model.tools import ToolCall
 from teamster.model.values import (
@@ -33,8 +32,8 @@ from teamster.model.values import (
     as_text,
     as_words,
     checked,
+    suggestion,
 )
-from teamster.model.values import suggestion as suggestion
 
 _Value = TypeVar("_Value")
 _KEYWORDS = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 import anyio
 
 from teamster import runtime
-from teamster.engine.binding import Observer
+from teamster.engine.observer import Observer
 from teamster.model.agents import Agent, AgentDetails, AuthStatus, Capability, CapabilityName, Discovery
 from teamster.model.errors import TeamsterError
 from teamster.model.options import GenerateOptions, OpenOptions, ProcessOptions, StrPath

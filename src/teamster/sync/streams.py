@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Generic, Self
 
-from teamster.engine import buffer, stream, subscription
+from teamster.engine import streams
 from teamster.model.errors import InvalidRequest
 from teamster.model.events import Event
 from teamster.model.turns import Output, TurnResult
@@ -18,7 +18,7 @@ class Events:
     Raises `ReaderLagged` if too many events went unread, and `SessionBusy` if another reader is waiting.
     """
 
-    def __init__(self, bridge: Bridge, events: buffer.Events) -> None:
+    def __init__(self, bridge: Bridge, events: streams.Events) -> None:
         self._bridge = bridge
         self._async = events
         # Filled on the loop rather than returned from it, so an interrupt between the two threads drops no batch.
@@ -51,7 +51,7 @@ class Events:
 class Subscription:
     """An iterator of a session's stored events, then its live ones. It never slows the agent and needs no closing."""
 
-    def __init__(self, bridge: Bridge, events: subscription.Subscription) -> None:
+    def __init__(self, bridge: Bridge, events: streams.Subscription) -> None:
         self._bridge = bridge
         self._async = events
         self._ready: deque[Event] = deque()
@@ -77,7 +77,7 @@ class TurnStream(Generic[Output]):
     Leaving the block early cancels the turn.
     """
 
-    def __init__(self, bridge: Bridge, turn: stream.TurnStream[Output]) -> None:
+    def __init__(self, bridge: Bridge, turn: streams.TurnStream[Output]) -> None:
         self._bridge = bridge
         self._async = turn
         self._events: Events | None = None

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from teamster.engine.feature import Feature
+from teamster.engine.feature import Context, Feature
 from teamster.engine.file_work import backups_of, finish_in_thread
-from teamster.engine.turn import Turn
+from teamster.engine.state.turn import Turn
 from teamster.model.agents import Capability
 from teamster.model.errors import RollbackConflict, TurnFailed, UnsupportedFeature
 from teamster.model.events import Event, HistoryChange, HistoryChanged, ToolUpdated
 from teamster.model.tools import ToolKind, ToolStatus, edited_paths
 
 if TYPE_CHECKING:
-    from teamster.engine.engine import Engine
     from teamster.store.agent_rollback import AgentRollback
     from teamster.store.turn_log import TurnLog
 
@@ -26,36 +25,37 @@ if TYPE_CHECKING:
 class GuardedRollback(Feature):
     _turn: Turn | None = None
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
+    def __init__(self, context: Context, restart_with_replay: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(context)
+        self._restart_with_replay = restart_with_replay
         self._edits: set[tuple[str, ...]] = set()
         """The paths that each edit has named, also in a subagent or between turns."""
         self._refused: dict[tuple[str, ...], tuple[AgentRollback, list[str]]] = {}
-        """By the turns to drop: a rollback that was taken back, and what it would lose."""
+        """By the turns to drop: a rollback that was undone again, and the files that it would lose."""
 
     @cached_property
     def _log(self) -> TurnLog:
         from teamster.store.turn_log import TurnLog
 
-        return TurnLog(self.engine.options.cwd)
+        return TurnLog(self.context.options.cwd)
 
     def observe(self, events: Sequence[Event]) -> None:
-        engine = self.engine
+        context = self.context
         for event in events:
             if type(event) is ToolUpdated and event.tool.status == ToolStatus.COMPLETED:
                 self._edits.add(edited_paths(event.tool))
-        if (turn := engine.rules.turn) is self._turn:
+        if (turn := context.turn) is self._turn:
             return
         if self._turn:
             self._log.end(self._turn.tools.values())
         # A handoff or a fallback may bring an agent that has a file rollback, so every agent's turns are logged.
-        self._turn = None if engine.options.launcher else turn
+        self._turn = None if context.options.launcher else turn
         if self._turn:
             self._log.begin(self._turn.id)
 
-    def was_refused(self, dropped: Sequence[str]) -> bool:
-        """If so, teamster knows what the agent would do to the files, and needs it only to forget the turns."""
-        return tuple(dropped) in self._refused
+    def needs_agent(self, dropped: Sequence[str]) -> bool:
+        """Whether the agent must undo the edits. After a refused rollback, teamster can repeat what the agent did."""
+        return tuple(dropped) not in self._refused
 
     async def roll_back(
         self, dropped: Sequence[str], force: bool, ask_agent: Callable[[bool], Awaitable[None]]
@@ -64,12 +64,12 @@ class GuardedRollback(Feature):
         from teamster.store.agent_rollback import AgentRollback
         from teamster.store.turn_log import resolved
 
-        engine = self.engine
-        if engine.options.launcher:
+        context = self.context
+        if context.options.launcher:
             self._check_nothing_changed(dropped)
             await ask_agent(False)
             return None
-        if self.was_refused(dropped):
+        if not self.needs_agent(dropped):
             rollback, losses = self._refused[tuple(dropped)]
             if not force:
                 raise RollbackConflict(losses)
@@ -77,11 +77,13 @@ class GuardedRollback(Feature):
             await ask_agent(False)
             return backup
         # After a resume, the agent also knows the files of earlier turns.
-        earlier = (edited_paths(each.tool) for each in engine.conversation.transcript.messages() if each.tool)
-        reported = resolved((path for paths in (*self._edits, *earlier) for path in paths), engine.options.cwd)
+        earlier = (edited_paths(each.tool) for each in context.conversation.transcript.messages() if each.tool)
+        reported = resolved((path for paths in (*self._edits, *earlier) for path in paths), context.options.cwd)
         turns = self._log.since(dropped[0])
         reported += [path for turn in turns for path in turn.written]
-        rollback = AgentRollback(backups_of(engine.options), turns, reported, engine.adapter.rolls_back_commands)
+        rollback = AgentRollback(
+            backups_of(context.options), turns, reported, context.agent.adapter.rolls_back_commands
+        )
         if not force:
             rollback.check()
         await finish_in_thread(rollback.save)
@@ -104,17 +106,17 @@ class GuardedRollback(Feature):
 
     async def _refuse(self, dropped: Sequence[str], losses: list[str]) -> None:
         """The files are back, but the agent has forgotten the turns. A replay gives them to a fresh process."""
-        engine = self.engine
-        if engine.conversation.transcript.partial:  # a replay would lose the beginning
-            engine.receive([HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped))])
+        context = self.context
+        if context.conversation.transcript.partial:  # a replay would lose the beginning
+            context.emit(HistoryChanged(HistoryChange.ROLLBACK, tuple(dropped)))
             names = ", ".join(map(repr, losses))
             raise TurnFailed(f"the turns were rolled back, but not their files, since that would have lost {names}")
-        await engine.restart(anew=True, replay=True)
+        await self._restart_with_replay()
         raise RollbackConflict(losses)
 
     def _check_nothing_changed(self, dropped: Sequence[str]) -> None:
-        for message in self.engine.conversation.transcript.messages():
+        for message in self.context.conversation.transcript.messages():
             call = message.tool if message.turn_id in dropped else None
             if call and call.kind not in (ToolKind.READ, ToolKind.SEARCH) and call.status != ToolStatus.DENIED:
                 reason = "with a launcher, teamster cannot save the files that it would remove or overwrite"
-                raise UnsupportedFeature(self.engine.info.agent.id, Capability.ROLLBACK_FILES, reason)
+                raise UnsupportedFeature(self.context.agent.id, Capability.ROLLBACK_FILES, reason)

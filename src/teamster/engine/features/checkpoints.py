@@ -1,4 +1,4 @@
-"""`checkpoints`: notes the project's files around each turn."""
+"""`checkpoints`: snapshots the project's files before and after each turn."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
-from teamster.engine.feature import Draft, Feature
+from teamster.engine.feature import Context, Draft, Feature
 from teamster.engine.file_work import backups_of, finish_in_thread
-from teamster.engine.turn import Turn
+from teamster.engine.state.turn import Phase, Turn
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.events import Diagnostic, Event
 from teamster.model.history import Role
@@ -24,48 +25,56 @@ from teamster.store.git import Stopped
 from teamster.store.locations import checkpoint_folder
 from teamster.store.snapshots import SIZE_LIMIT, Version
 
+if TYPE_CHECKING:
+    from teamster.engine.features.journal import Journal
+
 END_GRACE_SECONDS = 2.0
 """How long a cancel or a close waits for the files at a turn's end. Past that, the next checkpoint stores them."""
 _NAMES_SHOWN = 20
 
 
 class Checkpointing(Feature):
-    conducts = True
     _checkpoints: Checkpoints
-    _started = False
-    _scratch: Path | None = None
-    _begun: str | None = None
-    _told_too_large: dict[str, Version] | None = None
+
+    def __init__(self, context: Context, journal: Journal | None) -> None:
+        super().__init__(context)
+        self._journal = journal
+        self._started = False
+        self._scratch: Path | None = None
+        self._begun: str | None = None
+        """The id of the turn that has its first snapshot and still needs its last."""
+        self._reported_too_large: dict[str, Version] = {}
 
     async def start(self) -> None:
-        options = self.engine.options
+        options = self.context.options
         if shutil.which("git") is None:
             raise InvalidConfiguration("checkpoints: git is not installed", option="checkpoints")
-        shadow = await finish_in_thread(self._shadow)
-        self._checkpoints = Checkpoints(options.cwd, shadow, backups_of(options), self._own_files())
+        folder = await finish_in_thread(self._find_folder)
+        self._checkpoints = Checkpoints(options.cwd, folder, backups_of(options), self._own_files())
         self._started = True
-        await finish_in_thread(self._checkpoints.recover, lambda: self.engine.ending is not None)
+        await finish_in_thread(self._checkpoints.recover, lambda: self.context.closing)
 
-    def _shadow(self) -> Path:
-        options = self.engine.options
+    def _find_folder(self) -> Path:
+        options = self.context.options
         root = options.checkpoints if isinstance(options.checkpoints, Path) else None
         with failing_as(f"finding the checkpoints of {options.cwd}"):
-            if options.store:
-                from teamster.engine.features.journal import Journal
-
-                return checkpoint_folder(root, options.store.scope, self.engine.feature(Journal).as_opened, options.cwd)
+            if options.store and self._journal:
+                return checkpoint_folder(root, options.store.scope, self._journal.record_at_open, options.cwd)
             if root:
-                return root / digest(None, self.engine.rules.out.session_id, str(options.cwd))
+                return root / digest(None, self.context.session_id, str(options.cwd))
             self._scratch = Path(tempfile.mkdtemp(prefix="teamster-"))
             return self._scratch
 
     def _own_files(self) -> list[Path]:
         """What teamster itself writes during a turn. Any of it may lie in the project, and must not be rolled back."""
-        options = self.engine.options
+        options = self.context.options
         files = [options.record_wire] if options.record_wire else []
         if isinstance(database := getattr(options.store, "path", None), Path):
             files += [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-locks")]
         return files
+
+    def has_work(self, turn: Turn, draft: Draft) -> bool:
+        return turn.phase is Phase.PREPARING or (turn.phase is Phase.FINISHING and self._begun == turn.id)
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
         try:
@@ -81,20 +90,20 @@ class Checkpointing(Feature):
     async def finish_turn(self, turn: Turn) -> None:
         if self._begun == turn.id:
             self._begun = None
-            turn.diff = await self._end(turn.id, partial(self._is_cancelled, turn))
+            self.context.set_diff(turn, await self._end(turn.id, partial(self._is_cancelled, turn)))
             self._report_too_large()
 
     def observe(self, events: Sequence[Event]) -> None:
-        """A turn whose agent had to be restarted has no `finish_turn`."""
+        """A turn whose agent was lost ends without `finish_turn`, and still needs its last snapshot."""
         if not self._begun:
             return
-        if self.engine.rules.turn:
+        if self.context.turn:
             self._checkpoints.mark_alive(self._begun)
-        elif not self.engine.ending:
-            self.engine.spawn(partial(self._end_cut_turn, self._begun))
+        elif not self.context.closing:
+            self.context.spawn(partial(self._end_lost_turn, self._begun))
 
-    async def _end_cut_turn(self, turn_id: str) -> None:
-        await self._end(turn_id, lambda: self.engine.ending is not None)
+    async def _end_lost_turn(self, turn_id: str) -> None:
+        await self._end(turn_id, lambda: self.context.closing)
         if self._begun == turn_id:
             self._begun = None
 
@@ -107,41 +116,45 @@ class Checkpointing(Feature):
         return None
 
     def _is_cancelled(self, turn: Turn) -> bool:
-        return turn.stopping is not None or self.engine.ending is not None
+        return turn.stopping is not None or self.context.closing
 
     def _report_too_large(self) -> None:
         """Each such file is reported when it is first seen, and again when it has changed or gone."""
-        told, self._told_too_large = self._told_too_large or {}, self._checkpoints.too_large
-        if paths := {path for path, _ in told.items() ^ self._told_too_large.items()}:
+        before, self._reported_too_large = self._reported_too_large, self._checkpoints.too_large
+        if paths := {path for path, _ in before.items() ^ self._reported_too_large.items()}:
             message = f"checkpoints leave out the content of files over {SIZE_LIMIT >> 20} MiB: {_listed(paths)}"
-            self.engine.notify(Diagnostic("checkpoint_skipped", message))
+            self.context.notify(Diagnostic("checkpoint_skipped", message))
 
     async def diff(self, turn_ids: Sequence[str]) -> str:
         return await finish_in_thread(self._checkpoints.diff, turn_ids)
 
+    def needs_agent(self, dropped: Sequence[str]) -> bool:
+        """Whether the agent must undo the edits."""
+        return False
+
     async def roll_back(
-        self, dropped: Sequence[str], force: bool, forget: Callable[[], Awaitable[None]]
+        self, dropped: Sequence[str], force: bool, forget: Callable[[bool], Awaitable[None]]
     ) -> Path | None:
         """Restores the files, and only then has the turns forgotten, so that a failure can be tried again."""
-        checkpoints, messages = self._checkpoints, self.engine.conversation.transcript.messages()
+        checkpoints, messages = self._checkpoints, self.context.conversation.transcript.messages()
         answered = {message.turn_id for message in messages if message.role != Role.USER}
         # A host that died before a turn's checkpoint was taken had not sent its prompt.
         turn_ids = [id for id in dropped if id in answered or await finish_in_thread(checkpoints.has, id)]
         plan = await finish_in_thread(checkpoints.plan, turn_ids, force=force)
         backup = await finish_in_thread(checkpoints.restore, plan)
         try:
-            await forget()
+            await forget(False)
         except BaseException:
             with anyio.CancelScope(shield=True):
                 await finish_in_thread(plan.revert)
             raise
         if plan.left_out:
             message = f"the rollback left these as they are, having no copy of them: {_listed(plan.left_out)}"
-            self.engine.notify(Diagnostic("rollback_skipped", message))
+            self.context.notify(Diagnostic("rollback_skipped", message))
         return backup
 
     async def close(self) -> None:
-        if self._begun and not self._scratch:  # or later edits by someone else could not be told from that turn's
+        if self._begun and not self._scratch:  # or later edits by someone else could not be before from that turn's
             await self._end(self._begun, lambda: True)
 
     def release(self) -> None:

@@ -6,12 +6,11 @@ import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from teamster.control.calling import CallbackFailed, call_back
 from teamster.control.skills import PROJECT_FOLDERS, Skill, load_skills
-from teamster.engine.feature import Draft, Feature, Halt
-from teamster.engine.turn import Turn
+from teamster.engine.feature import Context, Draft, EndTurn, Feature
+from teamster.engine.state.turn import Phase, Turn
 from teamster.model.agents import SessionInfo, SlashCommand
 from teamster.model.commands import Command
 from teamster.model.errors import TeamsterError, TurnFailed
@@ -20,37 +19,37 @@ from teamster.model.hooks import Rewrite
 from teamster.model.turns import StopReason
 from teamster.process.pipes import in_thread
 
-if TYPE_CHECKING:
-    from teamster.engine.engine import Engine
-
 _log = logging.getLogger("teamster")
 
 
 class Commands(Feature):
-    conducts = True
-
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
+    def __init__(self, context: Context, session: object) -> None:
+        super().__init__(context)
+        self._session = session
+        """The first argument of each command's function."""
         self._known: dict[str, Command | Skill] = {}
 
     async def start(self) -> None:
-        options = self.engine.options
+        options = self.context.options
         skills = await self._project_skills() if options.skills is True else options.skills or ()
         self._known = {skill.name: skill for skill in skills}
         self._known |= {command.name: command for command in options.commands}
 
     async def _project_skills(self) -> list[Skill]:
         broken: dict[Path, str] = {}
-        folders = [self.engine.options.cwd / folder for folder in PROJECT_FOLDERS]
+        folders = [self.context.options.cwd / folder for folder in PROJECT_FOLDERS]
         skills = await in_thread(partial(load_skills, *folders, on_error=broken.__setitem__))
         for path, reason in broken.items():
-            self.engine.notify(Diagnostic("bad_skill", f"skipped the skill {path}: {reason}"))
+            self.context.notify(Diagnostic("bad_skill", f"skipped the skill {path}: {reason}"))
         return skills
 
-    def dress(self, info: SessionInfo) -> SessionInfo:
+    def amend_info(self, info: SessionInfo) -> SessionInfo:
         ours = (SlashCommand(each.name, each.description, each.argument_hint) for each in self._known.values())
         theirs = (each for each in info.details.commands if each.name not in self._known)
         return replace(info, details=replace(info.details, commands=(*ours, *theirs)))
+
+    def has_work(self, turn: Turn, draft: Draft) -> bool:
+        return turn.phase is Phase.PREPARING and draft.prompt.text.lstrip().startswith("/")
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
         name, args = [*draft.prompt.text.split(maxsplit=1), "", ""][:2]
@@ -62,7 +61,7 @@ class Commands(Feature):
 
     async def _call(self, command: Command, args: str) -> str:
         try:
-            result = await call_back(command.function, self.engine.session, args)
+            result = await call_back(command.function, self._session, args)
         except CallbackFailed as error:
             if isinstance(error.__cause__, TeamsterError):
                 raise error.__cause__ from None
@@ -72,7 +71,7 @@ class Commands(Feature):
             case Rewrite(str(prompt)) if prompt.strip():
                 return prompt
             case str():
-                self.engine.receive([CommandOutput(result)])
+                self.context.emit(CommandOutput(result))
             case _ if result is not None:
                 raise TurnFailed(f"/{command.name} must return text, None or a Rewrite with a prompt, not {result!r}")
-        raise Halt(StopReason.COMPLETED)
+        raise EndTurn(StopReason.COMPLETED)

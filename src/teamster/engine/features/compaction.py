@@ -1,39 +1,38 @@
-"""`auto_compact`."""
+"""`auto_compact`: compacts a full context before the next prompt, so a finished conversation costs no summary."""
 
 from __future__ import annotations
 
-from teamster.engine.feature import Draft, Feature
-from teamster.engine.turn import Turn
+from collections.abc import Awaitable, Callable
+
+from teamster.engine.feature import Context, Draft, Feature
+from teamster.engine.state.turn import Phase, Turn
 from teamster.model.agents import Capability
 from teamster.model.errors import TeamsterError, UnsupportedFeature
 from teamster.model.events import Diagnostic
 
 
 class AutoCompaction(Feature):
-    """It waits for the next prompt, so a conversation that has ended costs no summary."""
-
-    conducts = True
+    def __init__(self, context: Context, compact: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(context)
+        self._compact = compact
 
     def check(self) -> None:
-        engine = self.engine
-        if not engine.options.context_limit and not engine.info.details.capabilities.supports(Capability.CONTEXT_USAGE):
-            raise UnsupportedFeature(
-                engine.info.agent.id, "auto_compact", "it reports no window, so give context_limit"
-            )
+        agent = self.context.agent
+        if not agent.options.context_limit and not agent.supports(Capability.CONTEXT_USAGE):
+            raise UnsupportedFeature(agent.id, "auto_compact", "it reports no window, so give context_limit")
+
+    def has_work(self, turn: Turn, draft: Draft) -> bool:
+        options, conversation = self.context.options, self.context.conversation
+        window = options.context_limit or (conversation.context.window_tokens if conversation.context else None)
+        if turn.phase is not Phase.PREPARING or conversation.placeholder_token or not (options.auto_compact and window):
+            return False
+        return conversation.tokens_in_use() >= options.auto_compact * window
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        engine = self.engine
-        share, context = engine.options.auto_compact, engine.conversation.context
-        window = engine.options.context_limit or (context.window_tokens if context else None)
-        if (
-            engine.conversation.stand_in
-            or not (share and window)
-            or engine.conversation.tokens_in_use() < share * window
-        ):
-            return draft
         try:
-            await engine.operations.compact(automatic=True)
+            if self.has_work(turn, draft):
+                await self._compact()
         except TeamsterError as error:
-            engine.check_open()
-            engine.notify(Diagnostic("compaction_failed", f"the turn goes on uncompacted: {error}"))
+            self.context.check_open()
+            self.context.notify(Diagnostic("compaction_failed", f"the turn goes on uncompacted: {error}"))
         return draft

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
-from teamster.engine.conductor import further
-from teamster.engine.feature import Draft, Feature
-from teamster.engine.turn import Turn
+from teamster.engine.agent import AgentManager
+from teamster.engine.feature import Context, Draft, Feature, follow_up
+from teamster.engine.state.turn import FollowUp, Phase, Turn
 from teamster.model.agents import Agent
-from teamster.model.errors import NotInstalled, TeamsterError
-from teamster.model.events import Diagnostic, Event, Retrying
+from teamster.model.errors import AuthRequired, NotInstalled, TeamsterError
+from teamster.model.events import Diagnostic, Event, Retrying, TurnStarted
 from teamster.model.turns import ErrorKind, StopReason, TurnError
-from teamster.wire.adapter import Image
-from teamster.wire.signals import TurnDone
-
-if TYPE_CHECKING:
-    from teamster.engine.engine import Engine
 
 _CAUSES = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOADED, ErrorKind.AUTH)
-_PATIENCE_ATTEMPTS, _PATIENCE_SECONDS = 3, 30
+_MAX_ATTEMPTS, _MAX_DELAY_SECONDS = 3, 30
 _GO_ON = (
     "The assistant before you could not finish my last request. The record shows what it had already done. "
     "Finish the request, and do not repeat the steps that completed."
@@ -29,64 +24,67 @@ _GO_ON = (
 
 
 class Fallback(Feature):
-    conducts = True
-
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self._left: list[tuple[Agent | str, Mapping[str, Any]]] = []
-        self._searched = False
+    def __init__(self, context: Context, manager: AgentManager) -> None:
+        super().__init__(context)
+        self._manager = manager
         self._retries = 0
-        self._files: dict[str, Image | None] = {}
+
+    @cached_property
+    def _untried(self) -> list[tuple[Agent | str, Mapping[str, Any]]]:
+        """The installed agents of `fallback` that the session has not yet tried, each with its options."""
+        found: list[tuple[Agent | str, Mapping[str, Any]]] = []
+        for agent, options in self.context.options.fallback:
+            try:
+                found.append((self._manager.bind(agent, options).agent, options))
+            except NotInstalled as error:
+                self.context.notify(Diagnostic("fallback_failed", str(error)))
+        return found
 
     async def start(self) -> None:
-        self._find_agents()
+        _ = self._untried  # found now, so that `open` refuses a bad entry
 
-    def _find_agents(self) -> None:
-        """Once. A warm engine is launched before `start`, and may need the next agent as early as that."""
-        if self._searched:
-            return
-        self._searched = True
-        for agent, options in self.engine.options.fallback:
-            try:
-                found = self.engine.bind(agent, options).agent
-            except NotInstalled as error:
-                self.engine.notify(Diagnostic("fallback_failed", str(error)))
-            else:
-                self._left.append((found, options))
-
-    async def before_turn(self, turn: Turn, draft: Draft) -> Draft:
-        self._retries, self._files = 0, draft.files
-        return draft
+    async def replace_agent(self, error: AuthRequired) -> bool:
+        # The `HistoryChanged` of a handoff during `open` reaches no reader, but a diagnostic is kept for the first.
+        self.context.notify(Diagnostic("fallback", f"the next agent is tried, since {error}"))
+        return await self._hand_off(TurnError(ErrorKind.AUTH, str(error)))
 
     def observe(self, events: Sequence[Event]) -> None:
-        """Some agents retry for many minutes."""
+        """Stops an agent's retries, which can go on for many minutes."""
         for event in events:
-            if type(event) is Retrying and event.error.kind in _CAUSES and self._left:
+            if type(event) is TurnStarted:
+                self._retries = 0
+            elif type(event) is Retrying and event.error.kind in _CAUSES and self._untried:
                 self._retries += 1
-                attempt, wait = event.attempt or self._retries, event.delay_seconds or 0
-                running = (turn := self.engine.rules.turn) and turn.prompt and turn.id == event.turn_id
-                if running and (attempt >= _PATIENCE_ATTEMPTS or wait > _PATIENCE_SECONDS):
-                    self.engine.stop_turn(StopReason.FAILED, event.error)
+                attempt, delay, turn = event.attempt or self._retries, event.delay_seconds or 0, self.context.turn
+                answering = turn and turn.message_id and turn.id == event.turn_id
+                if answering and (attempt >= _MAX_ATTEMPTS or delay > _MAX_DELAY_SECONDS):
+                    self.context.stop_turn(StopReason.FAILED, event.error)
 
-    async def after_answer(self, turn: Turn, done: TurnDone) -> Draft | None:
-        engine, error = self.engine, done.error
-        if done.stop != StopReason.FAILED or error is None or error.kind not in _CAUSES:
-            return None
-        if not await engine.perform(partial(self.hand_on, error)):
-            return None
-        return replace(further(_GO_ON), files=self._files, recorded=False)
+    def has_work(self, turn: Turn, draft: Draft) -> bool:
+        return turn.phase is Phase.REVIEWING and _cause(turn) is not None
 
-    async def hand_on(self, cause: TurnError) -> bool:
-        """False if no agent that is left opens."""
-        self._find_agents()
-        engine, left, self._left, self._retries = self.engine, self._left, [], 0
-        if not left:
+    async def after_answer(self, turn: Turn, draft: Draft) -> Draft | None:
+        cause = _cause(turn)
+        if cause is None or not await self.context.perform(partial(self._hand_off, cause)):
+            return None
+        return replace(follow_up(FollowUp.FALLBACK, _GO_ON), files=draft.files)
+
+    async def _hand_off(self, cause: TurnError) -> bool:
+        """False if none of the untried agents opens."""
+        untried, self._untried, self._retries = self._untried, [], 0
+        if not untried:
             return False
         try:
-            candidates = [engine.bind(*entry) for entry in left]  # only now, since the permissions may have changed
-            taken = await engine.hand_off(candidates, cause)
+            candidates = [self._manager.bind(*entry) for entry in untried]  # anew: the permissions may have changed
+            taken = await self._manager.hand_off(candidates, cause)
         except TeamsterError as failure:
-            engine.notify(Diagnostic("fallback_failed", str(failure)))
+            self.context.notify(Diagnostic("fallback_failed", str(failure)))
             return False
-        self._left = left[[each is taken for each in candidates].index(True) + 1 :]
+        self._untried = untried[[each is taken for each in candidates].index(True) + 1 :]
         return True
+
+
+def _cause(turn: Turn) -> TurnError | None:
+    """The error of the turn's latest answer, if another agent might not have it."""
+    error = turn.outcome.error
+    return error if turn.outcome.stop == StopReason.FAILED and error and error.kind in _CAUSES else None

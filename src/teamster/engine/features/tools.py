@@ -15,10 +15,11 @@ import anyio.from_thread
 import anyio.lowlevel
 
 from teamster.control.toolbox import Toolbox
-from teamster.engine.feature import Feature
-from teamster.engine.reentry import calling
-from teamster.engine.turn import new_id
-from teamster.engine.work import Call
+from teamster.engine.approvals import Approvals
+from teamster.engine.buffer import Hub
+from teamster.engine.feature import Context, Feature
+from teamster.engine.state.turn import new_id
+from teamster.engine.state.work import Call, Work
 from teamster.model.agents import Capability
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.host_tools import HOST_SERVER
@@ -31,7 +32,6 @@ from teamster.wire.signals import Asked, ToolSeen
 
 if TYPE_CHECKING:
     from teamster.control.tool_server import ToolServer
-    from teamster.engine.engine import Engine
 
 _CANCELLED = ToolResult("The call was cancelled.", failed=True)
 _REPORT_SECONDS = 1.0
@@ -40,26 +40,27 @@ _REPORT_SECONDS = 1.0
 class HostTools(Feature):
     _toolbox: Toolbox
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
+    def __init__(self, context: Context, approvals: Approvals, work: Work, hub: Hub) -> None:
+        super().__init__(context)
+        self._approvals, self._work, self._hub = approvals, work, hub
         self._server: ToolServer | None = None
         self._running: set[anyio.CancelScope] = set()
-        self._openers_context = contextvars.copy_context()
+        self._variables_at_open = contextvars.copy_context()
         self._served: set[tuple[str | None, str]] = set()
 
     async def start(self) -> None:
-        self._openers_context = contextvars.copy_context()  # a warm engine was made before anyone opened it
+        self._variables_at_open = contextvars.copy_context()  # a warm engine was made before anyone opened it
 
     async def prepare(self, options: Options) -> Options:
         if HOST_SERVER in options.mcp_servers:
             raise InvalidConfiguration(
                 f"mcp_servers: {HOST_SERVER!r} is the name of the host's tools", option="mcp_servers"
             )
-        self._served.clear()  # this agent may use its forerunner's ids
+        self._served.clear()  # this agent may use the previous agent's ids
         toolbox = self._toolbox = Toolbox(options.tools)
-        self.engine.gate.host_tools = {f"{HOST_SERVER}/{name}": tool for name, tool in toolbox.tools.items()}
-        self.engine.link.host_tools = self.call
-        if self.engine.binding.profile.hosts_tools:
+        self._approvals.gate.host_tools = {f"{HOST_SERVER}/{name}": tool for name, tool in toolbox.tools.items()}
+        self.context.agent.link.host_tools = self.call
+        if self.context.agent.binding.profile.hosts_tools:
             return replace(options, tools=toolbox.shown)
         if self._server is None:
             server = await in_thread(_server_class)  # the import takes most of a second
@@ -67,8 +68,8 @@ class HostTools(Feature):
         return replace(options, tools=(), mcp_servers={**options.mcp_servers, HOST_SERVER: self._server.address})
 
     def check(self) -> None:
-        if not self.engine.info.details.capabilities.supports(Capability.HOST_TOOLS):
-            raise UnsupportedFeature(self.engine.info.agent.id, Capability.HOST_TOOLS)
+        if not self.context.agent.supports(Capability.HOST_TOOLS):
+            raise UnsupportedFeature(self.context.agent.id, Capability.HOST_TOOLS)
 
     async def call(self, name: str, arguments: Mapping[str, Any], scope: anyio.CancelScope | None = None) -> ToolResult:
         scope = scope or anyio.CancelScope()
@@ -81,7 +82,7 @@ class HostTools(Feature):
             self._running.remove(scope)
 
     async def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        engine = self.engine
+        context = self.context
         tool, meant = self._toolbox.resolve(name, arguments)
         if tool is None:
             return ToolResult(f"There is no tool {name}.", failed=True)
@@ -90,33 +91,29 @@ class HostTools(Feature):
         call = seen.tool if seen else ToolCall(new_id(), title=called)
         call = replace(call, kind=ToolKind.MCP, name=called, input=dict(meant))
         if seen is None:  # so that it counts as a step
-            engine.receive([ToolSeen(call)])
+            context.emit(ToolSeen(call))
         asked = Asked(PermissionRequest(new_id(), call), seen.parent if seen else None, routine=True)
         try:
-            answer, allowed = await engine.consulting.ask(asked)
+            answer, allowed = await self._approvals.ask(asked)
             if not isinstance(answer, Allow) or allowed is None:
                 return ToolResult(answer.message or "Denied.", failed=True) if isinstance(answer, Deny) else _CANCELLED
-            with calling(engine, [tool.function], partial(self._holds_up_turn, engine.rules.work.call(call.id))):
+            with self._approvals.calling([tool.function], self._work.call(call.id)):
                 result = await self._toolbox.run(tool, allowed.input)
         except anyio.get_cancelled_exc_class():
-            if seen is None and (own := engine.rules.work.call(call.id)) and not own.tool.status.final:
-                engine.receive([ToolSeen(replace(own.tool, status=ToolStatus.CANCELLED))])
+            if seen is None and (own := self._work.call(call.id)) and not own.tool.status.final:
+                context.emit(ToolSeen(replace(own.tool, status=ToolStatus.CANCELLED)))
             raise
         if seen is None:
             status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
-            engine.receive([ToolSeen(replace(allowed, status=status, output=result.text))])
+            context.emit(ToolSeen(replace(allowed, status=status, output=result.text)))
         return result
-
-    def _holds_up_turn(self, call: Call | None, _: str) -> bool:
-        return call is not None and self.engine.consulting.holds_up_turn(call.turn, call, call.parent)
 
     async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
         """The agent's own report of this call. It comes by another pipe, so it may be a little behind."""
-        with anyio.move_on_after(_REPORT_SECONDS), self.engine.hub.waiting():
+        with anyio.move_on_after(_REPORT_SECONDS), self._hub.waiting():
             while True:
                 calls = {
-                    (call.turn.id if call.turn else None, call.tool.id): call
-                    for call in self.engine.rules.work.unfinished(name)
+                    (call.turn.id if call.turn else None, call.tool.id): call for call in self._work.unfinished(name)
                 }
                 for key in sorted(calls.keys() - self._served, key=lambda key: calls[key].tool.input != arguments):
                     self._served.add(key)
@@ -131,7 +128,7 @@ class HostTools(Feature):
 
         async def serve(scope: anyio.CancelScope) -> None:
             # `begin` cannot run in that context: outside a task, anyio would not find the event loop there.
-            for variable, value in self._openers_context.items():
+            for variable, value in self._variables_at_open.items():
                 variable.set(value)
             result = _CANCELLED
             try:
@@ -141,16 +138,16 @@ class HostTools(Feature):
                     future.set_result(result)
 
         def begin() -> anyio.CancelScope:
-            self.engine.spawn(partial(serve, scope := anyio.CancelScope()))
+            self.context.spawn(partial(serve, scope := anyio.CancelScope()))
             return scope
 
-        def hung_up(_: object) -> None:
+        def on_disconnect(_: object) -> None:
             if future.cancelled():
                 with contextlib.suppress(anyio.RunFinishedError):
                     anyio.from_thread.run_sync(running.cancel, token=token)
 
         running = anyio.from_thread.run_sync(begin, token=token)
-        future.add_done_callback(hung_up)
+        future.add_done_callback(on_disconnect)
         return future
 
     def interrupted(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from teamster.engine.compacting import SUMMARY_REQUEST
+from teamster.engine.summary import SUMMARY_REQUEST
 from teamster.testing import steps
 from teamster.testing.script import Received, Script, words
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from teamster.engine.outbox import Outbox
-from teamster.engine.turn import Turn
+from teamster.engine.state.outbox import Outbox
+from teamster.engine.state.turn import Turn
 from teamster.model.events import MessageEnded, ReasoningDelta, TextDelta, ToolUpdated
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.wire.signals import Text, ToolSeen
@@ -14,13 +14,13 @@ from teamster.wire.signals import Text, ToolSeen
 _MAX_LATE_TOOLS = 256
 
 
-def _thawed(frozen: type) -> type:
-    """A class with the same slots that can be filled by assignment, and then turned into `frozen`."""
+def _mutable(frozen: type) -> type:
+    """A subclass whose instances are filled by assignment, and then frozen by setting their `__class__`."""
     plain = {name: getattr(object, name) for name in ("__init__", "__setattr__", "__delattr__")}
-    return type(f"_Thawed{frozen.__name__}", (frozen,), {"__slots__": (), **plain})
+    return type(f"_Mutable{frozen.__name__}", (frozen,), {"__slots__": (), **plain})
 
 
-_ThawedText, _ThawedReasoning = _thawed(TextDelta), _thawed(ReasoningDelta)
+_MutableText, _MutableReasoning = _mutable(TextDelta), _mutable(ReasoningDelta)
 
 
 @dataclass(slots=True)
@@ -38,12 +38,14 @@ class Call:
     turn: Turn | None
     parent: str | None
     inferred: bool = False
-    """We ended it, and the agent may yet report on it."""
+    """teamster set the call's status, and the agent may yet report on the call."""
     refused: bool = False
-    """The agent was told not to run it, and has not yet reported its end."""
+    """The agent was told not to run the call, and has not yet reported its end."""
 
 
 class Work:
+    """The agent's open messages and its tool calls."""
+
     def __init__(self, out: Outbox) -> None:
         self.turn: Turn | None = None
         """The turn that the agent's own output now belongs to."""
@@ -63,6 +65,7 @@ class Work:
         return [call for call in self._calls.values() if call.tool.name == name and not call.tool.status.final]
 
     def owner(self, parent: str | None) -> Turn | None:
+        """The turn that output belongs to, given the subagent call that the output comes from, if any."""
         if parent is None:
             return self.turn
         call = self._calls.get(parent)
@@ -73,7 +76,7 @@ class Work:
         if message is None or message.wire_id != signal.message_id:
             message = self._begin_message(signal)
         # This runs for each delta, and a frozen dataclass's `__init__` would be a third of its whole cost.
-        event: Any = _ThawedReasoning() if signal.reasoning else _ThawedText()
+        event: Any = _MutableReasoning() if signal.reasoning else _MutableText()
         out = self._out
         event.sequence = out.sequence = out.sequence + 1
         event.at = out.now
@@ -129,11 +132,12 @@ class Work:
         return call
 
     def ran_though_refused(self, reported: ToolCall) -> bool:
+        """Whether the agent reports having run a call that it was told not to run."""
         call = self._calls.get(reported.id)
         ran = reported.status in (ToolStatus.COMPLETED, ToolStatus.BACKGROUND)
         return ran and call is not None and call.refused and call.tool.kind == reported.kind
 
-    def lift_refusal(self, tool_id: str) -> None:
+    def clear_refusal(self, tool_id: str) -> None:
         """A call that runs after all must not go on being reported as denied."""
         if (call := self._calls.get(tool_id)) and call.refused:
             call.tool, call.refused = replace(call.tool, status=ToolStatus.PENDING), False
@@ -156,11 +160,11 @@ class Work:
                 self.set_status(call, ToolStatus.CANCELLED)
 
     def in_background(self, call: Call | None, parent: str | None) -> bool:
-        """Whether that call, or the subagent that it is in, may outlive its turn."""
+        """Whether `call`, or the subagent call `parent` that contains it, may outlive its turn."""
         above = self._calls.get(parent) if parent else None
         return any(each and each.tool.status == ToolStatus.BACKGROUND for each in (call, above))
 
-    def wind_up(self, turn: Turn | None, unfinished: ToolStatus) -> None:
+    def end_tools(self, turn: Turn | None, unfinished: ToolStatus) -> None:
         """Leave every tool of `turn` final or in the background."""
         for call in self._calls.values():  # parents come before their children
             if call.turn is turn and call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING):
@@ -178,7 +182,7 @@ class Work:
         self._calls.clear()
 
     def forget_finished(self) -> None:
-        """Some agents reuse ids. A call that we ended stays for a while, so that a late word on it finds its turn."""
+        """Frees ids, which some agents reuse. A call that teamster ended is kept, so a late report finds its turn."""
         late = set([id for id, call in self._calls.items() if call.inferred][-_MAX_LATE_TOOLS:])
         for id, call in list(self._calls.items()):
             if call.tool.status.final and id not in late:

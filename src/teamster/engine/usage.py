@@ -1,4 +1,4 @@
-"""An estimate for a cost that the agent does not report."""
+"""Adds up a session's usage, and estimates a cost that the agent does not report."""
 
 from __future__ import annotations
 
@@ -9,8 +9,26 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
+from teamster.engine.current import CurrentAgent
 from teamster.model.usage import Price, Usage
 from teamster.process.pipes import in_thread
+
+
+class UsageMeter:
+    def __init__(self, agent: CurrentAgent, needs_cost: bool) -> None:
+        self.totals: dict[str, Usage] = {}
+        """By model."""
+        self._agent = agent
+        self._needs_cost = needs_cost
+        """False if nobody would see a cost, which saves importing the price list."""
+
+    def add(self, usage: Usage, model: str | None) -> Usage:
+        """Count `usage`, and return it with its cost."""
+        model = model or self._agent.info.model
+        if self._needs_cost:
+            usage = priced(usage, model, self._agent.options.prices)
+        self.totals[model or "unknown"] = self.totals.get(model or "unknown", Usage()) + usage
+        return usage
 
 
 def priced(usage: Usage, model: str | None, prices: Mapping[str, Price]) -> Usage:
@@ -27,7 +45,7 @@ def _has_price_list() -> bool:
     return find_spec("genai_prices") is not None
 
 
-async def preload() -> None:
+async def preload_prices() -> None:
     """The price list takes a third of a second to import, which on the event loop would hold up every session."""
     if "genai_prices" not in sys.modules and _has_price_list():
         await in_thread(lambda: import_module("genai_prices"))

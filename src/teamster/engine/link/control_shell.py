@@ -1,4 +1,4 @@
-"""The host's handle on the shell that answers for a launcher's other end, and cleans up there."""
+"""A shell on a launcher's machine, which answers questions about files there and ends the agent's processes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import anyio
 import anyio.lowlevel
 
 from teamster.engine.buffer import Hub
-from teamster.engine.connection import Connection, Lines
+from teamster.engine.link.connection import Connection, Lines
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import TeamsterError
 from teamster.process import remote
@@ -21,8 +21,8 @@ _SURVEY_SECONDS = 1.0
 Connect = Callable[[Callable[[Lines], None], Callable[[TeamsterError], None]], Connection]
 
 
-class Keeper:
-    """It has a run of the launcher to itself: behind an agent that has stopped reading, no end of file would show."""
+class ControlShell:
+    """It has its own run of the launcher, so that it sees the host go even if the agent has stopped reading."""
 
     def __init__(self, connect: Connect, tag: str, hub: Hub, on_lost: Callable[[TeamsterError], None]) -> None:
         self.stopping = False
@@ -42,7 +42,7 @@ class Keeper:
             return await answer.get()
 
     async def ask(self, *words: str) -> bytes:
-        """The output of that command."""
+        """Run a command in the shell, and return its output."""
         return await self.exchange(remote.as_line(f"{shlex.join(words)} </dev/null | tm_answer"))
 
     async def note_descendants(self) -> None:
@@ -51,7 +51,7 @@ class Keeper:
             await self.exchange(remote.as_line("tm_survey; tm_answer </dev/null"))
 
     async def stop(self) -> None:
-        """Have it end all that the agent started, and remove the private files."""
+        """Have the shell end all that the agent started, and remove the private files."""
         self.stopping = True
         await self.connection.stop(anyio.lowlevel.checkpoint)
 

@@ -1,4 +1,4 @@
-"""What cannot go through a launcher, because it needs this machine's files or its loopback."""
+"""Raises `UnsupportedFeature` for what needs this machine's files or loopback, and so cannot use a launcher."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def check_mode(agent: str, mode: Permissions) -> None:
 
 
 def check_rules(agent: str, options: Options, home: str | None) -> None:
-    """`home` is the agent's, once it is known."""
+    """`home` is the home folder on the agent's machine, once that is known."""
     policy = options.policy
     for rule in (*policy.allow, *policy.ask, *policy.deny) if policy else ():
         kind, _, pattern = rule.strip().removesuffix(")").partition("(")

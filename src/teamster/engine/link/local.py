@@ -7,8 +7,9 @@ import errno
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import anyio
 import anyio.lowlevel
@@ -16,8 +17,8 @@ import orjson
 
 from teamster.engine.binding import Binding
 from teamster.engine.buffer import Hub
-from teamster.engine.connection import Connection, Lines
-from teamster.engine.recorder import Recorder
+from teamster.engine.link.connection import Connection, Lines
+from teamster.engine.link.recorder import Recorder
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import (
     InvalidConfiguration,
@@ -39,30 +40,27 @@ from teamster.wire.framing import Frame, encode, outline, parse
 _QUOTED_CHARACTERS = 500
 
 
-class Owner(Protocol):
-    """The session's engine, as its link sees it."""
+class LinkOwner(NamedTuple):
+    """What a link needs of its session."""
 
     hub: Hub
-
-    def receive(self, batch: Iterable[signals.Signal], wire_bytes: int = 0) -> None: ...
-
-    def spawn(self, work: Callable[[], Awaitable[None]]) -> None: ...
-
-    def fail(self, error: TeamsterError) -> None: ...
-
-    def holding(self) -> contextlib.AbstractContextManager[None]: ...
-
-    async def restart(self) -> None: ...
+    receive: Callable[[Iterable[signals.Signal], int], None]
+    """Takes signals, and the size of the lines that they came from."""
+    spawn: Callable[[Callable[[], Awaitable[None]]], None]
+    fail: Callable[[TeamsterError], None]
+    restart_after: Callable[[Sequence[signals.Signal]], Awaitable[None]]
 
 
 class ProcessLink:
+    """The `Link` of an agent on this machine. `wire/adapter.py` documents the methods that adapters call."""
+
     adapter: Adapter
 
-    def __init__(self, owner: Owner, binding: Binding, watchdog: Watchdog) -> None:
+    def __init__(self, owner: LinkOwner, binding: Binding, watchdog: Watchdog) -> None:
         self.env = binding.env
         self.host_tools: Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]] | None = None
-        self.fatal = False
-        """Whether losing the process fails the session. While it is opening, the adapter gets the error instead."""
+        self._in_use = False
+        """Whether losing the process fails the session. During the handshake, the adapter gets the error instead."""
         self._owner = owner
         self._binding = binding
         self._profile = binding.profile
@@ -84,23 +82,24 @@ class ProcessLink:
 
     @property
     def alive(self) -> bool:
-        """Asks the system, which knows of an exit before the event loop does."""
+        """Asks the operating system, which knows of an exit before the event loop does."""
         return self._connection is None or self._connection.alive
 
     def opened(self) -> None:
+        """Call when the handshake is done. Raises if the process was lost during it."""
         if self._lost:
             raise self._lost
-        self.fatal = True
+        self._in_use = True
 
-    async def reach(self) -> Binding:
+    async def resolve(self) -> Binding:
         """The binding, with its paths as they are where the agent runs."""
         return self._binding
 
     async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
         await self.stop()
-        self._begin(args, env)
+        self._start_agent(args, env)
 
-    def _begin(self, args: Sequence[str], env: EnvChanges) -> None:
+    def _start_agent(self, args: Sequence[str], env: EnvChanges) -> None:
         if self._options.record_wire and not self._recorder:
             self._recorder = Recorder(self._options.record_wire, self._options.redact)
         if earlier := self._connection:
@@ -134,17 +133,17 @@ class ProcessLink:
             environment = sparing_loopback(changed(self.env, env))
             child = Child([*command_for(agent.path), *args], options.cwd, environment, self._watchdog)
         except OSError as error:
-            raise self._why_not_started(error) from error
-        return self._pump(child, on_lines, on_lost)
+            raise self._spawn_error(error) from error
+        return self._start_pumps(child, on_lines, on_lost)
 
-    def _pump(
+    def _start_pumps(
         self, child: Child, on_lines: Callable[[Lines], None], on_lost: Callable[[TeamsterError], None]
     ) -> Connection:
         connection = Connection(self._agent.id, child, self._owner.hub, self._options.max_line_bytes, on_lines, on_lost)
         self._owner.spawn(connection.run)
         return connection
 
-    def _why_not_started(self, error: OSError) -> TeamsterError:
+    def _spawn_error(self, error: OSError) -> TeamsterError:
         agent, cwd = self._agent, self._options.cwd
         if not cwd.is_dir():
             return InvalidConfiguration(f"cwd: the folder {cwd} does not exist", option="cwd")
@@ -184,19 +183,14 @@ class ProcessLink:
 
     def emit(self, *batch: signals.Signal) -> None:
         if not self._released:
-            self._owner.receive(self._without_secrets(batch))
+            self._owner.receive(self._without_secrets(batch), 0)
 
     def restart(self, *last: signals.Signal) -> None:
-        async def replace() -> None:
-            with self._owner.holding():
-                self._owner.receive(last)
-                await self._owner.restart()
-
-        if self.fatal:  # or it is being ended already
-            self._owner.spawn(replace)
+        if self._in_use:  # otherwise the process is being ended already
+            self._owner.spawn(partial(self._owner.restart_after, last))
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
-        async def while_ours() -> None:
+        async def until_released() -> None:
             try:
                 with scope:
                     await work()
@@ -205,7 +199,7 @@ class ProcessLink:
 
         if not self._released:
             self._scopes.add(scope := anyio.CancelScope())
-            self._owner.spawn(while_ours)
+            self._owner.spawn(until_released)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         return await self.host_tools(name, arguments) if self.host_tools else ToolResult("There are no tools.", True)
@@ -244,7 +238,7 @@ class ProcessLink:
 
     async def stop(self) -> None:
         """End the agent's process and all that it started."""
-        self.fatal = False
+        self._in_use = False
         if self._connection:
             await self._connection.stop(self._farewell)
 
@@ -273,7 +267,7 @@ class ProcessLink:
         self._lost = self._lost or error
         for waiting in self._calls.values():
             waiting.fail(error)
-        if self.fatal:
+        if self._in_use:
             self._owner.fail(error)
 
     def _on_lines(self, lines: Lines) -> None:
@@ -307,13 +301,13 @@ def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
                 decoded += decode(frame)
             except Exception as error:
                 decoded.append(signals.malformed(f"frame ({type(error).__name__}: {error})", frame))
-                decoded += _refused(adapter, frame)
+                decoded += _refusal(adapter, frame)
         elif quoted := line[:_QUOTED_CHARACTERS].decode(errors="replace").strip():
             decoded.append(Diagnostic("not_a_frame", f"the agent wrote a line that is no frame: {quoted}"))
-            decoded += _refused(adapter, outline(line))
+            decoded += _refusal(adapter, outline(line))
     return decoded
 
 
-def _refused(adapter: Adapter, frame: Frame) -> list[signals.Send]:
+def _refusal(adapter: Adapter, frame: Frame) -> list[signals.Send]:
     """The agent would wait for ever on a request that got no reply."""
     return [signals.Send(reply)] if (reply := adapter.refusal(frame)) else []

@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from teamster.engine import remote_fitting
 from teamster.engine.binding import Binding
-from teamster.engine.connection import Connection, Lines
-from teamster.engine.keeper import Keeper
-from teamster.engine.link import Owner, ProcessLink
+from teamster.engine.link import remote_support
+from teamster.engine.link.connection import Connection, Lines
+from teamster.engine.link.control_shell import ControlShell
+from teamster.engine.link.local import LinkOwner, ProcessLink
 from teamster.model.errors import InvalidConfiguration, NotInstalled, ProcessExited, SpawnFailed, TeamsterError
 from teamster.model.options import SCRATCH_ELSEWHERE
 from teamster.process import remote
@@ -29,25 +29,25 @@ _SILENT_EXIT = "the launcher must pass its stdin on, as `docker exec -i` does"
 class RemoteLink(ProcessLink):
     _private: Path
 
-    def __init__(self, owner: Owner, binding: Binding, watchdog: Watchdog) -> None:
+    def __init__(self, owner: LinkOwner, binding: Binding, watchdog: Watchdog) -> None:
         super().__init__(owner, binding, watchdog)
         assert binding.launcher is not None
         self._launcher = binding.launcher
         self._tag = f"teamster-{os.urandom(12).hex()}"
         self._mark = new_mark()
-        self._keeper: Keeper | None = None
+        self._shell: ControlShell | None = None
         self._found_env: dict[str, str] = {}
         self._files: dict[Path, str] = {}
 
     @property
     def stderr(self) -> str:
-        return super().stderr or (self._keeper.connection.stderr if self._keeper else "")
+        return super().stderr or (self._shell.connection.stderr if self._shell else "")
 
-    async def reach(self) -> Binding:
+    async def resolve(self) -> Binding:
         options = self._options
-        await self._kept()
+        await self._control_shell()
         self.env = changed(inherited(self._found_env, options, self._binding.markers), options.env)
-        remote_fitting.check_rules(self._agent.id, options, self.env.get("HOME"))
+        remote_support.check_rules(self._agent.id, options, self.env.get("HOME"))
         scratch = options.cwd == SCRATCH_ELSEWHERE
         cwd = self._private / "scratch" if scratch else await self._required_folder("cwd", options.cwd)
         home = options.config_home and await self._required_folder("config_home", options.config_home)
@@ -55,22 +55,22 @@ class RemoteLink(ProcessLink):
         self._agent = replace(self._agent, path=await self._find_agent())
         return replace(self._binding, agent=self._agent, options=self._options)
 
-    async def _kept(self) -> Keeper:
-        """The keeper, which ends with each of the agent's processes."""
-        if self._keeper and not self._keeper.stopping:
-            return self._keeper
-        if earlier := self._keeper:
-            self._keeper = None
+    async def _control_shell(self) -> ControlShell:
+        """The control shell. It ends with each of the agent's processes, and is then started again."""
+        if self._shell and not self._shell.stopping:
+            return self._shell
+        if earlier := self._shell:
+            self._shell = None
             earlier.connection.release()
-        keeper = self._keeper = Keeper(partial(self._start_shell, None), self._tag, self._owner.hub, self._on_lost)
+        shell = self._shell = ControlShell(partial(self._start_shell, None), self._tag, self._owner.hub, self._on_lost)
         try:
-            greeting = await keeper.exchange(remote.keeper_script(self._tag, self._mark, self._tag))
+            greeting = await shell.exchange(remote.keeper_script(self._tag, self._mark, self._tag))
         except ProcessExited as error:
-            raise self._not_reached(error) from None
+            raise self._launcher_error(error) from None
         folder, *variables = _text(greeting).split("\0")
         self._private = Path(folder)
         self._found_env = dict(variable.split("=", 1) for variable in variables if "=" in variable)
-        return keeper
+        return shell
 
     async def _required_folder(self, option: str, path: Path) -> Path:
         if found := await self.real_folder(str(path)):
@@ -88,19 +88,19 @@ class RemoteLink(ProcessLink):
             searched = folders_elsewhere(profile, self.env.get("PATH", ""), self._found_env.get("HOME", ""))
             places = [f"{folder}/{name}" for folder in searched for name in names]
             detail = f"{agent.path} is not on the PATH"
-        if found := await (await self._kept()).ask("tm_first_program", *places):
+        if found := await (await self._control_shell()).ask("tm_first_program", *places):
             return Path(_text(found))
         raise NotInstalled(agent.id, profile.install, searched, f"through {self._launcher.name}, {detail}")
 
     async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
-        await self._kept()
+        await self._control_shell()
         return await super().run(args, env)
 
     async def launch(self, args: Sequence[str], env: EnvChanges) -> None:
         if self._connection:
             await self.stop()
-        await self._kept()
-        self._begin(args, env)
+        await self._control_shell()
+        self._start_agent(args, env)
 
     def _connect(
         self,
@@ -118,16 +118,16 @@ class RemoteLink(ProcessLink):
         )
         started = False
 
-        def past_the_banner(lines: Lines) -> None:
+        def skip_banner(lines: Lines) -> None:
             nonlocal started
             while lines and not started:
                 started, lines = remote.answer_in(lines[0], self._tag) is not None, lines[1:]
             on_lines(lines)
 
-        def explained(error: TeamsterError) -> None:
-            on_lost(self._not_reached(error) if isinstance(error, ProcessExited) and not started else error)
+        def explain_loss(error: TeamsterError) -> None:
+            on_lost(self._launcher_error(error) if isinstance(error, ProcessExited) and not started else error)
 
-        connection = self._start_shell(self._mark, past_the_banner, explained)
+        connection = self._start_shell(self._mark, skip_banner, explain_loss)
         connection.send(script)
         return connection
 
@@ -139,23 +139,23 @@ class RemoteLink(ProcessLink):
             child = Child(command, Path(), self._binding.env, self._watchdog)
         except OSError as error:
             raise SpawnFailed(self._agent.id, self._launcher.name, f"{command[0]}: {error.strerror}") from error
-        return self._pump(child, on_lines, on_lost)
+        return self._start_pumps(child, on_lines, on_lost)
 
-    def _not_reached(self, error: ProcessExited) -> SpawnFailed:
+    def _launcher_error(self, error: ProcessExited) -> SpawnFailed:
         reason = f"it exited with status {error.status}: {error.stderr.strip() or _SILENT_EXIT}"
         return SpawnFailed(self._agent.id, self._launcher.name, reason)
 
     async def read_file(self, path: str, limit: int) -> bytes | None:
         script = '[ -f "$1" ] && [ -r "$1" ] && printf + && head -c "$2" <"$1"'
-        found = await (await self._kept()).ask("sh", "-c", script, "sh", path, str(limit))
+        found = await (await self._control_shell()).ask("sh", "-c", script, "sh", path, str(limit))
         return found[1:] if found else None
 
     async def list_files(self, path: str) -> list[str]:
-        found = await (await self._kept()).ask("sh", "-c", 'find -L "$1" -type f 2>/dev/null; :', "sh", path)
+        found = await (await self._control_shell()).ask("sh", "-c", 'find -L "$1" -type f 2>/dev/null; :', "sh", path)
         return sorted(filter(None, (found or b"").decode(errors="replace").split("\n")))
 
     async def real_folder(self, path: str) -> Path | None:
-        found = await (await self._kept()).ask("tm_real_folder", path)
+        found = await (await self._control_shell()).ask("tm_real_folder", path)
         return Path(_text(found)) if found else None
 
     def private_file(self, name: str, content: str) -> Path:
@@ -164,22 +164,22 @@ class RemoteLink(ProcessLink):
         return path
 
     async def stop(self) -> None:
-        self.fatal = False
-        keeper = self._keeper
-        if keeper and self._connection and not keeper.stopping:
-            await keeper.note_descendants()
+        self._in_use = False
+        shell = self._shell
+        if shell and self._connection and not shell.stopping:
+            await shell.note_descendants()
         await super().stop()
-        if keeper:
-            await keeper.stop()
+        if shell:
+            await shell.stop()
 
     def release(self) -> None:
-        keeper, self._keeper = self._keeper, None
+        shell, self._shell = self._shell, None
         try:
             super().release()
         finally:
-            if keeper:
-                keeper.stopping = True
-                keeper.connection.release()
+            if shell:
+                shell.stopping = True
+                shell.connection.release()
 
 
 def _text(data: bytes) -> str:

@@ -63,7 +63,7 @@ class Connection:
             return
         try:
             written = 0 if self._unsent else self._child.stdin.write_nowait(line)
-        except OSError:  # the writer meets it again, and reports it
+        except OSError:  # the writer task gets the same error, and reports it
             written = 0
         if written < len(line):
             self._unsent.append(memoryview(line)[written:])
@@ -89,7 +89,7 @@ class Connection:
             self._pumps_done.set()
 
     async def stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
-        """Ask, close stdin, terminate, kill: each bounded. Asking first lets the agent save its transcript."""
+        """Ask, close stdin, terminate, kill, each with a time limit. Asking lets the agent save its transcript."""
         if self._stopping:
             await self._stopped.wait()
             return

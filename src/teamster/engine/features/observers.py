@@ -1,33 +1,30 @@
-"""`Runtime(observers=...)`."""
+"""`Runtime(observers=...)`: shows every event to the observers. An observer that fails is logged and harms nothing."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from teamster.engine.feature import Feature
-from teamster.model.errors import SessionClosed
+from teamster.engine.feature import Context, Feature
 from teamster.model.events import Event
 
-if TYPE_CHECKING:
-    from teamster.engine.engine import Engine
-
 _log = logging.getLogger("teamster")
+_Watch = contextlib.AbstractContextManager[Callable[[Event], object]]
 
 
 class Observing(Feature):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
+    def __init__(self, context: Context, observers: Sequence[Callable[[], _Watch]]) -> None:
+        super().__init__(context)
+        self._observers = observers
         self._listeners: list[Callable[[Event], object]] = []
         self._early: list[Event] | None = []
-        self._watches: list[contextlib.AbstractContextManager[object]] = []
+        self._watches: list[_Watch] = []
 
     async def opened(self) -> None:
-        for observer in self.engine.surroundings.observers:
-            with _harmless():
-                watch = observer(self.engine.session)
+        for observer in self._observers:
+            with _logging_failure():
+                watch = observer()
                 self._listeners.append(watch.__enter__())
                 self._watches.append(watch)
         early, self._early = self._early or [], None
@@ -44,14 +41,14 @@ class Observing(Feature):
                     _log.exception("an observer failed")
 
     def release(self) -> None:
-        error = None if isinstance(self.engine.ending, SessionClosed) else self.engine.ending
+        error = self.context.error
         for watch in reversed(self._watches):  # no ExitStack, in which one could swallow or replace the error
-            with _harmless():
+            with _logging_failure():
                 watch.__exit__(type(error) if error else None, error, None)
 
 
 @contextlib.contextmanager
-def _harmless() -> Iterator[None]:
+def _logging_failure() -> Iterator[None]:
     try:
         yield
     except Exception:

@@ -1,23 +1,23 @@
-"""Whether what the caller asked for fits this agent. Nothing is accepted and then ignored."""
+"""Raises `UnsupportedFeature` for an option that the agent cannot honour, so that none is silently ignored."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from teamster.model.agents import AgentDetails, Capabilities, Capability, ConfigOption, SessionInfo
-from teamster.model.checks import suggestion
+from teamster.model.agents import Capabilities, Capability, ConfigOption, SessionInfo
 from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
 from teamster.model.events import Diagnostic
 from teamster.model.options import Options, Permissions, Purpose
 from teamster.model.tools import ToolKind
+from teamster.model.values import suggestion
 from teamster.wire.adapter import Adapter
 
 _CHANGES = (ToolKind.EDIT, ToolKind.EXECUTE)
 _ALWAYS_EMULATED = frozenset({Capability.FORK, Capability.ROLLBACK, Capability.COMPACT, Capability.OUTPUT_SCHEMA})
 
 
-def check_honoured(agent: str, options: Options, adapter: Adapter) -> None:
-    """Before the launch: the options that only the adapter can carry out."""
+def check_options(agent: str, options: Options, adapter: Adapter) -> None:
+    """Before the launch, check the options that only the adapter can carry out."""
     in_session, transports = options.purpose == Purpose.SESSION, adapter.mcp_transports
     honours = adapter.honours | ({"config_home"} if adapter.profile.config_home else set())
     asked = {
@@ -45,9 +45,9 @@ def check_honoured(agent: str, options: Options, adapter: Adapter) -> None:
         adapter.link.emit(Diagnostic("mcp_auto_approve", f"the entry of {name!r} cannot approve calls; {advice}"))
 
 
-def check_gated(agent: str, details: AgentDetails, options: Options, mode: Permissions) -> Diagnostic | None:
-    """Refuses a rule that the agent could get past unseen. Returns the warning for a mode that only asks."""
-    policy = options.policy
+def check_guards(info: SessionInfo, options: Options, mode: Permissions) -> Diagnostic | None:
+    """Refuse a rule, hook or mode that the agent could bypass. Returns a warning if it merely may not always ask."""
+    agent, details, policy = info.agent.id, info.details, options.policy
     needed: dict[ToolKind, tuple[str, str]] = {}
     if policy and not policy.best_effort:
         hint = "; Policy(best_effort=True) accepts that"
@@ -70,6 +70,7 @@ def check_gated(agent: str, details: AgentDetails, options: Options, mode: Permi
 
 
 def with_emulation(info: SessionInfo, adapter: Adapter, options: Options) -> SessionInfo:
+    """`info`, with the capabilities that teamster emulates for this agent."""
     native = info.details.capabilities.native
     emulated = set(_ALWAYS_EMULATED | info.details.capabilities.emulated)
     reaches_loopback = Capability.MCP in native and "http" in adapter.mcp_transports and not options.launcher
@@ -80,15 +81,15 @@ def with_emulation(info: SessionInfo, adapter: Adapter, options: Options) -> Ses
     return replace(info, details=replace(info.details, capabilities=Capabilities(native, frozenset(emulated - native))))
 
 
-def require(agent: str, details: AgentDetails, *needed: Capability) -> None:
+def require(info: SessionInfo, *needed: Capability) -> None:
     for capability in needed:
-        if not details.capabilities.supports(capability):
-            raise UnsupportedFeature(agent, capability)
+        if not info.details.capabilities.supports(capability):
+            raise UnsupportedFeature(info.agent.id, capability)
 
 
-def checked_setting(agent: str, details: AgentDetails, id: str, value: str) -> ConfigOption:
+def checked_setting(info: SessionInfo, id: str, value: str) -> ConfigOption:
     """Several agents accept any value in silence, so it is checked against what they advertise."""
-    options = {option.id: option for option in details.config_options}
+    agent, options = info.agent.id, {option.id: option for option in info.details.config_options}
     option = options.get(id)
     if option is None and id in ("model", "effort", "mode"):
         raise UnsupportedFeature(agent, id, "it advertises no such setting")

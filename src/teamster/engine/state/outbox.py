@@ -1,68 +1,69 @@
-"""What the turn rules put out: events for the application, and effects for the driver to carry out."""
+"""What the turn rules put out: events for the application, and effects for the engine to carry out."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from teamster.engine.turn import Turn
+from teamster.engine.state.turn import Turn
 from teamster.model.events import ContextCompacted, Diagnostic, Event, HistoryChanged
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Prompt
 
-_MAX_EARLY_NOTICES = 100
+_MAX_EARLY_DIAGNOSTICS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Begin:
+class BeginTurn:
     turn: Turn
 
 
 @dataclass(frozen=True, slots=True)
-class Steer:
+class SteerTurn:
+    turn: Turn
     prompt: Prompt
 
 
 @dataclass(frozen=True, slots=True)
-class Interrupt:
-    pass
+class InterruptTurn:
+    turn: Turn
 
 
 @dataclass(frozen=True, slots=True)
-class Finish:
+class DeliverResult:
     """The turn has its result. It may have been dropped from the queue without ever starting."""
 
     turn: Turn
 
 
 @dataclass(frozen=True, slots=True)
-class Consult:
-    """Ask `on_request`."""
+class AskHooks:
+    """Show the request to the hooks, before it opens."""
 
     request: Request
 
 
 @dataclass(frozen=True, slots=True)
-class Vet:
-    """Show the request to the hooks, before anyone else."""
+class AskHandler:
+    """Call `on_request`."""
 
     request: Request
 
 
 @dataclass(frozen=True, slots=True)
-class Dismiss:
-    """Stop asking `on_request` or the hooks."""
+class StopAsking:
+    """Cancel the hooks or the handler, since the request has its answer."""
 
     request_id: str
 
 
 @dataclass(frozen=True, slots=True)
-class Tell:
+class SendAnswer:
     request_id: str
     answer: Answer
 
 
-Effect = Begin | Steer | Interrupt | Finish | Consult | Vet | Dismiss | Tell
+Effect = BeginTurn | SteerTurn | InterruptTurn | DeliverResult | AskHooks | AskHandler | StopAsking | SendAnswer
 
 
 class Outbox:
@@ -73,10 +74,12 @@ class Outbox:
         self.events: list[Event] = []
         self.effects: list[Effect] = []
         self._early: list[Event] | None = []
+        """Diagnostics from before the application could read any event. None from `start_emitting` on."""
 
     def emit(self, event: Event, turn: Turn | None, parent: str | None = None) -> None:
-        if self._early is not None and not isinstance(event, HistoryChanged | ContextCompacted):  # history needs those
-            if isinstance(event, Diagnostic) and len(self._early) < _MAX_EARLY_NOTICES:
+        """Give the event its sequence number, time and ids. Before `start_emitting`, only history's events go out."""
+        if self._early is not None and not isinstance(event, HistoryChanged | ContextCompacted):
+            if isinstance(event, Diagnostic) and len(self._early) < _MAX_EARLY_DIAGNOSTICS:
                 self._early.append(event)
             return
         self.sequence += 1
@@ -91,8 +94,8 @@ class Outbox:
             )
         )
 
-    def go_live(self) -> list[Event]:
-        """Nobody can be listening during `open`. Returns that time's diagnostics, once, for the first who can."""
+    def start_emitting(self) -> list[Event]:
+        """Call when events first have a reader. Returns the diagnostics that were kept back, to be emitted now."""
         early, self._early = self._early or [], None
         return early
 

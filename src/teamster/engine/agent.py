@@ -1,0 +1,387 @@
+"""Gives a session its agent: at `open`, after a restart, and at a handoff."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, TypeVar
+
+import anyio
+
+from teamster.control.permissions import Gate
+from teamster.engine import support
+from teamster.engine.binding import Binding, RuntimeServices
+from teamster.engine.conversation import PLACEHOLDER_PREFIX, Conversation
+from teamster.engine.current import CurrentAgent
+from teamster.engine.dispatcher import Dispatcher
+from teamster.engine.feature import Feature
+from teamster.engine.link.local import LinkOwner, ProcessLink
+from teamster.engine.tasks import SessionTasks
+from teamster.engine.transcripts import Listing
+from teamster.engine.usage import preload_prices
+from teamster.model.agents import Agent, AuthKind, AuthStatus, Capability, SessionInfo
+from teamster.model.checks import check_option
+from teamster.model.errors import (
+    AuthRequired,
+    HandshakeTimeout,
+    InvalidConfiguration,
+    ResumeFailed,
+    TeamsterError,
+    UnsupportedFeature,
+)
+from teamster.model.events import Diagnostic, HistoryChange, HistoryChanged, SessionUpdated
+from teamster.model.options import Permissions, Purpose, check_agent_options
+from teamster.model.turns import TurnError
+from teamster.model.usage import PlanUsage
+from teamster.wire.adapter import Setup
+from teamster.wire.signals import InfoChanged, Signal
+
+_log = logging.getLogger("teamster")
+_Value = TypeVar("_Value")
+_NOT_HANDED_OVER = ("model", "effort", "config", "args", "config_home", "resume", "fork_from", "fork_at")
+
+
+class AgentManager:
+    def __init__(
+        self,
+        agent: CurrentAgent,
+        dispatcher: Dispatcher,
+        tasks: SessionTasks,
+        conversation: Conversation,
+        gate: Gate,
+        features: Sequence[Feature],
+        services: RuntimeServices,
+    ) -> None:
+        self._agent = agent
+        self._dispatcher = dispatcher
+        self._tasks = tasks
+        self._conversation = conversation
+        self._gate = gate
+        self._features = features
+        self._services = services
+        self._link_owner = LinkOwner(dispatcher.hub, dispatcher.receive, tasks.spawn, tasks.fail, self._restart_after)
+        self._listing = Listing(services.transcripts, conversation.transcript, agent.options.store)
+        self._settings: dict[str, str] = {}
+        """The model, effort and config that the caller chose, to be set again on a restart."""
+        self._given = dict(agent.binding.given)
+        """The keywords of `open`. Those of a handoff, such as a key in `env`, are for that agent alone."""
+        self._launched = self._opened = False
+        agent.link = ProcessLink(self._link_owner, agent.binding, services.watchdog)
+        tasks.after_close.append(self._listing.close)
+
+    # Opening
+
+    async def open(self) -> None:
+        for feature in self._features:
+            await feature.start()
+        if self._launched:
+            self.refresh_info()
+        else:
+            await self.launch()
+        for feature in self._features:
+            await feature.opened()
+        self._opened = True
+        self._list_transcript()
+
+    async def launch(self) -> None:
+        """The slow part of opening, which a warm session has done in advance."""
+        await self.load_adapter(self._agent.binding)
+        options = self._agent.options
+        if token := options.fork_from or options.resume:
+            await self._resume_or_fork(token, fork=token == options.fork_from)
+        else:
+            await self._open_or_fall_back()
+        self._check_supported()
+        self._launched = True
+        info = self._agent.info
+        _log.debug("%s %s is ready, from %s", info.agent.id, info.details.version, info.agent.path)
+
+    async def read_auth(self) -> AuthStatus:
+        await self.load_adapter(self._agent.binding)
+        return await self._in_time(self._agent.adapter.auth())
+
+    async def read_plan_usage(self) -> PlanUsage:
+        await self.open()
+        agent, details = self._agent, self._agent.info.details
+        if details.auth.logged_in is False:
+            raise AuthRequired(agent.id, details.auth.login)
+        if details.auth.kind == AuthKind.KEY and not agent.supports(Capability.PLAN_USAGE):
+            raise UnsupportedFeature(agent.id, "plan_usage", "it reports no quotas when logged in with a key")
+        support.require(agent.info, Capability.PLAN_USAGE)
+        return await self._in_time(agent.adapter.plan_usage())
+
+    async def load_adapter(self, binding: Binding) -> None:
+        """Make the binding's agent the current one, with a new link and adapter. The agent is not launched yet."""
+        agent = self._agent
+        agent.link.release()
+        agent.binding, agent.link = binding, _link_class(binding)(self._link_owner, binding, self._services.watchdog)
+        binding = agent.binding = await self._in_time(agent.link.resolve())
+        profile, options = binding.profile, binding.options
+        agent.reported = SessionInfo(binding.agent, options.cwd)
+        for feature in self._features:
+            options = await feature.prepare(options)
+        agent.options = options
+        if profile.reports == {"tokens"} and options.purpose == Purpose.SESSION:
+            self._tasks.spawn(preload_prices)
+        build = profile.adapter
+        if isinstance(build, str):
+            module, _, name = build.partition(":")
+            build = getattr(import_module(module), name)
+        assert callable(build)
+        agent.link.adapter = build(Setup(profile, binding.agent, options, agent.link))
+        support.check_options(binding.agent.id, options, agent.adapter)
+        named = {"model": options.model, "effort": options.effort}
+        self._settings = {id: value for id, value in named.items() if value} | dict(options.config)
+
+    def _check_supported(self) -> None:
+        info, options = self._agent.info, self._agent.options
+        support.require(info, *sorted(options.require))
+        if warning := support.check_guards(info, options, self._gate.mode):
+            self._dispatcher.notify(warning)
+        for feature in self._features:
+            feature.check()
+
+    async def _open_or_fall_back(self) -> None:
+        try:
+            await self._resume_or_replay(self._conversation.stored_token)
+        except AuthRequired as error:
+            for feature in self._features:
+                if await feature.replace_agent(error):
+                    break
+            else:
+                raise
+        self._conversation.instructions = self._unsent_instructions  # they may differ from the stored session's
+
+    async def _resume_or_fork(self, token: str, fork: bool) -> None:
+        """`resume` and `fork_from`: by the agent if it can, and otherwise by a replay of what teamster knows."""
+        id, adapter, options = self._agent.binding.agent.id, self._agent.adapter, self._agent.options
+        messages, partial = await self._listing.find(token, options.fork_at, options.handshake_timeout)
+        is_placeholder = token.startswith(PLACEHOLDER_PREFIX)
+        try:
+            if is_placeholder:
+                raise ResumeFailed(id, token, "only the runtime that made it, or a store, can have that conversation")
+            if options.fork_at and "fork_at" not in adapter.honours:
+                raise UnsupportedFeature(id, "fork_at")
+            await self._handshake(adapter.fork(token, options.fork_at) if fork else self._resume(token))
+        except (UnsupportedFeature, ResumeFailed) as error:
+            unsupported = isinstance(error, UnsupportedFeature)
+            if isinstance(error, UnsupportedFeature) and error.feature not in ("fork", "fork_at", "resume"):
+                raise
+            if partial and unsupported and fork:
+                reason = f"{error}, and teamster's own fork needs a recent or held Session of this runtime, or a store"
+                raise ResumeFailed(id, token, reason) from error
+            if partial or not (unsupported or is_placeholder):
+                raise
+            await self._start_fresh(replay=bool(messages))
+        else:
+            self._conversation.instructions = self._unsent_instructions
+        loaded = HistoryChanged(HistoryChange.LOADED, messages=tuple(messages), partial=partial)
+        if options.store:
+            self._dispatcher.emit(loaded)
+        else:  # no reader exists yet, so an event would only leave a gap in the sequence numbers
+            self._conversation.transcript.observe([loaded])
+
+    async def _resume(self, token: str) -> SessionInfo:
+        """An adapter has resumed if it declares that it can, whatever token it gives, or gives the same token back."""
+        info = await self._agent.adapter.open(token)
+        resumed = info.details.capabilities.supports(Capability.RESUME) or info.resume_token == token
+        if not resumed and info.details.auth.logged_in is not False:
+            raise UnsupportedFeature(info.agent.id, Capability.RESUME)
+        return info
+
+    async def _resume_or_replay(self, token: str | None) -> None:
+        transcript, id = self._conversation.transcript, self._agent.binding.agent.id
+        replay = bool(transcript.messages(running=False))
+        try:
+            if token and not token.startswith(PLACEHOLDER_PREFIX):
+                await self._handshake(self._resume(token))
+                return
+        except (ResumeFailed, UnsupportedFeature) as error:
+            if isinstance(error, UnsupportedFeature) and error.feature != Capability.RESUME:
+                raise
+            if transcript.partial:  # a replay would lose the beginning
+                raise
+            if replay:
+                self._dispatcher.notify(Diagnostic("replayed", f"the history is replayed to {id}, since {error}"))
+        await self._start_fresh(replay)
+
+    async def _start_fresh(self, replay: bool) -> None:
+        """Launch the agent on an empty conversation. With `replay`, the history goes ahead of the next prompt."""
+        self._conversation.schedule_replay(replay)
+        await self._handshake(self._agent.adapter.open(None))
+        self._conversation.reset_agent(self._unsent_instructions)
+
+    @property
+    def _unsent_instructions(self) -> str:
+        """The `instructions` option, unless the adapter gives it to the agent at the launch."""
+        return "" if "instructions" in self._agent.adapter.honours else self._agent.options.instructions or ""
+
+    async def _handshake(self, opening: Awaitable[SessionInfo]) -> None:
+        agent, settings = self._agent, self._current_settings()
+        info = await self._in_time(opening)
+        if info.details.auth.logged_in is False and agent.options.purpose != Purpose.PROBE:
+            raise AuthRequired(info.agent.id, info.details.auth.login)
+        self._gate.enforce(await self._in_time(agent.adapter.project_denials()))
+        agent.link.opened()
+        agent.reported = info
+        self.refresh_info()
+        for id, value in settings.items():
+            await self._in_time(self.apply_setting(id, value))
+
+    async def _in_time(self, step: Awaitable[_Value]) -> _Value:
+        agent = self._agent
+        with anyio.move_on_after(agent.options.handshake_timeout):
+            return await step
+        raise HandshakeTimeout(agent.binding.agent.id, agent.options.handshake_timeout, agent.link.stderr)
+
+    # The agent's info and settings
+
+    def info_changed(self, change: InfoChanged) -> None:
+        reported = self._agent.reported
+        self._agent.reported = replace(reported, **change.info, details=replace(reported.details, **change.details))
+        self.refresh_info()
+
+    def refresh_info(self) -> None:
+        """Work out `info` again, and emit `SessionUpdated` if it has changed."""
+        agent, before = self._agent, self._agent.info
+        info = support.with_emulation(agent.reported, agent.adapter, agent.options)
+        if token := self._conversation.placeholder_token:
+            info = replace(info, resume_token=token)
+        for feature in self._features:
+            info = feature.amend_info(info)
+        if info != before:
+            agent.info = info
+            if info.resume_token != before.resume_token:
+                self._list_transcript()
+            with self._dispatcher.update() as rules:
+                rules.receive(SessionUpdated(info))
+
+    def _list_transcript(self) -> None:
+        # Only once open: a resume that fails half way must not put its empty transcript in the real one's place.
+        if self._opened and self._agent.options.purpose == Purpose.SESSION and not self._dispatcher.rules.closed:
+            self._listing.list_as(self._agent.info.resume_token)
+
+    async def apply_setting(self, id: str, value: str) -> None:
+        if support.checked_setting(self._agent.info, id, value).value != value:
+            await self._agent.adapter.configure(id, value)
+        self._settings[id] = value
+
+    def _current_settings(self) -> dict[str, str]:
+        """The agent changes some settings itself: it leaves its plan mode, and a new model may have other efforts."""
+        if not (now := {option.id: option.value for option in self._agent.reported.details.config_options}):
+            return dict(self._settings)
+        return {id: value for id in sorted(self._settings, key="model".__ne__) if (value := now.get(id))}
+
+    # Restarts and handoffs
+
+    async def restart(self, fresh: bool = False, replay: bool = False) -> None:
+        """Replace the agent's process. The new one resumes the conversation, or with `fresh` starts an empty one."""
+
+        async def restart() -> None:
+            try:
+                with self._dispatcher.holding_turns():
+                    await self._stop()
+                    await (self._start_fresh(replay) if fresh else self._resume_or_replay(self._native_token))
+            except Exception as error:
+                self._tasks.fail(error)
+                raise
+
+        await self._tasks.perform(restart)
+
+    async def _restart_after(self, last: Sequence[Signal]) -> None:
+        with self._dispatcher.holding_turns():
+            self._dispatcher.receive(last)
+            await self.restart()
+
+    @property
+    def _native_token(self) -> str | None:
+        resumes = self._agent.reported.details.capabilities.supports(Capability.RESUME)
+        return self._agent.info.resume_token if resumes else None
+
+    async def _stop(self) -> None:
+        for feature in self._features:
+            feature.interrupted()
+        await self._agent.link.stop()
+        with self._dispatcher.update() as rules:
+            self._dispatcher.release_deferred()
+            rules.agent_gone()
+
+    async def relaunch_guarded(self, mode: Permissions) -> None:
+        """Launch the agent again in a read-only `mode`, so that the user's own settings allow no change unasked."""
+        binding, before = self._agent.binding, self._gate.mode
+        given = {**binding.given, "permissions": mode}
+        guarded = self._services.bind(binding.agent, Purpose.SESSION, self._agent.options.cwd, given)
+        self._gate.mode = mode
+        try:
+            await self._switch([guarded], resume=True)
+        except BaseException:
+            self._gate.mode = before
+            raise
+        self._given["permissions"] = mode  # so that every later agent is launched guarded too
+
+    def bind(self, agent: Agent | str, options: Mapping[str, Any]) -> Binding:
+        """Find another agent for this session. It gets `options`, and those of `open` that suit any agent."""
+        own, cwd, launcher = check_agent_options(options), self._agent.options.cwd, self._agent.options.launcher
+        if own.get("launcher", launcher) != launcher:
+            raise InvalidConfiguration("launcher: a session stays on its machine", option="launcher")
+        if check_option("cwd", own.pop("cwd", cwd), launcher is not None) != cwd:
+            raise InvalidConfiguration(f"cwd: a session stays in its folder, {cwd}", option="cwd")
+        carried = {name: value for name, value in self._given.items() if name not in _NOT_HANDED_OVER}
+        return self._services.bind(agent, Purpose.SESSION, cwd, carried | own)
+
+    async def hand_off(self, candidates: Sequence[Binding], cause: TurnError | None = None) -> Binding:
+        """Give the conversation to the first candidate that opens. If none does, the current agent keeps it."""
+        binding = await self._switch(candidates, resume=False)
+        self.announce_handoff(cause)
+        return binding
+
+    def announce_handoff(self, cause: TurnError | None = None) -> None:
+        if self._conversation.transcript.partial:
+            lost = "what came before the resume could not be handed over"
+            self._dispatcher.notify(Diagnostic("history_partial", lost))
+        self._dispatcher.emit(HistoryChanged(HistoryChange.HANDOFF, agent=self._agent.binding.agent.id, error=cause))
+
+    async def _switch(self, candidates: Sequence[Binding], resume: bool) -> Binding:
+        """Launch the first candidate that works. If none does, launch the current agent again and raise."""
+        conversation = self._conversation
+        before, settings, token = self._agent.binding, self._current_settings(), self._native_token
+        placeholder_token = conversation.placeholder_token
+        failures: list[TeamsterError] = []
+        with self._dispatcher.holding_turns():
+            for binding in candidates:
+                await self._stop()
+                try:
+                    await self.load_adapter(binding)
+                    if resume:
+                        self._settings = settings
+                        await self._resume_or_replay(token)
+                    else:
+                        conversation.schedule_replay(bool(conversation.transcript.messages()))
+                        await self._handshake(self._agent.adapter.open(None))
+                    self._check_supported()
+                except Exception as error:
+                    failures.append(self._tasks.as_teamster_error(error))
+                    if binding is not candidates[-1]:
+                        self._dispatcher.notify(Diagnostic("fallback_failed", str(error)))
+                    continue
+                if not resume:
+                    conversation.reset_agent(self._unsent_instructions)
+                return binding
+            try:
+                await self._stop()
+                await self.load_adapter(before)
+                self._settings, conversation.placeholder_token = settings, placeholder_token
+                await self._resume_or_replay(token)
+            except Exception as error:
+                self._tasks.fail(error)
+        raise failures[-1]
+
+
+def _link_class(binding: Binding) -> type[ProcessLink]:
+    if binding.launcher is None:
+        return ProcessLink
+    from teamster.engine.link.remote import RemoteLink
+
+    return RemoteLink
