@@ -11,7 +11,7 @@ from itertools import pairwise
 
 MODULES = ["teamster", "teamster.sync", "teamster.testing", "teamster.store.base"]
 MODULES += [f"teamster.wire.{name}" for name in ("adapter", "fields", "framing", "jsonrpc", "signals")]
-UNCHECKED = ("teamster.control.", "teamster.engine.", "teamster.store.", "teamster.testing.", "teamster.wire.")
+UNCHECKED = ("teamster.control.", "teamster.store.", "teamster.testing.", "teamster.wire.")
 """Names that are defined under these prefixes may lack a docstring."""
 
 
