@@ -17,7 +17,7 @@ from teamster.testing import RunCommand, ScriptedModel, Think, WriteFile
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *DOCS]
+PAGES = [ROOT / "README.md", ROOT / "SKILL.md", ROOT / "CONTRIBUTING.md", *DOCS]
 FENCE = re.compile(r"^ *(?P<fence>`{3,}|~{3,}) *(?P<info>[^\n]*)\n(?P<code>.*?)^ *(?P=fence) *$", re.M | re.S)
 
 # Reasoning, requests and a diff, so that an example's branches for them run too.
