@@ -8,10 +8,8 @@ from typing import Any
 
 from rich.text import Text
 
+from teamster import Agent, InvalidConfiguration, Runtime
 from teamster.cli.terminal import Screen, literal
-from teamster.model.agents import Agent
-from teamster.model.errors import InvalidConfiguration
-from teamster.runtime import Runtime
 from teamster.testing import ScriptedModel
 from teamster.testing.scenarios import SCENARIOS, Outcome, Scenario, Verdict, play
 from teamster.testing.scenarios.stage import ScenarioFailed

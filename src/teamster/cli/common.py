@@ -8,10 +8,8 @@ from typing import Annotated
 
 import typer
 
+from teamster import Agent, NotInstalled, Runtime
 from teamster.cli.exits import reported
-from teamster.model.agents import Agent
-from teamster.model.errors import NotInstalled
-from teamster.runtime import Runtime
 
 AgentArgument = Annotated[
     str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")

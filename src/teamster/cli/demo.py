@@ -8,13 +8,11 @@ from typing import Annotated
 
 import typer
 
+from teamster import Agent, Allow, Opening, Runtime
 from teamster.cli import demo_agent
 from teamster.cli.common import execute
 from teamster.cli.render import Renderer
 from teamster.cli.turns import play_turn
-from teamster.model.agents import Agent
-from teamster.model.requests import Allow
-from teamster.runtime import Opening, Runtime
 
 _WHY = "No terminal to ask at, so the demo allows this itself."
 

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from teamster import GenerateOptions, Runtime
 from teamster.cli.common import execute
 from teamster.cli.exits import reported
 from teamster.cli.options import AgentOption, ModelOption, PresetOption, PresetsOption, take_agent, with_preset
 from teamster.cli.terminal import plain, write
-from teamster.model.options import GenerateOptions
-from teamster.runtime import Runtime
 
 
 def command(

@@ -6,11 +6,9 @@ import anyio
 import typer
 from rich.text import Text
 
+from teamster import Agent, AgentDetails, Discovery, Runtime, TeamsterError
 from teamster.cli.common import JsonOption, execute
 from teamster.cli.terminal import Screen, literal, write_json
-from teamster.model.agents import Agent, AgentDetails, Discovery
-from teamster.model.errors import TeamsterError
-from teamster.runtime import Runtime
 
 Probes = dict[str, AgentDetails | TeamsterError]
 

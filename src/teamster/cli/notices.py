@@ -6,12 +6,9 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from teamster import ContextCompacted, PlanStep, Question, Retrying, StepStatus, Usage
 from teamster.cli.terminal import literal
 from teamster.cli.tools import gutter_line
-from teamster.model.events import ContextCompacted, Retrying
-from teamster.model.requests import Question
-from teamster.model.tools import PlanStep, StepStatus
-from teamster.model.usage import Usage
 
 _STEPS = {StepStatus.COMPLETED: ("[x]", "dim"), StepStatus.IN_PROGRESS: ("[>]", "bold")}
 

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from rich.text import Text
 
+from teamster import FileDiff, Question, QuestionRequest, ToolCall, ToolKind, ToolStatus
 from teamster.cli import notices, tools
 from teamster.cli.terminal import Screen, literal, plain, write, write_json
 from teamster.model import events
-from teamster.model.requests import Question, QuestionRequest
-from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 
 _DIFF_LINES = 40
 _OUTPUT_LINES = 6

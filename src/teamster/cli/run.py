@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from teamster import Capability, Deny, Runtime, SessionInfo, SessionUpdated
 from teamster.cli.common import execute, found_agents
 from teamster.cli.options import (
     AgentOption,
@@ -22,10 +23,6 @@ from teamster.cli.options import (
 from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
-from teamster.model.agents import Capability, SessionInfo
-from teamster.model.events import SessionUpdated
-from teamster.model.requests import Deny
-from teamster.runtime import Runtime
 
 _UNATTENDED = Deny("Permission was not granted: there is nobody to ask.")
 _WHY = "No terminal to ask at, so this is denied. To allow it, pass --permissions accept_edits or allow_all."

@@ -12,13 +12,12 @@ import anyio
 import typer
 from rich.text import Text
 
+from teamster import HistoryMessage, InvalidRequest
 from teamster.cli import stored
 from teamster.cli.common import JsonOption
 from teamster.cli.exits import reported
 from teamster.cli.options import StoreOption
 from teamster.cli.terminal import Screen, one_line, plain, write, write_json
-from teamster.model.errors import InvalidRequest
-from teamster.model.history import HistoryMessage
 
 if TYPE_CHECKING:
     from teamster.store.base import SessionStore, StoredSession

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from rich.text import Text
 
+from teamster import HistoryMessage, Role, StopReason
 from teamster.cli import markdown, notices
 from teamster.cli.render import Renderer
 from teamster.cli.terminal import Screen, literal, plain
 from teamster.model import events
-from teamster.model.history import HistoryMessage, Role
-from teamster.model.turns import StopReason
 
 _MARGIN = "  "
 _MAX_WIDTH = 120

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import anyio
 
+from teamster import Answer, Deny, QuestionRequest, Request, RequestOpened, Session, TurnResult, Withdraw
 from teamster.cli.asking import ask_permission, ask_questions, can_ask
 from teamster.cli.render import Renderer
 from teamster.cli.terminal import literal
-from teamster.engine.session import Session
-from teamster.model.events import RequestOpened
-from teamster.model.requests import Answer, Deny, QuestionRequest, Request, Withdraw
-from teamster.model.turns import TurnResult
 
 _CANCEL_SECONDS = 3
 _NO_REPLY = Deny("There is nobody to answer this.")

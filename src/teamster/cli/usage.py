@@ -5,12 +5,10 @@ from typing import Any
 
 from rich.text import Text
 
+from teamster import PlanUsage, Runtime, TeamsterError, UnsupportedFeature, UsageWindow
 from teamster.cli import notices
 from teamster.cli.common import AgentArgument, JsonOption, execute, found_agents
 from teamster.cli.terminal import Screen, one_line, write_json
-from teamster.model.errors import TeamsterError, UnsupportedFeature
-from teamster.model.usage import PlanUsage, UsageWindow
-from teamster.runtime import Runtime
 
 _BAR = 24
 

@@ -15,10 +15,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 
 def checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
-    """Returns a function that raises `ValueError` for a value that does not fit.
-
-    Raises `ValueError` for a bad schema.
-    """
+    """Returns a function that raises `ValueError` for a value that does not fit. A bad schema raises it at once."""
     json.dumps(dict(schema))  # fails early if the schema cannot be sent to the agent
     kind = validator_for(schema, Draft202012Validator)
     try:

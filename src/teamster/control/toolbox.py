@@ -68,10 +68,7 @@ class Toolbox:
         ]
 
     def resolve(self, name: str, arguments: Mapping[str, Any]) -> tuple[Tool | None, Mapping[str, Any]]:
-        """The tool and arguments that a call means.
-
-        A call of `call_tool` resolves to the deferred tool that it names.
-        """
+        """The tool and arguments that a call means. For `call_tool`, those of the deferred tool that it names."""
         inner = arguments.get("arguments") or {}
         if name == _CALL and isinstance(inner, Mapping):
             for tool in self._deferred:

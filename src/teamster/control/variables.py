@@ -62,10 +62,7 @@ class Variables:
             self.assigned.add(name)
 
     def held_by(self, name: str, node: Node | None, depth: int = 0) -> list[Word]:
-        """The values that a variable can hold at `node`.
-
-        Unknown, unless the line has surely set the variable by then.
-        """
+        """The values that a variable can hold at `node`: unknown, unless the line has surely set it by then."""
         self._lookups += 1
         values = self.values.get(name, [])
         too_much = depth > _MAX_DEPTH or self._lookups > _MAX_LOOKUPS or len(values) > _MAX_READINGS

@@ -31,10 +31,7 @@ else:
 
 
 def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | None = None) -> Discovery:
-    """Looks for each agent in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders.
-
-    With `only`, looks just there.
-    """
+    """Looks for each agent in `TEAMSTER_<ID>_BIN`, `search_path` and the usual folders, or else just in `only`."""
     agents: list[Agent] = []
     missing: list[MissingAgent] = []
     untested: set[str] = set()

@@ -74,10 +74,7 @@ class Checkpoints:
                 self._manifest.unlink(missing_ok=True)
 
     def watch(self, turn_id: str) -> None:
-        """Starts a process that records when the host dies, to tell later edits from the turn's.
-
-        Call before `begin`.
-        """
+        """Starts recording when the host dies, to tell later edits from the turn's. Call before `begin`."""
         with self._locked():
             self.stop_watching()
             self._watcher = self._git.watch_host(self._turn_file(turn_id, "alive"))

@@ -62,10 +62,7 @@ class Git:
             )
 
     def names(self, folder: str) -> tuple[list[str], list[str]]:
-        """The paths in a folder that are not ignored, and those that are.
-
-        A nested repository or ignored folder is one.
-        """
+        """A folder's visible paths and its ignored paths. A nested repository or an ignored folder is one path."""
         own_repository = os.path.lexists(os.path.join(folder, ".git"))
         # A folder that the repository around it ignores as a whole is a project of its own.
         if own_repository or self._query_project(folder, "check-ignore", "--quiet", ".").wait_status() == 1:

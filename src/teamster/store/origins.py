@@ -119,10 +119,7 @@ class Origins:
         return found
 
     def _is_older(self, path: str) -> bool:
-        """Whether the file existed before the turn, by its birth time.
-
-        Inode numbers are reused, so they cannot tell.
-        """
+        """Whether the file's birth time is before the turn. Inode numbers are reused, so they cannot tell."""
         return (birth_time(self._root + path) or self._began) < self._began
 
 

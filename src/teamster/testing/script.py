@@ -12,8 +12,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from teamster.model.errors import InvalidConfiguration, InvalidRequest
-from teamster.model.events import Event
+from teamster import Event, InvalidConfiguration, InvalidRequest
 from teamster.store.replay import CLOSING
 from teamster.testing.steps import Delay, Emit, Pause, Say, Step, Subagent
 

@@ -8,11 +8,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import anyio
 import pytest
 
+from teamster import InvalidRequest, PermissionRequest, Prompt, SessionBusy, StopReason, ToolCall
 from teamster.model import events as ev
-from teamster.model.errors import InvalidRequest, SessionBusy
-from teamster.model.requests import PermissionRequest
-from teamster.model.tools import ToolCall
-from teamster.model.turns import Prompt, StopReason
 from teamster.store.base import SessionStore, StoredSession
 from teamster.store.interrupted import closing_events
 

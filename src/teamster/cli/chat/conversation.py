@@ -10,17 +10,13 @@ from functools import partial
 import anyio
 from rich.text import Text
 
-from teamster import BUILTIN_COMMANDS
+from teamster import BUILTIN_COMMANDS, Command, DeliveryKind, Session, Status, TeamsterError
 from teamster.cli.chat import status
 from teamster.cli.chat.completion import SlashCompleter
 from teamster.cli.chat.requests import Requests
 from teamster.cli.chat.window import Window
 from teamster.cli.transcript import TranscriptRenderer
-from teamster.engine.session import Session
 from teamster.model import events
-from teamster.model.commands import Command
-from teamster.model.errors import TeamsterError
-from teamster.model.turns import DeliveryKind, Status
 
 _CANCEL_SECONDS = 3
 _REPLAYED_MESSAGES = 40

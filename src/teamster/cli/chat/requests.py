@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from teamster import Answer, PermissionRequest, Question, Reply, Request, Session
 from teamster.cli import asking, tools
 from teamster.cli.terminal import literal, one_line
 from teamster.cli.transcript import TranscriptRenderer
-from teamster.engine.session import Session
-from teamster.model.requests import Answer, PermissionRequest, Question, Reply, Request
 
 
 class Requests:

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from rich.text import Text
 
+from teamster import Permissions, Session, Usage
 from teamster.cli import notices
 from teamster.cli.terminal import one_line
-from teamster.engine.session import Session
-from teamster.model.options import Permissions
-from teamster.model.usage import Usage
 
 _SPINNER = "·•●•"
 _FRAME_SECONDS = 0.25

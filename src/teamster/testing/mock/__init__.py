@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from teamster.model.agents import Capabilities, Capability
-from teamster.model.errors import InvalidConfiguration
+from teamster import Capabilities, Capability, InvalidConfiguration
 from teamster.testing.mock.adapter import MockAdapter, Playback
 from teamster.testing.script import ScriptLike, as_script
 from teamster.wire.adapter import Adapter, Profile, Setup

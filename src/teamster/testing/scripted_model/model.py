@@ -8,8 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from teamster.model.agents import Agent
-from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster import Agent, InvalidConfiguration, InvalidRequest
 from teamster.testing.script import ScriptLike, as_script
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.scripted_model.agents.client import Setup
