@@ -17,7 +17,7 @@ from teamster.engine.observer import Observer
 from teamster.model.agents import Agent, Discovery
 from teamster.model.checks import check_option, check_options
 from teamster.model.errors import InvalidConfiguration, SessionClosed, TeamsterError
-from teamster.model.options import SCRATCH_ELSEWHERE, Purpose, StrPath
+from teamster.model.options import REMOTE_SCRATCH, Purpose, StrPath
 from teamster.model.values import as_flag, as_list, checked, suggestion
 from teamster.process.discovery import SearchPath, discover
 from teamster.process.environment import agent_environment, launcher_environment
@@ -151,7 +151,7 @@ class Fleet:
                 cwd = undo.enter_context(tempfile.TemporaryDirectory(prefix="teamster-", ignore_cleanup_errors=True))
             binding = bind(cwd)
             if scratch and binding.launcher:
-                binding = replace(binding, options=replace(binding.options, cwd=SCRATCH_ELSEWHERE))
+                binding = replace(binding, options=replace(binding.options, cwd=REMOTE_SCRATCH))
             engine = Engine(binding, self, self.observers)
             self._engines.add(engine)
             undo.callback(self._close_watchdog_if_done)

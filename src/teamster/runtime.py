@@ -33,7 +33,7 @@ from teamster.process.discovery import SearchPath
 from teamster.wire.adapter import Profile
 
 if TYPE_CHECKING:
-    from teamster.control.output import Shape
+    from teamster.control.output import OutputSchema
     from teamster.engine.core import Engine
     from teamster.engine.session import Session
     from teamster.store.base import SessionStore
@@ -222,17 +222,17 @@ class Runtime:
         has `timeout` seconds. Raises `TurnFailed` for a turn that fails or times out, `InvalidOutput` for an answer
         that does not fit `output`, `InvalidRequest` for an empty prompt, and otherwise as `open` does.
         """
-        from teamster.engine.session import check_prompt, shape_of
+        from teamster.engine.session import check_prompt, output_schema_of
 
         check_prompt(prompt)
         if timeout is not None:
             checked("timeout", as_positive, timeout)
-        shape = shape_of(output)
+        output_schema = output_schema_of(output)
         await self._fleet.read_login_path()
         failures: list[TeamsterError] = []
         for candidate in self._candidates(agent):
             try:
-                return await self._generate(prompt, shape, candidate, timeout, cwd, options)
+                return await self._generate(prompt, output_schema, candidate, timeout, cwd, options)
             except (*_UNUSABLE, TurnFailed) as error:
                 # A prompt that one vendor failed on goes to another only if the caller listed both.
                 crashed = isinstance(error, ProcessExited) and error.result is not None
@@ -311,7 +311,7 @@ class Runtime:
     async def _generate(
         self,
         prompt: str,
-        shape: Shape | None,
+        output_schema: OutputSchema | None,
         agent: Agent | str,
         timeout: float | None,
         cwd: StrPath | None,
@@ -319,9 +319,9 @@ class Runtime:
     ) -> Any:
         async def ask(engine: Engine) -> Any:
             session = await engine.open()
-            result = await session.run(prompt, output=shape, literal=True)
+            result = await session.run(prompt, output=output_schema, literal=True)
             result.raise_for_stop()
-            return result.output if shape else result.text.strip()
+            return result.output if output_schema else result.text.strip()
 
         async with contextlib.AsyncExitStack() as stack:
             with anyio.move_on_after(timeout):
@@ -332,7 +332,8 @@ class Runtime:
                     except ProcessExited as error:
                         if error.result and error.result.text:  # with no text, it may have died while idle
                             raise
-                engine = self._fleet.engine(agent, Purpose.GENERATE, cwd, given, shape.schema if shape else None)
+                schema = output_schema.schema if output_schema else None
+                engine = self._fleet.engine(agent, Purpose.GENERATE, cwd, given, schema)
                 stack.push_async_callback(engine.tasks.aclose)
                 return await ask(engine)
         raise TurnFailed(f"{agent if isinstance(agent, str) else agent.id} gave no answer within {timeout:g} s")

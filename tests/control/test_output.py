@@ -7,7 +7,7 @@ import pytest
 
 import teamster as t
 from teamster import sync
-from teamster.control.output import Shape
+from teamster.control.output import OutputSchema
 from teamster.testing import Fail, RunCommand, SayJson, Script
 
 
@@ -70,7 +70,7 @@ def test_the_blocking_face(tmp_path):
     ],
 )
 def test_fences_and_remarks_are_skipped(text):
-    assert Shape(Review).read(text) == Review(score=3)
+    assert OutputSchema(Review).read(text) == Review(score=3)
 
 
 def breaks(value):
@@ -97,13 +97,13 @@ def breaks(value):
 )
 def test_what_does_not_fit_is_named(output, text, problem):
     with pytest.raises(ValueError, match=problem):
-        Shape(output).read(text)
+        OutputSchema(output).read(text)
 
 
 @pytest.mark.parametrize("output", [Review(), "json", 3, {"type": "thing"}, {"const": object()}, t.Runtime])
 def test_a_bad_output_is_refused(output):
     with pytest.raises(t.InvalidRequest, match="output: "):
-        Shape(output)
+        OutputSchema(output)
 
 
 async def test_one_repair_follows_in_the_same_turn_and_no_more(tmp_path):

@@ -197,7 +197,7 @@ async def test_an_agent_that_dies_is_reported_though_its_child_holds_the_link(st
 
 @pytest.mark.sshd
 @pytest.mark.parametrize("route", ["ssh"])
-@pytest.mark.parametrize("dropped", [slice(0, 1), slice(1, 2), slice(0, 2)], ids=["keeper", "agent", "both"])
+@pytest.mark.parametrize("dropped", [slice(0, 1), slice(1, 2), slice(0, 2)], ids=["control_shell", "agent", "both"])
 async def test_a_dropped_link_leaves_nothing_there(start, place, dropped):
     async with start(instructions="private") as session:
         await session.run("fault setsid")

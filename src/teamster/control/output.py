@@ -14,7 +14,7 @@ _OPENING = re.compile(r"[{\[]")
 _INSIDE = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*+"?')
 
 
-class Shape:
+class OutputSchema:
     def __init__(self, output: object) -> None:
         try:
             self.schema, self._load = _of_schema(output) if isinstance(output, Mapping) else _of_type(output)

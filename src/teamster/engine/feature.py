@@ -23,7 +23,7 @@ from teamster.model.usage import Usage
 from teamster.wire.adapter import Image
 
 if TYPE_CHECKING:
-    from teamster.control.output import Shape
+    from teamster.control.output import OutputSchema
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Draft:
 
     prompt: Prompt
     files: dict[str, Image | None] = field(default_factory=dict)
-    shape: Shape | None = None
+    output_schema: OutputSchema | None = None
     postscript: str = ""
     """Text of teamster's own to send after the prompt. It is left out of the history."""
     follow_up: FollowUp | None = None

@@ -142,7 +142,7 @@ class Runner:
             case Phase.REVIEWING:
                 for feature in self._features:
                     if follow_up := await feature.after_answer(turn, run.draft):
-                        return replace(follow_up, shape=run.draft.shape)
+                        return replace(follow_up, output_schema=run.draft.output_schema)
             case Phase.FINISHING:
                 for feature in self._features:
                     await feature.finish_turn(turn)
@@ -172,10 +172,10 @@ class Runner:
         if run.sent_preamble:
             parts = [*conversation.preamble(mid_turn, agent.options.context_limit), *conversation.take_notes()]
             parts += [message.text, draft.postscript]
-            if draft.shape and agent.adapter.takes_schema(draft.shape.schema):
-                message = replace(message, schema=draft.shape.schema)
-            elif draft.shape:
-                parts.append(draft.shape.request)
+            if draft.output_schema and agent.adapter.takes_schema(draft.output_schema.schema):
+                message = replace(message, schema=draft.output_schema.schema)
+            elif draft.output_schema:
+                parts.append(draft.output_schema.request)
             message = replace(message, text="\n\n".join(filter(None, parts)))
         run.output_before = _output_count(turn)
         self._dispatcher.last_activity = anyio.current_time()

@@ -35,7 +35,7 @@ from teamster.model.usage import Usage
 from teamster.model.values import as_flag, as_path, as_text
 
 if TYPE_CHECKING:
-    from teamster.control.output import Shape
+    from teamster.control.output import OutputSchema
     from teamster.engine.features.journal import Journal
     from teamster.model.host_tools import Tool
     from teamster.model.policy import PolicyLike
@@ -378,15 +378,15 @@ class Session:
         info, remote = self.info, self._agent.options.launcher
         files = attaching.load_for_launcher(attachments, info) if remote else attaching.load(attachments, info.cwd)
         text = checks.check_argument("the prompt", as_text, text) if files else check_prompt(text)
-        return Draft(Prompt(new_id(), text, literal, tuple(files)), files, shape_of(output))
+        return Draft(Prompt(new_id(), text, literal, tuple(files)), files, output_schema_of(output))
 
 
-def shape_of(output: object) -> Shape | None:
+def output_schema_of(output: object) -> OutputSchema | None:
     if output is None:
         return None
-    from teamster.control.output import Shape
+    from teamster.control.output import OutputSchema
 
-    return output if isinstance(output, Shape) else Shape(output)
+    return output if isinstance(output, OutputSchema) else OutputSchema(output)
 
 
 def check_prompt(text: object) -> str:

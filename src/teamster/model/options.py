@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from teamster.store.base import SessionStore
 
 StrPath = str | os.PathLike[str]
-SCRATCH_ELSEWHERE = Path()
+REMOTE_SCRATCH = Path()
 """A placeholder `cwd`, for a scratch folder that has yet to be made on a launcher's machine."""
 
 

@@ -55,7 +55,7 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
     return Discovery(tuple(agents), tuple(missing), frozenset(untested))
 
 
-def folders_elsewhere(profile: Profile, search_path: str, home: str) -> list[str]:
+def remote_search_folders(profile: Profile, search_path: str, home: str) -> list[str]:
     """The folders to search behind a launcher. The PATH that ssh gives often lacks those that installers use."""
     usual = (
         home + folder[1:] if home and folder.startswith("~/") else folder for folder in (*profile.folders, *_USUAL)

@@ -40,7 +40,7 @@ def inherited(found: Mapping[str, str], options: Options, markers: Collection[st
     }
 
 
-def sparing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+def bypass_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]:
     """Exempts 127.0.0.1 from any proxy, which must not see the calls to teamster's own servers or their tokens."""
     if not any(value for name, value in environment.items() if name.lower() in _PROXIES):
         return dict(environment)

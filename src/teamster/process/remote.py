@@ -23,7 +23,7 @@ def shell_command(launcher: Launcher, mark: str | None = None) -> list[str]:
     return [*launcher.command, *([shlex.join(["exec", *words])] if launcher.shell else words)]
 
 
-def keeper_script(tag: str, mark: str, folder_name: str) -> bytes:
+def control_shell_script(tag: str, mark: str, folder_name: str) -> bytes:
     return _first_line(tag, shlex.join(["tm_keep", mark, folder_name]))
 
 

@@ -74,7 +74,7 @@ tm_fail() {
   exit 1
 }
 
-# The keeper: makes the private folder and does as the host says. When its stdin ends, it leaves nothing.
+# The control shell: makes the private folder and does as the host says. When its stdin ends, it leaves nothing.
 tm_keep() { # MARK FOLDER-NAME
   tm_watch "$1" || tm_fail 'it is not Linux, or has no /proc'
   for tm_tool in cat env grep head mkdir od rm sleep tr; do

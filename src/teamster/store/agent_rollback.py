@@ -18,7 +18,7 @@ from teamster.model.errors import RollbackConflict
 from teamster.store import locations
 from teamster.store.backups import Backups
 from teamster.store.file_times import COARSEST_TICK_NS, birth_time, wait_past
-from teamster.store.files import failing_as, parents, status_of
+from teamster.store.files import parents, status_of, wrap_os_errors
 from teamster.store.git import repository_files
 from teamster.store.origins import GENERATED
 from teamster.store.snapshots import SIZE_LIMIT
@@ -61,7 +61,7 @@ class AgentRollback:
 
     def save(self) -> None:
         """Saves each file that the agent may remove or overwrite."""
-        with failing_as(f"making a backup of {self._project}"):
+        with wrap_os_errors(f"making a backup of {self._project}"):
             self._existing = self._reachable_files()
             for path in self._at_risk():
                 full = self._project / path
@@ -104,7 +104,7 @@ class AgentRollback:
         """The files that the agent's rollback removed or overwrote although they held work from outside the turns."""
         if (backup := self._backup) is None:
             return []
-        with failing_as(f"checking a rollback in {self._project}"):
+        with wrap_os_errors(f"checking a rollback in {self._project}"):
             self.touched = [path for path in self._saved if self._was_touched(backup, path)]
             appeared = self._reachable_files() - self._existing - self._saved.keys()
             # An older file has only stopped being ignored, as when the agent has restored `.gitignore`.
@@ -118,7 +118,7 @@ class AgentRollback:
 
     def keep(self) -> Path | None:
         """Trims the backup to the files that the agent removed or overwrote, and returns it."""
-        with failing_as(f"trimming the backup {self._backup}"):
+        with wrap_os_errors(f"trimming the backup {self._backup}"):
             return self._backup and self._backups.trim(self._backup, self.touched)
 
     @property
@@ -126,17 +126,17 @@ class AgentRollback:
         """The full paths of the files that the agent removed, overwrote or created."""
         return [str(self._project / path) for path in (*self.touched, *self._created)]
 
-    def take_back(self) -> None:
+    def undo(self) -> None:
         """Undoes the agent's rollback of files, and saves the rolled-back state for `redo`."""
         self._removed = [path for path in self.touched if not os.path.lexists(self._project / path)]
         if backup := self.keep():
             outcome = self._backups.apply(backup, remove=self._created)
-            with failing_as(f"removing the backup {backup}"):
+            with wrap_os_errors(f"removing the backup {backup}"):
                 shutil.rmtree(backup)
                 self._outcome = outcome and outcome.rename(f"{outcome}.refused")  # no longer among the backups
 
     def redo(self) -> Path | None:
-        """Repeats the rollback that `take_back` undid, since the agent cannot do it twice. Returns the backup."""
+        """Repeats the rollback that `undo` undid, since the agent cannot do it twice. Returns the backup."""
         return self._backups.apply(self._outcome, remove=self._removed)
 
     def _was_touched(self, backup: Path, path: str) -> bool:

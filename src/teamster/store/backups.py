@@ -16,7 +16,7 @@ from pathlib import Path
 
 from teamster.model.errors import InvalidRequest
 from teamster.store import locations
-from teamster.store.files import digest, failing_as, in_the_way, leaves, replacing, status_of
+from teamster.store.files import digest, in_the_way, leaves, replacing, status_of, wrap_os_errors
 from teamster.store.snapshots import SIZE_LIMIT
 from teamster.store.values import now
 
@@ -31,7 +31,7 @@ class Backups:
         self._key = digest(scope)
 
     def newest_first(self) -> list[Path]:
-        with failing_as(f"listing the backups of {self.project}"):
+        with wrap_os_errors(f"listing the backups of {self.project}"):
             return sorted(self._folder().glob("*Z"), reverse=True)
 
     def save(self, paths: Iterable[str], *, copied: Container[str] = ()) -> Path | None:
@@ -45,7 +45,7 @@ class Backups:
         }
         if not files:
             return None
-        with failing_as(f"making a backup of {self.project}"):
+        with wrap_os_errors(f"making a backup of {self.project}"):
             locations.label(folder := self._folder(), self.project)
             draft = folder / f"{now():%Y%m%dT%H%M%S.%fZ}{_UNFINISHED}"
             try:
@@ -80,7 +80,7 @@ class Backups:
 
     def apply(self, backup: Path | None, remove: Iterable[str] = ()) -> Path | None:
         """Copies in the files of `backup` and deletes the paths in `remove`. Returns a backup of what was replaced."""
-        with failing_as(f"restoring the backup {backup}"):
+        with wrap_os_errors(f"restoring the backup {backup}"):
             copies = {path: copy for path, copy in _copies(backup) if not _identical(copy, self.project / path)}
             displaced = {each for path in remove for each in leaves(self.project, path)}
             displaced.update(each for path in copies for each in in_the_way(self.project, path))

@@ -27,7 +27,7 @@ from teamster.store import locations
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
 from teamster.store.file_times import birth_time, wait_past
-from teamster.store.files import Damaged, failing_as, parents, read_json, status_of, within, write_json
+from teamster.store.files import Damaged, parents, read_json, status_of, within, wrap_os_errors, write_json
 from teamster.store.git import Git
 from teamster.store.origins import IgnoredEntry, Origins, scan_ignored
 from teamster.store.restoring import Restore
@@ -152,7 +152,7 @@ class Checkpoints:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with self._lock, failing_as(f"a checkpoint of {self._project}"):
+        with self._lock, wrap_os_errors(f"a checkpoint of {self._project}"):
             locations.label(self._shadow, self._project)
             self._git.create()
             yield

@@ -104,7 +104,7 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def failing_as(what: str) -> Iterator[None]:
+def wrap_os_errors(what: str) -> Iterator[None]:
     """Turns an `OSError` into a `TeamsterError` that says `what` failed."""
     try:
         yield

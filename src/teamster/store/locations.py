@@ -17,7 +17,7 @@ from typing import Any
 import platformdirs
 
 from teamster.store.file_times import birth_time
-from teamster.store.files import Damaged, digest, failing_as, read_json, write_json
+from teamster.store.files import Damaged, digest, read_json, wrap_os_errors, write_json
 from teamster.store.values import StoredSession
 
 _log = logging.getLogger("teamster")
@@ -72,7 +72,7 @@ def checkpoint_folder(root: Path | None, scope: str, session: StoredSession, pro
 def remove_checkpoints(scope: str, session: StoredSession) -> None:
     """Deletes the checkpoints that a stored session has on this machine."""
     key = _key(scope, session)
-    with failing_as(f"removing the checkpoints of session {session.id!r}"):
+    with wrap_os_errors(f"removing the checkpoints of session {session.id!r}"):
         for root in (_default_root(), *map(Path, _read_list(_roots_file(key)))):
             for folder in (*root.glob(f"{key}-*"), root / _version_1_name(scope, session.id, session.cwd)):
                 if os.path.isdir(folder):

@@ -94,7 +94,7 @@ class GuardedRollback(Feature):
             with anyio.CancelScope(shield=True):
                 losses = await finish_in_thread(rollback.losses)
                 if refused := losses and not force:
-                    await finish_in_thread(rollback.take_back)
+                    await finish_in_thread(rollback.undo)
                     backup = None
                 else:
                     backup = await finish_in_thread(rollback.keep)

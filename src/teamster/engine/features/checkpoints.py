@@ -20,7 +20,7 @@ from teamster.model.errors import InvalidConfiguration
 from teamster.model.events import Diagnostic, Event
 from teamster.model.history import Role
 from teamster.store.checkpoints import Checkpoints
-from teamster.store.files import digest, failing_as
+from teamster.store.files import digest, wrap_os_errors
 from teamster.store.git import Stopped
 from teamster.store.locations import checkpoint_folder
 from teamster.store.snapshots import SIZE_LIMIT, Version
@@ -57,7 +57,7 @@ class Checkpointing(Feature):
     def _find_folder(self) -> Path:
         options = self.context.options
         root = options.checkpoints if isinstance(options.checkpoints, Path) else None
-        with failing_as(f"finding the checkpoints of {options.cwd}"):
+        with wrap_os_errors(f"finding the checkpoints of {options.cwd}"):
             if options.store and self._journal:
                 return checkpoint_folder(root, options.store.scope, self._journal.record_at_open, options.cwd)
             if root:

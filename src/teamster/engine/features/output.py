@@ -10,14 +10,14 @@ from teamster.model.turns import ErrorKind, StopReason, TurnError
 
 class StructuredOutput(Feature):
     def has_work(self, turn: Turn, draft: Draft) -> bool:
-        return turn.phase is Phase.REVIEWING and draft.shape is not None
+        return turn.phase is Phase.REVIEWING and draft.output_schema is not None
 
     async def after_answer(self, turn: Turn, draft: Draft) -> Draft | None:
-        if draft.shape is None or turn.outcome.stop != StopReason.COMPLETED:
+        if draft.output_schema is None or turn.outcome.stop != StopReason.COMPLETED:
             return None
         answer = turn.last_message if turn.outcome.output is None else turn.outcome.output
         try:
-            self.context.set_output(turn, draft.shape.read(answer))
+            self.context.set_output(turn, draft.output_schema.read(answer))
         except ValueError as problem:
             if not turn.may_follow_up(FollowUp.REPAIR):
                 invalid = InvalidOutput(str(problem), answer)

@@ -31,7 +31,7 @@ from teamster.model.errors import (
 from teamster.model.events import Diagnostic
 from teamster.process.child import Child
 from teamster.process.command import command_for
-from teamster.process.environment import changed, sparing_loopback
+from teamster.process.environment import bypass_proxy_for_loopback, changed
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, ToolResult
@@ -130,7 +130,7 @@ class ProcessLink:
     ) -> Connection:
         agent, options = self._agent, self._options
         try:
-            environment = sparing_loopback(changed(self.env, env))
+            environment = bypass_proxy_for_loopback(changed(self.env, env))
             child = Child([*command_for(agent.path), *args], options.cwd, environment, self._watchdog)
         except OSError as error:
             raise self._spawn_error(error) from error

@@ -14,10 +14,10 @@ from teamster.engine.link.connection import Connection, Lines
 from teamster.engine.link.control_shell import ControlShell
 from teamster.engine.link.local import LinkOwner, ProcessLink
 from teamster.model.errors import InvalidConfiguration, NotInstalled, ProcessExited, SpawnFailed, TeamsterError
-from teamster.model.options import SCRATCH_ELSEWHERE
+from teamster.model.options import REMOTE_SCRATCH
 from teamster.process import remote
 from teamster.process.child import Child
-from teamster.process.discovery import folders_elsewhere
+from teamster.process.discovery import remote_search_folders
 from teamster.process.environment import changed, inherited
 from teamster.process.family import new_mark
 from teamster.process.watchdog import Watchdog
@@ -48,7 +48,7 @@ class RemoteLink(ProcessLink):
         await self._control_shell()
         self.env = changed(inherited(self._found_env, options, self._binding.markers), options.env)
         remote_support.check_rules(self._agent.id, options, self.env.get("HOME"))
-        scratch = options.cwd == SCRATCH_ELSEWHERE
+        scratch = options.cwd == REMOTE_SCRATCH
         cwd = self._private / "scratch" if scratch else await self._required_folder("cwd", options.cwd)
         home = options.config_home and await self._required_folder("config_home", options.config_home)
         self._options = replace(options, cwd=cwd, config_home=home)
@@ -64,7 +64,7 @@ class RemoteLink(ProcessLink):
             earlier.connection.release()
         shell = self._shell = ControlShell(partial(self._start_shell, None), self._tag, self._owner.hub, self._on_lost)
         try:
-            greeting = await shell.exchange(remote.keeper_script(self._tag, self._mark, self._tag))
+            greeting = await shell.exchange(remote.control_shell_script(self._tag, self._mark, self._tag))
         except ProcessExited as error:
             raise self._launcher_error(error) from None
         folder, *variables = _text(greeting).split("\0")
@@ -85,7 +85,7 @@ class RemoteLink(ProcessLink):
             detail = f"there is no program {agent.path}"
         else:
             names = profile.executables if str(agent.path) in profile.executables[:1] else [str(agent.path)]
-            searched = folders_elsewhere(profile, self.env.get("PATH", ""), self._found_env.get("HOME", ""))
+            searched = remote_search_folders(profile, self.env.get("PATH", ""), self._found_env.get("HOME", ""))
             places = [f"{folder}/{name}" for folder in searched for name in names]
             detail = f"{agent.path} is not on the PATH"
         if found := await (await self._control_shell()).ask("tm_first_program", *places):
