@@ -1,283 +1,163 @@
 """One typed API over the coding agents installed on a machine."""
 
 import importlib
+import itertools
 import typing
 
-from teamster.engine.observer import Observer
+from teamster.engine.observer import Observer as Observer
 from teamster.model.agents import (
-    Agent,
-    AgentDetails,
-    AuthKind,
-    AuthStatus,
-    Capabilities,
-    Capability,
-    ConfigOption,
-    Discovery,
-    MissingAgent,
-    ModelInfo,
-    SessionInfo,
-    SlashCommand,
-    Support,
+    Agent as Agent,
+    AgentDetails as AgentDetails,
+    AuthKind as AuthKind,
+    AuthStatus as AuthStatus,
+    Capabilities as Capabilities,
+    Capability as Capability,
+    ConfigOption as ConfigOption,
+    Discovery as Discovery,
+    MissingAgent as MissingAgent,
+    ModelInfo as ModelInfo,
+    SessionInfo as SessionInfo,
+    SlashCommand as SlashCommand,
+    Support as Support,
 )
 from teamster.model.errors import (
-    AuthRequired,
-    GuardFailed,
-    HandshakeTimeout,
-    HookBlocked,
-    InvalidConfiguration,
-    InvalidOutput,
-    InvalidRequest,
-    MissingExtra,
-    NotInstalled,
-    ProcessExited,
-    ProtocolFailed,
-    RateLimited,
-    ReaderLagged,
-    ResumeFailed,
-    RollbackConflict,
-    SessionBusy,
-    SessionClosed,
-    SpawnFailed,
-    StoreFailed,
-    TeamsterError,
-    TurnFailed,
-    UnsupportedFeature,
+    AuthRequired as AuthRequired,
+    GuardFailed as GuardFailed,
+    HandshakeTimeout as HandshakeTimeout,
+    HookBlocked as HookBlocked,
+    InvalidConfiguration as InvalidConfiguration,
+    InvalidOutput as InvalidOutput,
+    InvalidRequest as InvalidRequest,
+    MissingExtra as MissingExtra,
+    NotInstalled as NotInstalled,
+    ProcessExited as ProcessExited,
+    ProtocolFailed as ProtocolFailed,
+    RateLimited as RateLimited,
+    ReaderLagged as ReaderLagged,
+    ResumeFailed as ResumeFailed,
+    RollbackConflict as RollbackConflict,
+    SessionBusy as SessionBusy,
+    SessionClosed as SessionClosed,
+    SpawnFailed as SpawnFailed,
+    StoreFailed as StoreFailed,
+    TeamsterError as TeamsterError,
+    TurnFailed as TurnFailed,
+    UnsupportedFeature as UnsupportedFeature,
 )
 from teamster.model.events import (
-    CommandOutput,
-    CompactionStarted,
-    ContextCompacted,
-    ContextUsage,
-    Diagnostic,
-    DiagnosticLevel,
-    Event,
-    HistoryChange,
-    HistoryChanged,
-    MessageEnded,
-    PlanProposed,
-    PlanUpdated,
-    PlanUsageUpdated,
-    QueueChanged,
-    ReasoningDelta,
-    RequestClosed,
-    RequestOpened,
-    Retrying,
-    SessionUpdated,
-    StatusChanged,
-    TextDelta,
-    ToolOutputDelta,
-    ToolUpdated,
-    TurnEnded,
-    TurnStarted,
-    UserMessage,
+    CommandOutput as CommandOutput,
+    CompactionStarted as CompactionStarted,
+    ContextCompacted as ContextCompacted,
+    ContextUsage as ContextUsage,
+    Diagnostic as Diagnostic,
+    DiagnosticLevel as DiagnosticLevel,
+    Event as Event,
+    HistoryChange as HistoryChange,
+    HistoryChanged as HistoryChanged,
+    MessageEnded as MessageEnded,
+    PlanProposed as PlanProposed,
+    PlanUpdated as PlanUpdated,
+    PlanUsageUpdated as PlanUsageUpdated,
+    QueueChanged as QueueChanged,
+    ReasoningDelta as ReasoningDelta,
+    RequestClosed as RequestClosed,
+    RequestOpened as RequestOpened,
+    Retrying as Retrying,
+    SessionUpdated as SessionUpdated,
+    StatusChanged as StatusChanged,
+    TextDelta as TextDelta,
+    ToolOutputDelta as ToolOutputDelta,
+    ToolUpdated as ToolUpdated,
+    TurnEnded as TurnEnded,
+    TurnStarted as TurnStarted,
+    UserMessage as UserMessage,
 )
-from teamster.model.history import HistoryMessage, Role
-from teamster.model.mcp import McpHttp, McpServer, McpSse, McpStdio
-from teamster.model.options import AgentOptions, GenerateOptions, OpenOptions, Permissions, ProcessOptions
+from teamster.model.history import HistoryMessage as HistoryMessage, Role as Role
+from teamster.model.mcp import McpHttp as McpHttp, McpServer as McpServer, McpSse as McpSse, McpStdio as McpStdio
+from teamster.model.options import (
+    AgentOptions as AgentOptions,
+    GenerateOptions as GenerateOptions,
+    OpenOptions as OpenOptions,
+    Permissions as Permissions,
+    ProcessOptions as ProcessOptions,
+)
 from teamster.model.requests import (
-    Allow,
-    Answer,
-    AnswerKind,
-    Deny,
-    PermissionRequest,
-    Question,
-    QuestionRequest,
-    Reply,
-    Request,
-    RequestHandler,
-    Withdraw,
+    Allow as Allow,
+    Answer as Answer,
+    AnswerKind as AnswerKind,
+    Deny as Deny,
+    PermissionRequest as PermissionRequest,
+    Question as Question,
+    QuestionRequest as QuestionRequest,
+    Reply as Reply,
+    Request as Request,
+    RequestHandler as RequestHandler,
+    Withdraw as Withdraw,
 )
-from teamster.model.tools import FileDiff, PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
-from teamster.model.turns import Delivery, DeliveryKind, ErrorKind, Prompt, Status, StopReason, TurnError, TurnResult
-from teamster.model.usage import PlanUsage, Price, Usage, UsageWindow
-from teamster.runtime import Opening, Runtime
-from teamster.wire.adapter import Profile
+from teamster.model.tools import (
+    FileDiff as FileDiff,
+    PlanStep as PlanStep,
+    StepStatus as StepStatus,
+    ToolCall as ToolCall,
+    ToolKind as ToolKind,
+    ToolStatus as ToolStatus,
+)
+from teamster.model.turns import (
+    Delivery as Delivery,
+    DeliveryKind as DeliveryKind,
+    ErrorKind as ErrorKind,
+    Prompt as Prompt,
+    Status as Status,
+    StopReason as StopReason,
+    TurnError as TurnError,
+    TurnResult as TurnResult,
+)
+from teamster.model.usage import PlanUsage as PlanUsage, Price as Price, Usage as Usage, UsageWindow as UsageWindow
+from teamster.runtime import Opening as Opening, Runtime as Runtime
+from teamster.wire.adapter import Profile as Profile
 
 if typing.TYPE_CHECKING:
-    from teamster.addons.agent_tool import agent_tool
-    from teamster.addons.commands import BUILTIN_COMMANDS
-    from teamster.addons.presets import load_preset
-    from teamster.addons.tracing import Tracing
-    from teamster.control.decorator import tool
-    from teamster.control.policy import Policy
-    from teamster.control.skills import Skill, load_skills
-    from teamster.engine.session import Session
-    from teamster.engine.streams import Events, Subscription, TurnStream
-    from teamster.model.budget import Budget
-    from teamster.model.commands import Command
+    from teamster.addons.agent_tool import agent_tool as agent_tool
+    from teamster.addons.commands import BUILTIN_COMMANDS as BUILTIN_COMMANDS
+    from teamster.addons.presets import load_preset as load_preset
+    from teamster.addons.tracing import Tracing as Tracing
+    from teamster.control.decorator import tool as tool
+    from teamster.control.policy import Policy as Policy
+    from teamster.control.skills import Skill as Skill, load_skills as load_skills
+    from teamster.engine.session import Session as Session
+    from teamster.engine.streams import Events as Events, Subscription as Subscription, TurnStream as TurnStream
+    from teamster.model.budget import Budget as Budget
+    from teamster.model.commands import Command as Command
     from teamster.model.hooks import (
-        AddContext,
-        Block,
-        CompactContext,
-        ErrorContext,
-        FileContext,
-        HookContext,
-        Hooks,
-        NotificationContext,
-        PromptContext,
-        RequestContext,
-        Rewrite,
-        StopContext,
-        ToolContext,
+        AddContext as AddContext,
+        Block as Block,
+        CompactContext as CompactContext,
+        ErrorContext as ErrorContext,
+        FileContext as FileContext,
+        HookContext as HookContext,
+        Hooks as Hooks,
+        NotificationContext as NotificationContext,
+        PromptContext as PromptContext,
+        RequestContext as RequestContext,
+        Rewrite as Rewrite,
+        StopContext as StopContext,
+        ToolContext as ToolContext,
     )
-    from teamster.model.host_tools import Tool
-    from teamster.model.launcher import Launcher
-    from teamster.model.policy import Decision, Verdict
-    from teamster.store.base import Memory, SessionStore
-    from teamster.store.in_memory import InMemoryStore
-    from teamster.store.postgres import PostgresStore
-    from teamster.store.sqlite import SqliteStore
-    from teamster.store.values import EventRecord, LoadedSession, MemoryEntry, StoredSession
+    from teamster.model.host_tools import Tool as Tool
+    from teamster.model.launcher import Launcher as Launcher
+    from teamster.model.policy import Decision as Decision, Verdict as Verdict
+    from teamster.store.base import Memory as Memory, SessionStore as SessionStore
+    from teamster.store.in_memory import InMemoryStore as InMemoryStore
+    from teamster.store.postgres import PostgresStore as PostgresStore
+    from teamster.store.sqlite import SqliteStore as SqliteStore
+    from teamster.store.values import (
+        EventRecord as EventRecord,
+        LoadedSession as LoadedSession,
+        MemoryEntry as MemoryEntry,
+        StoredSession as StoredSession,
+    )
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "BUILTIN_COMMANDS",
-    "AddContext",
-    "Agent",
-    "AgentDetails",
-    "AgentOptions",
-    "Allow",
-    "Answer",
-    "AnswerKind",
-    "AuthKind",
-    "AuthRequired",
-    "AuthStatus",
-    "Block",
-    "Budget",
-    "Capabilities",
-    "Capability",
-    "Command",
-    "CommandOutput",
-    "CompactContext",
-    "CompactionStarted",
-    "ConfigOption",
-    "ContextCompacted",
-    "ContextUsage",
-    "Decision",
-    "Delivery",
-    "DeliveryKind",
-    "Deny",
-    "Diagnostic",
-    "DiagnosticLevel",
-    "Discovery",
-    "ErrorContext",
-    "ErrorKind",
-    "Event",
-    "EventRecord",
-    "Events",
-    "FileContext",
-    "FileDiff",
-    "GenerateOptions",
-    "GuardFailed",
-    "HandshakeTimeout",
-    "HistoryChange",
-    "HistoryChanged",
-    "HistoryMessage",
-    "HookBlocked",
-    "HookContext",
-    "Hooks",
-    "InMemoryStore",
-    "InvalidConfiguration",
-    "InvalidOutput",
-    "InvalidRequest",
-    "Launcher",
-    "LoadedSession",
-    "McpHttp",
-    "McpServer",
-    "McpSse",
-    "McpStdio",
-    "Memory",
-    "MemoryEntry",
-    "MessageEnded",
-    "MissingAgent",
-    "MissingExtra",
-    "ModelInfo",
-    "NotInstalled",
-    "NotificationContext",
-    "Observer",
-    "OpenOptions",
-    "Opening",
-    "PermissionRequest",
-    "Permissions",
-    "PlanProposed",
-    "PlanStep",
-    "PlanUpdated",
-    "PlanUsage",
-    "PlanUsageUpdated",
-    "Policy",
-    "PostgresStore",
-    "Price",
-    "ProcessExited",
-    "ProcessOptions",
-    "Profile",
-    "Prompt",
-    "PromptContext",
-    "ProtocolFailed",
-    "Question",
-    "QuestionRequest",
-    "QueueChanged",
-    "RateLimited",
-    "ReaderLagged",
-    "ReasoningDelta",
-    "Reply",
-    "Request",
-    "RequestClosed",
-    "RequestContext",
-    "RequestHandler",
-    "RequestOpened",
-    "ResumeFailed",
-    "Retrying",
-    "Rewrite",
-    "Role",
-    "RollbackConflict",
-    "Runtime",
-    "Session",
-    "SessionBusy",
-    "SessionClosed",
-    "SessionInfo",
-    "SessionStore",
-    "SessionUpdated",
-    "Skill",
-    "SlashCommand",
-    "SpawnFailed",
-    "SqliteStore",
-    "Status",
-    "StatusChanged",
-    "StepStatus",
-    "StopContext",
-    "StopReason",
-    "StoreFailed",
-    "StoredSession",
-    "Subscription",
-    "Support",
-    "TeamsterError",
-    "TextDelta",
-    "Tool",
-    "ToolCall",
-    "ToolContext",
-    "ToolKind",
-    "ToolOutputDelta",
-    "ToolStatus",
-    "ToolUpdated",
-    "Tracing",
-    "TurnEnded",
-    "TurnError",
-    "TurnFailed",
-    "TurnResult",
-    "TurnStarted",
-    "TurnStream",
-    "UnsupportedFeature",
-    "Usage",
-    "UsageWindow",
-    "UserMessage",
-    "Verdict",
-    "Withdraw",
-    "agent_tool",
-    "load_preset",
-    "load_skills",
-    "tool",
-]
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
@@ -317,7 +197,8 @@ _LAZY = {
     "store.values": ["EventRecord", "LoadedSession", "MemoryEntry", "StoredSession"],
 }
 
-if not typing.TYPE_CHECKING:  # or a checker would take any misspelt name
+if not typing.TYPE_CHECKING:  # a checker reads the imports above, and with `__getattr__` would take any misspelt name
+    __all__ = sorted([*(name for name in globals() if name[0].isupper()), *itertools.chain(*_LAZY.values())])
 
     def __getattr__(name: str) -> object:
         for module, names in _LAZY.items():

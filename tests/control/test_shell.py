@@ -3,8 +3,7 @@
 import shlex
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from teamster.control.policy import Policy
 from teamster.control.read_only import is_read_only

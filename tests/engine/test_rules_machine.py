@@ -4,8 +4,7 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import teamster as t
@@ -95,7 +94,7 @@ class Machine(RuleBasedStateMachine):
         assert cancelled or (turn.outcome.stop, turn.outcome.error) == ("failed", OVERLOADED)
         calls = len(turn.tools)
         self.rules.agent_gone()
-        assert (self.rules.turn, len(turn.tools)) == (turn, calls)
+        assert (self.rules.turn, self.rules.work.turn, len(turn.tools)) == (turn, turn, calls)
         assert self.send(FollowUp.FALLBACK) != cancelled
 
     @in_phase(Phase.PREPARING, Phase.REVIEWING, Phase.FINISHING)

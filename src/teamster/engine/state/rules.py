@@ -199,6 +199,7 @@ class TurnRules:
             self._end(turn, TurnEnded(StopReason.FAILED if error else StopReason.CANCELLED, True, error))
         elif turn:  # the turn goes on with another process, which may use the same tool ids
             turn.tools = {id if id in turn.own_calls else self._new_id(): tool for id, tool in turn.tools.items()}
+            self.work.turn = turn
 
     def settle(self) -> None:
         """Start the next turn, and report the queue and the status. Call after each command, and after each read."""
