@@ -1,6 +1,6 @@
 import pytest
 
-from teamster.process.command import command_for
+from teamster.process.discovery import command_for
 
 SHIM = '@ECHO off\r\nIF EXIST "%dp0%\\node.exe" (\r\n)\r\nendLocal & "%_prog%"  "%dp0%\\node_modules\\x\\{}" %*\r\n'
 

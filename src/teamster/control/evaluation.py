@@ -121,7 +121,8 @@ class Evaluations:
         elif kind == "test_command":
             self._test(node)
         elif kind == "variable_assignment":
-            self._assignment(read_word(node), in_arithmetic=_is_in_loop_header(node))
+            in_loop_header = node.parent is not None and node.parent.type == "c_style_for_statement"
+            self._assignment(read_word(node), in_arithmetic=in_loop_header)
         elif kind == "for_statement" and (variable := node.child_by_field_name("variable")):
             items = node.children_by_field_name("value")
             values = [Word("0") if _RANGE.fullmatch(source_of(item)) else read_word(item) for item in items]
@@ -277,7 +278,3 @@ def _test_words(node: Node) -> Iterator[Node]:
             yield from _test_words(child)
         else:
             yield child
-
-
-def _is_in_loop_header(assignment: Node) -> bool:
-    return assignment.parent is not None and assignment.parent.type == "c_style_for_statement"

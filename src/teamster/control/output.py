@@ -9,6 +9,7 @@ from typing import Any
 
 from teamster.model.errors import InvalidRequest
 
+_REQUEST = "Make your final message one JSON value that fits this JSON Schema, and nothing else:"
 _FENCED = re.compile(r"^[ \t]*```\w*[ \t]*\r?\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
 _OPENING = re.compile(r"[{\[]")
 _INSIDE = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*+"?')
@@ -18,15 +19,11 @@ class OutputSchema:
     def __init__(self, output: object) -> None:
         try:
             self.schema, self._load = _of_schema(output) if isinstance(output, Mapping) else _of_type(output)
-            self._schema_text = json.dumps(self.schema).replace("@", r"\u0040")  # agents expand `@file`
+            schema_text = json.dumps(self.schema).replace("@", r"\u0040")  # agents expand `@file`
         except (TypeError, ValueError, RuntimeError, NameError, SyntaxError) as error:
             raise InvalidRequest(f"output: {error}") from None
-
-    @property
-    def request(self) -> str:
-        return (
-            f"Make your final message one JSON value that fits this JSON Schema, and nothing else:\n{self._schema_text}"
-        )
+        self.request = f"{_REQUEST}\n{schema_text}"
+        """The text to add to a prompt, for an agent that takes no schema."""
 
     def read(self, text: str) -> Any:
         """Parses the JSON in an answer, skipping code fences and remarks. Raises `ValueError` if none fits."""

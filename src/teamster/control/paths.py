@@ -37,16 +37,16 @@ def match_positions(
 ) -> set[int]:
     """Each number of `parts` that can have been consumed after matching `names`. `**` matches any number of names."""
 
-    def skipping(states: set[int]) -> set[int]:
+    def skip_empty_stars(states: set[int]) -> set[int]:
         for at, part in enumerate(parts):
             if at in states and part == "**":
                 states.add(at + 1)
         return states
 
-    states = skipping({0})
+    states = skip_empty_stars({0})
     for name in names:
         live = (at for at in states if at < len(parts) and (parts[at] == "**" or fits(parts[at], name)))
-        states = skipping({at if parts[at] == "**" else at + 1 for at in live})
+        states = skip_empty_stars({at if parts[at] == "**" else at + 1 for at in live})
     return states
 
 

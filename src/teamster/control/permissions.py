@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from teamster.model.options import Options, Permissions, Purpose
@@ -86,14 +85,10 @@ class Gate:
     def _verdict(self, tool: ToolCall) -> Verdict | None:
         policy = self._options.policy
         if policy is None and tool.command and self.mode == Permissions.ALLOW_ALL:
-            policy = self._backstop
+            from teamster.control.policy import Policy
+
+            policy = Policy()  # no rules, only the backstop
         return policy.check(tool, self._cwd) if policy else None
-
-    @cached_property
-    def _backstop(self) -> PolicyLike:
-        from teamster.control.policy import Policy
-
-        return Policy()
 
     def _is_harmless(self, tool: ToolCall, routine: bool) -> bool:
         if tool.kind == ToolKind.EXECUTE:

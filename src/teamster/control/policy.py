@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from teamster.control import shell
 from teamster.control.backstop import dangers
 from teamster.control.command_patterns import Match, covers_command, touches_command
-from teamster.control.patches import deletes_and_moves
 from teamster.control.paths import PathPattern, matches_name
 from teamster.control.rules import PATH_KINDS, Rule, host_of, matches_host, names_call, parse_rule
 from teamster.control.shell import Command, Line
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
+from teamster.model.patches import parse_patch
 from teamster.model.policy import Decision, Verdict
-from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.tools import EDITS, ToolCall, ToolKind
 
 _BROADER = {ToolKind.DELETE: ToolKind.EDIT, ToolKind.MOVE: ToolKind.EDIT, ToolKind.SEARCH: ToolKind.READ}
 _MAX_PATH = 4096
@@ -163,9 +163,22 @@ def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
         yield _Action(call.kind, call.name if call.kind != ToolKind.MCP or "/" in (call.name or "") else None)
     elif not line.commands:
         yield _Action(call.kind, None if not call.command else "")
-    if call.kind not in (ToolKind.EDIT, ToolKind.DELETE, ToolKind.MOVE):
+    if call.kind not in EDITS:
         yield from (_path_action(ToolKind.EDIT, path) for path in changed)
-    yield from (_path_action(kind, path) for kind, path in deletes_and_moves(call))
+    yield from (_path_action(kind, path) for kind, path in _deletes_and_moves(call))
+
+
+def _deletes_and_moves(call: ToolCall) -> Iterator[tuple[ToolKind, str]]:
+    """The deletes and moves in a patch. Only the call's own files count, so a patch quoted in a file has no effect."""
+    changed = {*call.paths, *(diff.path for diff in call.diffs)}
+    for text in (call.command, *call.input.values()) if changed else ():
+        previous = ""
+        for action, path, _ in parse_patch(text) if isinstance(text, str) else ():
+            named = {"Delete File": [path], "Move to": [previous, path], "Move File": path.split("->")}.get(action, [])
+            names = {os.path.basename(each.strip()) for each in named}
+            kind = ToolKind.DELETE if action == "Delete File" else ToolKind.MOVE
+            yield from ((kind, file) for file in changed if os.path.basename(file) in names)
+            previous = path
 
 
 def _path_action(kind: ToolKind, path: str) -> _Action:

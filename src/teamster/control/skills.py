@@ -40,7 +40,7 @@ class Skill:
     """The file that the skill was loaded from, if any."""
 
     def __post_init__(self) -> None:
-        if not _can_be_typed(self.name):
+        if not (self.name.isprintable() and re.fullmatch(r"[^\s/]+", self.name)):
             raise InvalidConfiguration(f"a skill's name must be one word with no slash, not {self.name!r}")
 
     def render(self, args: str = "") -> str:
@@ -97,10 +97,6 @@ def _skill_file(entry: Path) -> Path | None:
     if entry.is_dir():
         return min((path for path in entry.iterdir() if path.name.lower() == "skill.md"), default=None)
     return entry if entry.suffix.lower() == ".md" and entry.stem.lower() != "readme" else None
-
-
-def _can_be_typed(name: str) -> bool:
-    return name.isprintable() and re.fullmatch(r"[^\s/]+", name) is not None
 
 
 def _load(path: Path, default_name: str) -> Skill:

@@ -7,25 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.history import HistoryMessage, Role
-from teamster.model.options import (
-    SPECS,
-    GenerateOptions,
-    OpenOptions,
-    Options,
-    Permissions,
-    ProcessOptions,
-    Purpose,
-)
+from teamster.model.options import SPECS, GenerateOptions, OpenOptions, Options, Permissions, ProcessOptions, Purpose
 from teamster.model.requests import Allow, Answer, Deny, Reply
 from teamster.model.tools import ToolCall
 from teamster.model.values import (
     as_flag,
     as_folder,
-    as_folder_elsewhere,
     as_list,
     as_member,
     as_positive,
@@ -45,15 +37,15 @@ _KEYWORDS = {
 
 def check_options(purpose: Purpose, cwd: object, given: Mapping[str, Any]) -> Options:
     """Check a call's keywords and fill in the defaults. Raises `InvalidConfiguration`."""
-    elsewhere = given.get("launcher") is not None
-    values: dict[str, Any] = {"cwd": check_option("cwd", cwd, elsewhere)}
+    remote = given.get("launcher") is not None
+    values: dict[str, Any] = {"cwd": check_option("cwd", cwd, remote)}
     for name, value in given.items():
         if name not in _KEYWORDS[purpose]:
             if name in SPECS:
                 raise InvalidConfiguration(f"the option {name!r} does not apply to {purpose}", option=name)
             raise InvalidConfiguration(f"unknown option {name!r}{suggestion(name, _KEYWORDS[purpose])}", option=name)
         if value is not None:
-            values[name] = check_option(name, value, elsewhere)
+            values[name] = check_option(name, value, remote)
         elif SPECS[name].nullable:
             values[name] = None
     if purpose != Purpose.SESSION:
@@ -88,10 +80,10 @@ def _check_combinations(options: Options) -> None:
             raise InvalidConfiguration(f"{name} is given both by itself and in config", option=name)
 
 
-def check_option(name: str, value: object, elsewhere: bool = False) -> Any:
-    """Check one option. With `elsewhere`, a folder is on a launcher's machine, and need not exist on this one."""
+def check_option(name: str, value: object, remote: bool = False) -> Any:
+    """Check one option. With `remote`, a folder is on a launcher's machine, and need not exist on this one."""
     check = SPECS[name].check
-    return checked(name, as_folder_elsewhere if elsewhere and check is as_folder else check, value)
+    return checked(name, partial(as_folder, remote=remote) if check is as_folder else check, value)
 
 
 def check_answer(answer: object) -> Answer:

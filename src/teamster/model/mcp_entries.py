@@ -80,14 +80,14 @@ def parse(value: object) -> dict[str, Entry]:
 
 def resolve(entries: Mapping[str, Entry], options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Options` that come from `entries`. `options` holds the other checked keywords."""
-    cwd, elsewhere = options["cwd"], "launcher" in options
-    places = {"workspaceFolder": str(cwd)} | ({} if elsewhere else {"userHome": os.path.expanduser("~")})
+    cwd, remote = options["cwd"], "launcher" in options
+    places = {"workspaceFolder": str(cwd)} | ({} if remote else {"userHome": os.path.expanduser("~")})
     variables = {**places, **os.environ, **options.get("env", {})}
     servers, seen = {}, dict[str, str | None]()
     for name, entry in entries.items():
         with _errors_prefixed(repr(name)):
             server = _checked(_expanded(entry.server, variables, seen)) if entry.expands else entry.server
-            servers[name] = _with_cwd_applied(server, cwd, elsewhere) if isinstance(server, McpStdio) else server
+            servers[name] = _with_cwd_applied(server, cwd, remote) if isinstance(server, McpStdio) else server
     secrets = {name: value for name, value in seen.items() if value and len(value) >= _SHORTEST_SECRET}
     return {
         "mcp_servers": servers,
@@ -212,16 +212,16 @@ def _is_script(before: Sequence[str]) -> bool:
     return any(map(_INTERPRETER.fullmatch, names)) and bool(_SCRIPT_FLAG.fullmatch(before[-1]))
 
 
-def _with_cwd_applied(server: McpStdio, cwd: Path, elsewhere: bool) -> McpStdio:
+def _with_cwd_applied(server: McpStdio, cwd: Path, remote: bool) -> McpStdio:
     """Wrap the command in a shell that changes to `server.cwd` first, since few agents take a folder for a server."""
     if server.cwd is None:
         return server
     if sys.platform == "win32":
         raise ValueError("cwd: it is not supported on Windows")
-    if elsewhere and str(server.cwd).startswith("~"):
+    if remote and str(server.cwd).startswith("~"):
         raise ValueError("cwd: with a launcher, give the full path on that machine")
     folder = cwd / os.path.expanduser(server.cwd)
-    if not elsewhere and not folder.is_dir():
+    if not remote and not folder.is_dir():
         raise ValueError(f"cwd: there is no folder {folder}")
     args = ("-c", 'cd "$0" && exec "$@"', str(folder), server.command, *server.args)
     return replace(server, command="/bin/sh", args=args, cwd=None)

@@ -51,6 +51,6 @@ class PolicyLike(Protocol):
 
     @property
     def denied_kinds(self) -> frozenset[ToolKind]:
-        """The kinds that an agent must show us for the deny rules to hold."""
+        """The tool kinds that teamster must be able to check for the deny rules to hold."""
 
     def check(self, tool: ToolCall, cwd: str | os.PathLike[str] = ".") -> Verdict: ...

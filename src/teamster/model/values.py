@@ -98,22 +98,18 @@ def as_path(value: object) -> Path:
         raise ValueError(f"{value} starts with an unknown home folder") from None
 
 
-def as_folder(value: object) -> Path:
+def as_folder(value: object, remote: bool = False) -> Path:
+    """An existing folder. A `remote` one is on a launcher's machine, so its existence cannot be checked from here."""
     if value is None:
         raise ValueError("it is required: give the folder that the agent works in")
+    if remote:
+        if not (name := as_name(value)).startswith("/"):
+            raise ValueError(f"with a launcher, give the full path on that machine, not {name!r}")
+        return Path(name)
     path = as_path(value)
     if not path.is_dir():
         raise ValueError(f"{path} is not a folder" if path.exists() else f"the folder {path} does not exist")
     return path.resolve()
-
-
-def as_folder_elsewhere(value: object) -> Path:
-    """A folder on a launcher's machine, whose existence cannot be checked from this one."""
-    if value is None:
-        raise ValueError("it is required: give the folder that the agent works in")
-    if not (path := as_name(value)).startswith("/"):
-        raise ValueError(f"with a launcher, give the full path on that machine, not {path!r}")
-    return Path(path)
 
 
 def as_words(value: object) -> tuple[str, ...]:

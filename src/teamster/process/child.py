@@ -15,6 +15,8 @@ from teamster.process import family
 from teamster.process.pipes import in_thread, open_pipe
 from teamster.process.watchdog import Watchdog
 
+_SUSPENDED_WITHOUT_A_WINDOW = 0x4 | 0x0800_0000
+
 
 class Child:
     """An agent's process. It starts synchronously, so a cancel cannot leave a process that no object owns."""
@@ -26,44 +28,36 @@ class Child:
         with contextlib.ExitStack() as undo:
             watchdog.expect(mark)
             undo.callback(watchdog.forget, mark)
-            self._process = self._start(argv, cwd, {**env, mark: "1"}, undo)
-            self._family = family.Family(mark, self._process.pid, family.start_time(self._process.pid))
+            process = self._process = subprocess.Popen(
+                argv,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=cwd,
+                env={**env, mark: "1"},
+                start_new_session=True,  # Ctrl-C at the terminal is the host's to handle
+                creationflags=_SUSPENDED_WITHOUT_A_WINDOW if sys.platform == "win32" else 0,
+            )
+            undo.enter_context(process)  # closes the pipes and reaps
+            undo.callback(process.kill)
+            if sys.platform == "win32":
+                import psutil
+
+                from teamster.process.job import Job
+
+                job = Job()
+                undo.callback(job.close)
+                job.add(process.pid)
+                psutil.Process(process.pid).resume()
+            self._family = family.Family(mark, process.pid, family.start_time(process.pid))
             watchdog.watch(self._family)
-            assert self._process.stdin and self._process.stdout
-            watchdog.hold_pipes(mark, self._process.stdin.fileno(), self._process.stdout.fileno())
-            self.stdin = open_pipe(self._process.stdin)
-            self.stdout = open_pipe(self._process.stdout)
-            self.stderr = open_pipe(self._process.stderr)
+            assert process.stdin and process.stdout
+            watchdog.hold_pipes(mark, process.stdin.fileno(), process.stdout.fileno())
+            self.stdin = open_pipe(process.stdin)
+            self.stdout = open_pipe(process.stdout)
+            self.stderr = open_pipe(process.stderr)
             self._release = undo.pop_all()
-
-    @staticmethod
-    def _start(
-        argv: Sequence[str], cwd: Path, env: Mapping[str, str], undo: contextlib.ExitStack
-    ) -> subprocess.Popen[bytes]:
-        suspended_without_a_window = 0x4 | 0x0800_0000
-        process = subprocess.Popen(
-            argv,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=cwd,
-            env=env,
-            start_new_session=True,  # Ctrl-C at the terminal is the host's to handle
-            creationflags=suspended_without_a_window if sys.platform == "win32" else 0,
-        )
-        undo.enter_context(process)  # closes the pipes and reaps
-        undo.callback(process.kill)
-        if sys.platform == "win32":
-            import psutil
-
-            from teamster.process.job import Job
-
-            job = Job()
-            undo.callback(job.close)
-            job.add(process.pid)
-            psutil.Process(process.pid).resume()
-        return process
 
     @property
     def running(self) -> bool:

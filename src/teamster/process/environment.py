@@ -46,8 +46,7 @@ def bypass_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]:
         return dict(environment)
     # Programs differ in which spelling they read first, so both are set.
     lower, upper = environment.get("no_proxy"), environment.get("NO_PROXY")
-    exempt = {"no_proxy": lower or upper, "NO_PROXY": upper or lower}
-    return {**environment, **{name: _with_loopback(hosts) for name, hosts in exempt.items()}}
+    return {**environment, "no_proxy": _with_loopback(lower or upper), "NO_PROXY": _with_loopback(upper or lower)}
 
 
 def _with_loopback(hosts: str | None) -> str:

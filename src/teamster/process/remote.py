@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration
@@ -15,6 +14,7 @@ from teamster.model.launcher import Launcher
 # same to any login shell.
 _FIRST_STAGE = 'IFS= read -r tm_line && eval "$tm_line"'
 _DEFINE_NEWLINE = b"""tm_newline=$(printf '\\n.'); tm_newline=${tm_newline%.}; """
+_FUNCTIONS = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -65,9 +65,4 @@ def answer_in(line: bytes | bytearray, tag: str) -> bytes | None:
 
 
 def _first_line(tag: str, call: str) -> bytes:
-    return _DEFINE_NEWLINE + as_line(f"{_functions()}\ntm_tag={tag}\n{call}")
-
-
-@cache
-def _functions() -> str:
-    return Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
+    return _DEFINE_NEWLINE + as_line(f"{_FUNCTIONS}\ntm_tag={tag}\n{call}")

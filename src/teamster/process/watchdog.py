@@ -39,9 +39,16 @@ class Watchdog:
 
     def expect(self, mark: str) -> None:
         """Watches for a mark before its process exists, so that the host may die at any moment."""
-        if self._ensure_running():
-            assert self._process is not None
-            self.watch(Family(mark, None, family.start_time(self._process.pid)))
+        if sys.platform == "win32":  # the Job Object does this work
+            return
+        if getattr(sys, "frozen", False) or not sys.executable:
+            _log.warning("there is no Python to run the watchdog with, so agents may outlive a killed host")
+            return
+        if self._process is None or self._process.poll() is not None:
+            self._close_pipes()
+            self._start()
+        assert self._process is not None
+        self.watch(Family(mark, None, family.start_time(self._process.pid)))
 
     def watch(self, watched: Family) -> None:
         self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.started}\n"
@@ -98,17 +105,6 @@ class Watchdog:
         if channel := self._descriptor_channel:
             self._descriptor_channel = None
             channel.close()
-
-    def _ensure_running(self) -> bool:
-        if sys.platform == "win32":  # the Job Object does this work
-            return False
-        if getattr(sys, "frozen", False) or not sys.executable:
-            _log.warning("there is no Python to run the watchdog with, so agents may outlive a killed host")
-            return False
-        if self._process is None or self._process.poll() is not None:
-            self._close_pipes()
-            self._start()
-        return True
 
     def _start(self) -> None:
         psutil = find_spec("psutil")  # not imported: most sessions never need it

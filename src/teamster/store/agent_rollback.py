@@ -1,7 +1,7 @@
 """Guards an agent's own rollback of files, which knows nothing of the user's edits and may lose a renamed file.
 
 Without checkpoints nothing is copied while turns run. So the files at risk are saved just before the agent's rollback,
-and what the agent then did to them is judged afterwards, while it can still be taken back.
+and what the agent then did to them is judged afterwards, while that can still be undone.
 """
 
 from __future__ import annotations
@@ -46,12 +46,11 @@ class AgentRollback:
         self._saved: dict[str, os.stat_result] = {}
         self._older: set[str] = set()
         self._created: list[str] = []
-        self._made_by_size: dict[int, list[str]] = {}
         self._backup: Path | None = None
         self._saved_at = 0
         self._outcome: Path | None = None
         self._removed: list[str] = []
-        self.touched: list[str] = []
+        self._touched: list[str] = []
         """The saved files that the agent removed or overwrote."""
 
     def check(self) -> None:
@@ -65,7 +64,8 @@ class AgentRollback:
             self._existing = self._reachable_files()
             for path in self._at_risk():
                 full = self._project / path
-                if (status := status_of(full)) and _can_be_saved(full):
+                can_be_saved = os.path.islink(full) or (os.path.isfile(full) and os.access(full, os.R_OK))
+                if can_be_saved and (status := status_of(full)):
                     self._saved[path] = status
                     if (birth_time(full) or self._turns[0].began) < self._turns[0].began_on_disk:
                         self._older.add(path)
@@ -105,30 +105,35 @@ class AgentRollback:
         if (backup := self._backup) is None:
             return []
         with wrap_os_errors(f"checking a rollback in {self._project}"):
-            self.touched = [path for path in self._saved if self._was_touched(backup, path)]
+            self._touched = [path for path in self._saved if self._was_touched(backup, path)]
             appeared = self._reachable_files() - self._existing - self._saved.keys()
             # An older file has only stopped being ignored, as when the agent has restored `.gitignore`.
             self._created = [path for path in appeared if os.lstat(self._project / path).st_ctime_ns >= self._saved_at]
-            for path in (*self._created, *self.touched):
+            made_by_size: dict[int, list[str]] = {}
+            for path in (*self._created, *self._touched):
                 if status := status_of(self._project / path):
-                    self._made_by_size.setdefault(status.st_size, []).append(path)
-            return sorted(
-                path for path in self.touched if self._holds_other_work(path) and not self._was_moved_back(backup, path)
-            )
+                    made_by_size.setdefault(status.st_size, []).append(path)
+            lost = []
+            for path in filter(self._holds_other_work, self._touched):
+                # The content is back under another name if the agent has undone a move.
+                same_size = made_by_size.get(self._saved[path].st_size, ())
+                if not any(self._backups.holds(backup, path, like=other) for other in same_size):
+                    lost.append(path)
+            return sorted(lost)
 
     def keep(self) -> Path | None:
         """Trims the backup to the files that the agent removed or overwrote, and returns it."""
         with wrap_os_errors(f"trimming the backup {self._backup}"):
-            return self._backup and self._backups.trim(self._backup, self.touched)
+            return self._backup and self._backups.trim(self._backup, self._touched)
 
     @property
     def changed_paths(self) -> list[str]:
         """The full paths of the files that the agent removed, overwrote or created."""
-        return [str(self._project / path) for path in (*self.touched, *self._created)]
+        return [str(self._project / path) for path in (*self._touched, *self._created)]
 
     def undo(self) -> None:
         """Undoes the agent's rollback of files, and saves the rolled-back state for `redo`."""
-        self._removed = [path for path in self.touched if not os.path.lexists(self._project / path)]
+        self._removed = [path for path in self._touched if not os.path.lexists(self._project / path)]
         if backup := self.keep():
             outcome = self._backups.apply(backup, remove=self._created)
             with wrap_os_errors(f"removing the backup {backup}"):
@@ -156,11 +161,6 @@ class AgentRollback:
         may_delete = any(_MAY_DELETE.search(command) for turn in self._turns for command in turn.commands)
         return path in self._older or (may_delete and path not in self._written)
 
-    def _was_moved_back(self, backup: Path, path: str) -> bool:
-        """Whether the file's content is back under another name, because the agent has undone a move."""
-        size = self._saved[path].st_size
-        return any(self._backups.holds(backup, path, like=other) for other in self._made_by_size.get(size, ()))
-
     def _relative(self, path: str) -> str:
         return Path(path).relative_to(self._project).as_posix() if self._project in Path(path).parents else path
 
@@ -172,7 +172,3 @@ class AgentRollback:
                 name for name in inner if name not in (".git", *GENERATED) and os.path.join(folder, name) != own
             )
             yield from (Path(folder, name).relative_to(self._project).as_posix() for name in names)
-
-
-def _can_be_saved(path: Path) -> bool:
-    return os.path.islink(path) or (os.path.isfile(path) and os.access(path, os.R_OK))

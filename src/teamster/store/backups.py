@@ -81,7 +81,7 @@ class Backups:
     def apply(self, backup: Path | None, remove: Iterable[str] = ()) -> Path | None:
         """Copies in the files of `backup` and deletes the paths in `remove`. Returns a backup of what was replaced."""
         with wrap_os_errors(f"restoring the backup {backup}"):
-            copies = {path: copy for path, copy in _copies(backup) if not _identical(copy, self.project / path)}
+            copies = self._differing_copies(backup) if backup else {}
             displaced = {each for path in remove for each in leaves(self.project, path)}
             displaced.update(each for path in copies for each in in_the_way(self.project, path))
             saved = self.save(displaced)
@@ -92,6 +92,15 @@ class Backups:
                     shutil.copy2(copy, draft, follow_symlinks=False)
             return saved
 
+    def _differing_copies(self, backup: Path) -> dict[str, Path]:
+        """By path, each copy in the backup whose content or mode differs from the present file's."""
+        copies = {}
+        for path in [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]:
+            copy, file = _copy_path(backup, path), self.project / path
+            if not _same_content(copy, file) or copy.lstat().st_mode != file.lstat().st_mode:
+                copies[path] = copy
+        return copies
+
     def _folder(self) -> Path:
         return locations.folder_for(locations.state_folder() / "backups", self._key, self.project)
 
@@ -99,14 +108,6 @@ class Backups:
 def _copy_path(backup: Path, path: str) -> Path:
     anchor = Path(path).anchor
     return backup / "outside" / Path(path).relative_to(anchor) if anchor else backup / "project" / path
-
-
-def _copies(backup: Path | None) -> list[tuple[str, Path]]:
-    """Each path that the backup holds, with its copy."""
-    if backup is None:
-        return []
-    paths = [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]
-    return [(path, _copy_path(backup, path)) for path in paths]
 
 
 def _is_file_or_link(status: os.stat_result) -> bool:
@@ -127,7 +128,3 @@ def _same_content(one: Path, other: Path) -> bool:
         return one.is_symlink() and other.is_symlink() and os.readlink(one) == os.readlink(other)
     filecmp.clear_cache()  # the cache would trust an unchanged size and time
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
-
-
-def _identical(one: Path, other: Path) -> bool:
-    return _same_content(one, other) and one.lstat().st_mode == other.lstat().st_mode

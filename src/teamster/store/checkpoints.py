@@ -175,7 +175,9 @@ class Checkpoints:
                 if (old := _version(before, path)) != (now := _version(after, path)):
                     files[path] = Change(old, now)
         if "began" in running:
-            changes = Changes(files, self._folder_changes(running["folders"], folders, unseen))
+            modes = running["folders"]
+            differing = {path for path, _ in modes.items() ^ folders.items() if not within(path, unseen)}
+            changes = Changes(files, {path: (modes.get(path), folders.get(path)) for path in differing})
             self._trace_origins(changes, running, before, ignored - unseen)
         else:  # format version 1
             changes = Changes.of_files(files)
@@ -192,12 +194,6 @@ class Checkpoints:
         self._running.unlink()
         alive.unlink(missing_ok=True)
         self._save_files(after)
-
-    def _folder_changes(
-        self, before: Mapping[str, int], after: Mapping[str, int], unseen: set[str]
-    ) -> dict[str, tuple[int | None, int | None]]:
-        differing = {path for path, _ in before.items() ^ after.items() if not within(path, unseen)}
-        return {path: (before.get(path), after.get(path)) for path in differing}
 
     def _trace_origins(
         self, changes: Changes, running: Mapping[str, Any], before: Mapping[str, Entry], newly_ignored: set[str]

@@ -78,10 +78,8 @@ class Git:
             self._query_project(folder, *where, "ls-files", "-z", "--stage") as tracked,
         ):
             # Each entry is "mode id stage\tname". A submodule gets the slash that any other nested repository has.
-            visible = [
-                entry.partition("\t")[2] + "/" if entry.startswith("160000") else entry.partition("\t")[2]
-                for entry in _split(tracked.output())
-            ]
+            entries = _split(tracked.output())
+            visible = [entry.partition("\t")[2] + ("/" if entry.startswith("160000") else "") for entry in entries]
             return visible + _split(untracked.output()), _split(ignored.output())
 
     def _query_project(self, folder: str, *args: str) -> _Command:
@@ -112,13 +110,26 @@ class Git:
 
     def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         """The size of each of the blobs that is stored."""
-        answer = self._run("cat-file", "--batch-check", feed="".join(f"{blob}\n" for blob in blobs).encode())
+        answer = self._start("cat-file", "--batch-check").output("".join(f"{blob}\n" for blob in blobs).encode())
         return {words[0]: int(words[2]) for words in map(str.split, answer.decode().splitlines()) if len(words) == 3}
 
     @contextmanager
-    def reader(self) -> Iterator[BlobReader]:
+    def reader(self) -> Iterator[Callable[[str, IO[bytes]], None]]:
+        """Yields a function that copies the blob with a given id into a stream."""
+
+        def copy(blob: str, target: IO[bytes]) -> None:
+            git.stdin.write(f"{blob}\n".encode())
+            git.stdin.flush()
+            left = int(git.stdout.readline().rpartition(b" ")[2] or -1)
+            while left > 0 and (chunk := git.stdout.read(min(left, _CHUNK))):
+                target.write(chunk)
+                left -= len(chunk)
+            if left:
+                raise TeamsterError(f"a checkpoint is damaged: git could not read {blob}")
+            git.stdout.read(1)
+
         with self._start("cat-file", "--batch") as git:
-            yield BlobReader(git)
+            yield copy
 
     def diff(self, before: Mapping[str, tuple[str, str]], after: Mapping[str, tuple[str, str]], limit: int) -> bytes:
         """The first `limit` bytes of the patch between two sets of files, each a (git mode, blob id) by path."""
@@ -133,11 +144,8 @@ class Git:
         lines = "".join(f"{mode} {blob}\t{path}\0" for path, (mode, blob) in files.items())
         with tempfile.TemporaryDirectory(dir=self._shadow) as scratch:
             index = os.path.join(scratch, "index")
-            self._run("update-index", "-z", "--index-info", feed=os.fsencode(lines), GIT_INDEX_FILE=index)
-            return self._run("write-tree", GIT_INDEX_FILE=index).decode().strip()
-
-    def _run(self, *args: str, feed: bytes = b"", **env: str) -> bytes:
-        return self._start(*args, **env).output(feed)
+            self._start("update-index", "-z", "--index-info", GIT_INDEX_FILE=index).output(os.fsencode(lines))
+            return self._start("write-tree", GIT_INDEX_FILE=index).output().decode().strip()
 
     def _start(self, *args: str, **env: str) -> _Command:
         return _Command([self._program, *args], str(self._shadow), self._env | env)
@@ -157,22 +165,6 @@ def repository_files(folder: str) -> tuple[list[str], list[str]]:
 def _environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name in _USER_CONFIG or not name.startswith("GIT_")}
     return kept | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
-
-
-class BlobReader:
-    def __init__(self, git: _Command) -> None:
-        self._git = git
-
-    def copy(self, blob: str, target: IO[bytes]) -> None:
-        self._git.stdin.write(f"{blob}\n".encode())
-        self._git.stdin.flush()
-        left = int(self._git.stdout.readline().rpartition(b" ")[2] or -1)
-        while left > 0 and (chunk := self._git.stdout.read(min(left, _CHUNK))):
-            target.write(chunk)
-            left -= len(chunk)
-        if left:
-            raise TeamsterError(f"a checkpoint is damaged: git could not read {blob}")
-        self._git.stdout.read(1)
 
 
 class _Command:

@@ -28,8 +28,7 @@ class InMemoryStore(SessionStore):
 
     @property
     def _own(self) -> _Tenant:
-        with self._lock:
-            return self._tenants[self.scope]
+        return self._tenants[self.scope]
 
     async def get(self, id: str) -> StoredSession | None:
         with self._lock:

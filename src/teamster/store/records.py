@@ -7,7 +7,7 @@ in place of `type`, and its `sequence` and `text` are lists. Its `at` is one tim
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -71,23 +71,16 @@ def _json(data: dict[str, Any]) -> str:
         return json.dumps(data, default=datetime.isoformat)
 
 
-def unpack(record: EventRecord, session_id: str) -> Iterator[Event]:
+def unpack(record: EventRecord, session_id: str) -> list[Event]:
     """The record's events, or a `Diagnostic` in their place if this version cannot read them."""
     data: Any = None
     try:
         data = json.loads(record.body)
-        events = _expand(data) if "run" in data else [Event.from_dict(data)]
+        return _expand(data) if "run" in data else [Event.from_dict(data)]
     except (InvalidRequest, ValueError, KeyError, TypeError) as error:
-        events = [
-            Diagnostic(
-                "unknown_event",
-                f"skipped a stored event that this version of teamster cannot read: {error}",
-                sequence=record.sequence,
-                session_id=session_id,
-                turn_id=data.get("turn_id") if isinstance(data, dict) else None,
-            )
-        ]
-    return iter(events)
+        message = f"skipped a stored event that this version of teamster cannot read: {error}"
+        turn_id = data.get("turn_id") if isinstance(data, dict) else None
+        return [Diagnostic("unknown_event", message, sequence=record.sequence, session_id=session_id, turn_id=turn_id)]
 
 
 def _expand(run: dict[str, Any]) -> list[Event]:

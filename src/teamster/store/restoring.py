@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from teamster.model.errors import RollbackConflict, TeamsterError
 from teamster.store.backups import Backups
@@ -23,7 +24,7 @@ from teamster.store.files import (
     status_of,
     within,
 )
-from teamster.store.git import BlobReader, Git
+from teamster.store.git import Git
 from teamster.store.snapshots import SIZE_LIMIT, ProjectFiles, Version
 
 
@@ -114,9 +115,9 @@ class Restore:
         for source, target in steps.moves:
             make_room(project / target)
             (project / source).replace(project / target)
-        with self._git.reader() as blobs:
+        with self._git.reader() as copy_blob:
             for path, version in steps.writes.items():
-                _write(project / path, version, blobs)
+                _write(project / path, version, copy_blob)
         for path, mode in sorted(folders.items()):
             if mode is not None and not behind_link(project, path):
                 with suppress(FileExistsError, NotADirectoryError):
@@ -183,14 +184,14 @@ def _restorable(files: Mapping[str, Change]) -> tuple[dict[str, Change], set[str
     return restorable, left_out
 
 
-def _write(path: Path, version: Version, blobs: BlobReader) -> None:
+def _write(path: Path, version: Version, copy_blob: Callable[[str, IO[bytes]], None]) -> None:
     with replacing(path) as draft:
         if stat.S_ISLNK(version.mode):
             target = io.BytesIO()
-            blobs.copy(version.blob, target)
+            copy_blob(version.blob, target)
             draft.symlink_to(os.fsdecode(target.getvalue()))
         else:
             draft.touch(0o600, exist_ok=False)
             with draft.open("wb") as stream:
-                blobs.copy(version.blob, stream)
+                copy_blob(version.blob, stream)
             draft.chmod(stat.S_IMODE(version.mode))

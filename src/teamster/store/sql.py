@@ -193,14 +193,6 @@ def _entry(key: str, text: str, updated: str) -> MemoryEntry:
 def _session(
     id: str, title: str, agent: str, token: str | None, cwd: str, host: str, created: str, updated: str, last: int
 ) -> StoredSession:
-    return StoredSession(
-        _unescape(id),
-        _unescape(title),
-        _unescape(agent),
-        token and _unescape(token),
-        _unescape(cwd),
-        _unescape(host),
-        datetime.fromisoformat(created),
-        datetime.fromisoformat(updated),
-        last,
-    )
+    id, title, agent, cwd, host = map(_unescape, (id, title, agent, cwd, host))
+    created_at, updated_at = map(datetime.fromisoformat, (created, updated))
+    return StoredSession(id, title, agent, token and _unescape(token), cwd, host, created_at, updated_at, last)

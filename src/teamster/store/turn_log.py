@@ -37,7 +37,7 @@ class TurnLog:
     def __init__(self, project: Path) -> None:
         self._project = project
         self._turns: list[LoggedTurn] = []
-        self.stamps: dict[str, _Stamp] = {}
+        self._stamps: dict[str, _Stamp] = {}
         """The stamp of each written file, as the latest turn left it."""
 
     def since(self, turn_id: str) -> list[LoggedTurn]:
@@ -59,8 +59,8 @@ class TurnLog:
                 turn.commands += [call.command] if call.command else []
         if all(call.kind in (*EDITS, ToolKind.READ, ToolKind.SEARCH) for call in calls):  # it ran no command
             turn.edited_after |= self._edited().difference(turn.written, also_track)
-        tracked = (*self.stamps, *turn.written, *also_track, *self._changed_by_commands(turn))
-        self.stamps = {path: stamp_of(status_of(path)) for path in tracked}
+        tracked = (*self._stamps, *turn.written, *also_track, *self._changed_by_commands(turn))
+        self._stamps = {path: stamp_of(status_of(path)) for path in tracked}
 
     def _changed_by_commands(self, turn: LoggedTurn) -> Iterator[str]:
         """The changed files that the turn's commands name. Examining every file would slow each turn."""
@@ -78,7 +78,7 @@ class TurnLog:
             self._turns[-1].edited_after |= self._edited()
 
     def _edited(self) -> set[str]:
-        return {path for path, stamp in self.stamps.items() if stamp_of(status_of(path)) != stamp}
+        return {path for path, stamp in self._stamps.items() if stamp_of(status_of(path)) != stamp}
 
 
 def resolved(paths: Iterable[str], project: Path) -> list[str]:

@@ -30,7 +30,7 @@ from teamster.model.errors import (
 )
 from teamster.model.events import Diagnostic
 from teamster.process.child import Child
-from teamster.process.command import command_for
+from teamster.process.discovery import command_for
 from teamster.process.environment import bypass_proxy_for_loopback, changed
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
