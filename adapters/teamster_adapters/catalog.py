@@ -49,7 +49,7 @@ PROFILES = (
     Profile(
         id="opencode",
         name="opencode",
-        adapter="teamster_adapters.acp.opencode:OpencodeAdapter",
+        adapter="teamster_adapters.acp.opencode.adapter:OpencodeAdapter",
         executables=("opencode",),
         args=("acp",),
         install="npm install -g opencode-ai",
@@ -75,7 +75,7 @@ PROFILES = (
     Profile(
         id="qwen",
         name="Qwen Code",
-        adapter="teamster_adapters.acp.qwen:QwenAdapter",
+        adapter="teamster_adapters.acp.qwen.adapter:QwenAdapter",
         executables=("qwen",),
         args=("--acp",),
         install="npm install -g @qwen-code/qwen-code",
@@ -88,7 +88,7 @@ PROFILES = (
     Profile(
         id="copilot",
         name="Copilot",
-        adapter="teamster_adapters.acp.copilot:CopilotAdapter",
+        adapter="teamster_adapters.acp.copilot.adapter:CopilotAdapter",
         executables=("copilot",),
         args=("--acp", "--no-auto-update"),
         install="npm install -g @github/copilot",
@@ -100,7 +100,7 @@ PROFILES = (
     Profile(
         id="grok",
         name="Grok",
-        adapter="teamster_adapters.acp.grok:GrokAdapter",
+        adapter="teamster_adapters.acp.grok.adapter:GrokAdapter",
         executables=("grok",),
         args=("--no-auto-update", "agent", "--no-leader", "stdio"),
         install="npm install -g @xai-official/grok",
@@ -114,7 +114,7 @@ PROFILES = (
     Profile(
         id="hermes",
         name="Hermes",
-        adapter="teamster_adapters.acp.hermes:HermesAdapter",
+        adapter="teamster_adapters.acp.hermes.adapter:HermesAdapter",
         executables=("hermes",),
         args=("acp",),
         install='pipx install "hermes-agent[acp,mcp]"',
@@ -127,7 +127,7 @@ PROFILES = (
     Profile(
         id="cursor",
         name="Cursor",
-        adapter="teamster_adapters.acp.cursor:CursorAdapter",
+        adapter="teamster_adapters.acp.cursor.adapter:CursorAdapter",
         executables=("cursor-agent",),  # it is also installed as `agent`, but so are other programs
         args=("acp",),
         install="curl https://cursor.com/install -fsS | bash",
@@ -139,7 +139,7 @@ PROFILES = (
     Profile(
         id="kiro",
         name="Kiro",
-        adapter="teamster_adapters.acp.kiro:KiroAdapter",
+        adapter="teamster_adapters.acp.kiro.adapter:KiroAdapter",
         executables=("kiro-cli",),
         args=("acp",),
         install="curl -fsSL https://cli.kiro.dev/install | bash",
@@ -151,7 +151,7 @@ PROFILES = (
     Profile(
         id="antigravity",
         name="Antigravity",
-        adapter="teamster_adapters.acp.antigravity:AntigravityAdapter",
+        adapter="teamster_adapters.acp.antigravity.adapter:AntigravityAdapter",
         executables=("agy", "agy_acp_server.par", "agy_acp_server"),
         args=("acp",),
         install="curl -fsSL https://antigravity.google/cli/install.sh | bash",
@@ -169,5 +169,5 @@ def installed_profiles() -> tuple[Profile, ...]:
 
 
 def acp_profile(name: str) -> Profile:
-    """For an ACP agent of which nothing else is known."""
+    """The profile of an ACP agent of which nothing else is known."""
     return Profile(id=name, name=name, adapter="teamster_adapters.acp.adapter:AcpAdapter", works_remotely=True)

@@ -14,7 +14,7 @@ _log = logging.getLogger("teamster")
 
 
 def added_profiles(taken: Iterable[str]) -> list[Profile]:
-    """In the order of their names. One that is broken, or whose id is taken, is logged and left out."""
+    """The entry points' profiles, by name. A profile that is broken, or whose id is taken, is logged and left out."""
     # importlib.metadata takes some 25 ms to import and ask, which is many times the rest of `discover()`.
     if not any(map(_may_declare_agents, sys.path)):
         return []

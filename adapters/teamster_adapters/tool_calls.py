@@ -1,4 +1,4 @@
-"""What several agents have in common when their tool calls are described as `ToolCall`s."""
+"""What several agents have in common when a tool's name, input and result are read."""
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping
@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from teamster.model.requests import Question
 from teamster.model.tools import FileDiff, ToolCall, ToolKind
-from teamster.wire.fields import is_too_deep, maybe_text, text
+from teamster.wire.fields import is_too_deep, mappings, maybe_text, text
 from teamster.wire.framing import Frame, encode, parse
 
 
@@ -52,3 +53,29 @@ def as_json(input: Mapping[str, Any]) -> Frame | None:
     except TypeError:
         return None
     return None if is_too_deep(plain) else plain
+
+
+def questions_from(
+    entries: Iterable[Frame], multiple: str = "multiSelect", options: str = "options"
+) -> tuple[Question, ...]:
+    """The questions in a tool's input. `multiple` and `options` are the agent's keys for multi-select and choices."""
+    return tuple(
+        Question(
+            text(each, "question"),
+            {text(option, "label"): text(option, "description") for option in mappings(each, options)},
+            each.get(multiple) is True,
+            text(each, "header"),
+        )
+        for each in entries
+    )
+
+
+def text_of(holder: Any) -> str:
+    """The `content` of a result or a message, which is a string or a list of blocks."""
+    parts = (text(part, "text") for part in mappings(holder, "content") if part.get("type") == "text")
+    return text(holder, "content") or "\n".join(parts)
+
+
+def diff_side(lines: Iterable[str], sign: str) -> str:
+    """The text that a diff's `lines` show before the change (`sign` is `-`) or after the change (`+`)."""
+    return "".join(line[1:] + "\n" for line in lines if line.startswith((sign, " ")))

@@ -4,8 +4,7 @@ from teamster import Allow, Deny, Reply, ToolCall
 from teamster.wire import signals
 from teamster.wire.adapter import Message
 from teamster_adapters.acp.qwen.decode import QwenDecoder
-from teamster_adapters.acp.qwen.gate import GuardCall
-from teamster_adapters.acp.qwen.requests import Approval, Questions
+from teamster_adapters.acp.qwen.gate import Approval, GuardCall
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def test_an_approved_plan_leads_to_the_mode_that_asks():
 
 
 def test_answers_go_by_position():
-    asked = Questions(0, [{"optionId": "proceed_once", "kind": "allow_once"}], ToolCall("call"))
+    asked = Approval(0, [{"optionId": "proceed_once", "kind": "allow_once"}], ToolCall("call"))
     assert asked.response(Reply("Teal", ["cats", "dogs"]))["result"]["answers"] == {"0": "Teal", "1": "cats, dogs"}
 
 

@@ -5,17 +5,24 @@ from dataclasses import replace
 
 from teamster.model import events
 from teamster.model.events import Diagnostic, DiagnosticLevel
-from teamster.model.tools import PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
+from teamster.model.tools import FileDiff, PlanStep, StepStatus, ToolCall, ToolKind, ToolStatus
 from teamster.wire import signals
 from teamster.wire.fields import count, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
-from teamster_adapters.acp import tools
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.settings import Settings
 
 COMMANDS_LISTED = "commands listed"
 
+_KINDS = {kind.value: kind for kind in ToolKind}
+_NOT_IN_ACP = (ToolKind.MCP, ToolKind.SUBAGENT)  # ACP has no such kinds, so a later update must not undo them
+_STATUSES = {
+    "pending": ToolStatus.PENDING,
+    "in_progress": ToolStatus.RUNNING,
+    "completed": ToolStatus.COMPLETED,
+    "failed": ToolStatus.FAILED,
+}
 _STEPS = {status.value: status for status in StepStatus}
 _SUBAGENT_ENDS = {"cancelled": ToolStatus.CANCELLED, "error": ToolStatus.FAILED}
 _TOOL_UPDATES = ("tool_call", "tool_call_update")
@@ -95,7 +102,7 @@ class Updates:
         return new[len(old) :] if tool.status == ToolStatus.RUNNING and new.startswith(old) else ""
 
     def merge(self, id: str, update: Frame) -> ToolCall:
-        tool = tools.merged(self.tools.get(id) or ToolCall(id), update)
+        tool = _merged(self.tools.get(id) or ToolCall(id), update)
         for part in mappings(update, "content"):
             if part.get("type") == "session" and self.subagents.setdefault(text(part, "sessionId"), id) == id:
                 tool = replace(tool, kind=ToolKind.SUBAGENT)
@@ -182,3 +189,27 @@ class Updates:
     def _notice(self, update: Frame) -> Iterator[Signal]:
         level = DiagnosticLevel.INFO if update.get("severity") == "info" else DiagnosticLevel.WARNING
         yield Diagnostic("notice", text(update, "title"), level, extensions=update)
+
+
+def _merged(tool: ToolCall, update: Frame) -> ToolCall:
+    """A field that the update leaves out keeps its value; `content` replaces, it does not append."""
+    kind = tool.kind if tool.kind in _NOT_IN_ACP else _KINDS.get(text(update, "kind"), tool.kind)
+    input = mapping(update, "rawInput") or tool.input
+    content = mappings(update, "content")
+    changes = (part for part in content if part.get("type") == "diff")
+    stated = (FileDiff(text(each, "path"), maybe_text(each, "oldText"), text(each, "newText")) for each in changes)
+    diffs = tuple(stated) or tool.diffs
+    words = [text(part, "content", "text") for part in content if text(part, "content", "type") == "text"]
+    located = [text(place, "path") for place in mappings(update, "locations")] or tool.paths
+    return replace(
+        tool,
+        kind=kind,
+        title=text(update, "title") or tool.title,
+        status=_STATUSES.get(text(update, "status"), tool.status),
+        name=tool.name if tool.kind == ToolKind.MCP else maybe_text(update, "name") or tool.name,
+        input=input,
+        command=maybe_text(input, "command") if kind == ToolKind.EXECUTE else None,
+        paths=tuple(dict.fromkeys(filter(None, [*located, *(diff.path for diff in diffs)]))),
+        output="\n".join(words) if words else maybe_text(update, "rawOutput") or tool.output,
+        diffs=diffs,
+    )

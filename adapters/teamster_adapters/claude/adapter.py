@@ -116,7 +116,7 @@ class ClaudeAdapter(Adapter):
         return mapping(await self.link.call(request["request_id"], request), "response")
 
     async def auth(self) -> AuthStatus:
-        if self.options.args or self.options.record_wire:  # these are for the wire, which the short cut skips
+        if self.options.args or self.options.record_wire:  # both apply only to a real launch
             return await super().auth()
         status = await self.link.run(["auth", "status", "--json"], self.environment())
         return details.auth_from_status(parse(status.stdout.encode()), self.profile.login)
@@ -224,7 +224,7 @@ class ClaudeAdapter(Adapter):
         return usage
 
     async def farewell(self) -> None:
-        # On EOF alone it would finish its turn and wait for background commands.
+        # On EOF alone Claude Code would finish its turn and wait for background commands.
         self.link.send(control.request(next(self._request_ids), "end_session"))
 
     async def _call(self, subtype: str, **fields: Any) -> Frame:

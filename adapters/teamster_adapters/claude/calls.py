@@ -32,7 +32,7 @@ class Calls:
         self._open: dict[str, ToolCall] = {}
         """The calls that await their `tool_result`."""
         self._background: dict[str, ToolCall] = {}
-        self._task_calls: dict[str, str] = {}
+        self.task_calls: dict[str, str] = {}
         """The call that began each task. A subagent's id is its task's."""
 
     def servers_listed(self, servers: list[Frame]) -> Iterator[Signal]:
@@ -50,9 +50,6 @@ class Calls:
     def called(self, id: str, name: str, input: Frame) -> ToolCall:
         tool = self._open[id] = tools.called(id, name, {} if is_too_deep(input) else input, self._servers)
         return tool
-
-    def parent_of(self, agent_id: str) -> str | None:
-        return self._task_calls.get(agent_id)
 
     def returned(self, block: Frame, frame: Frame) -> Iterator[Signal]:
         """Decode `block`, a `tool_result` in the `user` frame `frame`."""
@@ -77,7 +74,7 @@ class Calls:
     def task_started(self, frame: Frame) -> Iterator[Signal]:
         id = text(frame, "tool_use_id")
         if call := self._open.get(id):
-            self._task_calls[text(frame, "task_id")] = id
+            self.task_calls[text(frame, "task_id")] = id
             if frame.get("is_backgrounded"):
                 tool = self._background[id] = replace(call, status=ToolStatus.BACKGROUND)
                 yield ToolSeen(tool)
@@ -87,7 +84,7 @@ class Calls:
             yield from self.task_ended(frame | {"status": "killed"})
 
     def task_ended(self, frame: Frame) -> Iterator[Signal]:
-        id = self._task_calls.pop(text(frame, "task_id"), None) or text(frame, "tool_use_id")
+        id = self.task_calls.pop(text(frame, "task_id"), None) or text(frame, "tool_use_id")
         if call := self._background.pop(id, None):
             status = _TASK_ENDINGS.get(text(frame, "status"), ToolStatus.FAILED)
             tool = replace(call, status=status, output=maybe_text(frame, "summary"))

@@ -56,7 +56,7 @@ class Decoder:
             "command_lifecycle": self._lifecycle,
             "control_request": self._control_request,
             "control_response": self._control_response,
-            "control_cancel_request": self._control_cancel,
+            "control_cancel_request": self.gate.cancelled,
             "conversation_reset": self._reset,
             "rate_limit_event": self._rate_limit,
         }
@@ -216,7 +216,7 @@ class Decoder:
     def _compacted(self, frame: Frame) -> Iterator[Signal]:
         facts = mapping(frame, "compact_metadata")
         self._compacting = False
-        self._meter.forget_context()
+        self._meter.last_call = {}
         yield events.ContextCompacted(
             count(facts, "pre_tokens"), count(facts, "post_tokens"), facts.get("trigger") == "auto"
         )
@@ -269,8 +269,3 @@ class Decoder:
         elif "commands" in body and "models" in body:  # read here: the next frame may be decoded before `open` wakes
             self.settings.read_hello(body)
         yield signals.Response(id, mapping(frame, "response"))
-
-    def _control_cancel(self, frame: Frame) -> Iterator[Signal]:
-        id = text(frame, "request_id")
-        self.gate.forget(id)
-        yield signals.Retracted(id)

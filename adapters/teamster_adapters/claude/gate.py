@@ -14,12 +14,11 @@ from teamster.model.requests import Allow, Answer, PermissionRequest, QuestionRe
 from teamster.model.tools import ToolCall
 from teamster.wire.fields import is_too_deep, mapping, mappings, text
 from teamster.wire.framing import Frame
-from teamster.wire.signals import Asked, Send, Signal
+from teamster.wire.signals import Asked, Retracted, Send, Signal
 from teamster_adapters.claude import control, tools
 from teamster_adapters.claude.calls import Calls
 from teamster_adapters.gating.decision import TOO_DEEP, GateRules, HeldCall
-from teamster_adapters.questions import questions_from
-from teamster_adapters.tool_calls import as_json
+from teamster_adapters.tool_calls import as_json, questions_from
 
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["guard"], "timeout": control.LONGEST_MS // 1000, "onFailure": "block"}]}
 _DIALOGS = ("AskUserQuestion", "ExitPlanMode")
@@ -50,7 +49,7 @@ class Gate:
             yield Send(control.response(id, control.hook_decision(answer)))
         else:
             self._open[id] = held
-            yield Asked(PermissionRequest(id, tool), self._calls.parent_of(text(call, "agent_id")), held.routine)
+            yield Asked(PermissionRequest(id, tool), self._calls.task_calls.get(text(call, "agent_id")), held.routine)
 
     def ask(self, id: str, request: Frame) -> Iterator[Signal]:
         """Decode a `can_use_tool` request."""
@@ -63,7 +62,7 @@ class Gate:
             yield Send(control.response(id, control.decision(Allow(), input)))
             return
         self._open[id] = _Open(id, tool, name=name, by_hook=False)
-        parent = self._calls.parent_of(text(request, "agent_id"))
+        parent = self._calls.task_calls.get(text(request, "agent_id"))
         if name == "AskUserQuestion":
             yield Asked(QuestionRequest(id, questions_from(mappings(input, "questions")), tool), parent)
         elif name == "ExitPlanMode":
@@ -91,5 +90,7 @@ class Gate:
             self._calls.allowed[asked.tool.id] = input
         return control.response(id, control.hook_decision(answer, asked.rewritten))
 
-    def forget(self, id: str) -> None:
+    def cancelled(self, frame: Frame) -> Iterator[Signal]:
+        id = text(frame, "request_id")
         self._open.pop(id, None)
+        yield Retracted(id)

@@ -12,7 +12,6 @@ from teamster_adapters.claude.project import ProjectRules
 from teamster_adapters.claude.settings import EFFORTS
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
-_NO_RULES = ProjectRules()
 _GENERATE_PROMPT = "Answer the request directly, with only the text that it asks for."
 _SESSION_DEFAULTS = {
     "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING": "true",
@@ -30,7 +29,7 @@ _GUARDED_SETTINGS: Frame = {
 }
 
 
-def arguments(options: Options, link: Link, project: ProjectRules = _NO_RULES) -> list[str]:
+def arguments(options: Options, link: Link, project: ProjectRules) -> list[str]:
     # The mode is named because the user's `defaultMode` would apply otherwise.
     args = ["--include-partial-messages", "--permission-prompt-tool=stdio", "--permission-mode=default"]
     if options.model:
@@ -54,7 +53,7 @@ def arguments(options: Options, link: Link, project: ProjectRules = _NO_RULES) -
 
 
 def _session_arguments(options: Options, project: ProjectRules) -> list[str]:
-    # In plan mode it would otherwise have a model judge commands instead of asking.
+    # In plan mode Claude Code would otherwise have a model judge commands instead of asking.
     settings: Frame = {"useAutoModeDuringPlan": False} | (_GUARDED_SETTINGS if options.guarded else {})
     args = ["--forward-subagent-text"]
     if project.denials:

@@ -23,7 +23,7 @@ class Quotas:
         self._plan: str | None = None
 
     def from_report(self, report: Frame) -> PlanUsage | None:
-        """From the reply to `get_usage`, which counts in percent."""
+        """Read the reply to `get_usage`, which counts in percent."""
         limits = mapping(report, "rate_limits")
         windows = [
             _window(key, used, _iso_time(text(entry, "resets_at")))
@@ -39,7 +39,7 @@ class Quotas:
         return self._with(windows)
 
     def from_event(self, info: Frame) -> PlanUsage | None:
-        """From a `rate_limit_event`, which counts in fractions, and only near the limit."""
+        """Read a `rate_limit_event`, which counts in fractions, and only near the limit."""
         used = number(info, "utilization")
         if used is None and info.get("status") == "rejected":
             used = 1.0

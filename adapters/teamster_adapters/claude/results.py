@@ -24,11 +24,8 @@ _CLI_NAMES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreat
 
 def turn_error(label: str, status: int | None, message: str, resets_at: datetime | None) -> TurnError:
     """`label` is Claude Code's own word for the failure."""
-    error = (
-        TurnError(_ERROR_KINDS[label], message, status)
-        if label in _ERROR_KINDS
-        else TurnError.from_status(status, message)
-    )
+    kind = _ERROR_KINDS.get(label)
+    error = TurnError(kind, message, status) if kind else TurnError.from_status(status, message)
     return replace(error, resets_at=resets_at) if error.kind == ErrorKind.RATE_LIMIT else error
 
 
@@ -53,16 +50,13 @@ class UsageMeter:
     def __init__(self, spent: float | None) -> None:
         self.spent = spent
         """The running total of the cost. The total carries over a resume, and is then None until it is reported."""
-        self._last_call: dict[str, int] = {}
+        self.last_call: dict[str, int] = {}
         self._window: int | None = None
 
     def model_call(self, usage: Frame, new: bool = False) -> None:
         """The latest call of the main thread holds the whole context, so no request is needed to measure it."""
         known = {name: tokens for name in _API_NAMES if (tokens := count(usage, name))}
-        self._last_call = known if new else self._last_call | known
-
-    def forget_context(self) -> None:
-        self._last_call = {}
+        self.last_call = known if new else self.last_call | known
 
     def result(self, result: Frame, model: str | None) -> Iterator[Signal]:
         # `usage` leaves out subagents, and `modelUsage` and `total_cost_usd` run on from turn to turn.
@@ -77,8 +71,8 @@ class UsageMeter:
             parts[0].usage = replace(parts[0].usage, cost_usd=self.spent - before)
         yield from parts
         self._window = count(result, "modelUsage", model or "", "contextWindow") or self._window
-        if self._last_call and "modelUsage" in result:
-            yield ContextUsage(sum(self._last_call.values()), self._window)
+        if self.last_call and "modelUsage" in result:
+            yield ContextUsage(sum(self.last_call.values()), self._window)
 
 
 def _usage(used: object, names: tuple[str, str, str, str]) -> Usage:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
-from teamster.wire.fields import mappings, maybe_text, text
+from teamster.wire.fields import maybe_text, text
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import kinds_by_name, split_mcp_name
+from teamster_adapters.tool_calls import kinds_by_name, split_mcp_name, text_of
 
 _NAMES = {
     ToolKind.EXECUTE: ("Bash", "PowerShell", "Monitor"),
@@ -80,9 +80,7 @@ def is_routine(tool: ToolCall, cwd: Path) -> bool:
 
 def finished(tool: ToolCall, block: Frame, details: Any, refused: bool) -> ToolCall:
     """`block` is the `tool_result`, and `details` its frame's `tool_use_result`."""
-    output = maybe_text(block, "content")
-    if output is None:
-        output = "\n".join(text(part, "text") for part in mappings(block, "content") if part.get("type") == "text")
+    output = text_of(block)
     if block.get("is_error"):
         return replace(tool, status=ToolStatus.DENIED if refused else ToolStatus.FAILED, output=output)
     diffs = tool.diffs

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from teamster.model import events
 from teamster.model.events import Diagnostic, DiagnosticLevel
@@ -41,8 +42,8 @@ class Decoder:
         self._failed_servers: set[str] = set()
         self._handlers: dict[str, Callable[[Frame, Thread], Iterable[Signal]]] = {
             TEXT_DELTA: self._delta,
-            "item/reasoning/summaryTextDelta": self._thought,
-            "item/reasoning/textDelta": self._thought,
+            "item/reasoning/summaryTextDelta": partial(self._delta, reasoning=True),
+            "item/reasoning/textDelta": partial(self._delta, reasoning=True),
             "item/reasoning/summaryPartAdded": self._next_thought,
             "item/commandExecution/outputDelta": self._output,
             "item/started": lambda params, thread: self._item(mapping(params, "item"), thread, False),
@@ -134,9 +135,6 @@ class Decoder:
         elif delta:
             thread.began.add(id)
             yield Text(delta, id, reasoning, thread.parent)
-
-    def _thought(self, params: Frame, thread: Thread) -> Iterator[Signal]:
-        return self._delta(params, thread, reasoning=True)
 
     def _next_thought(self, params: Frame, thread: Thread) -> Iterator[Signal]:
         if text(params, "itemId") in thread.began:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from teamster.model.agents import AuthKind, AuthStatus, Capabilities, Capability, ConfigOption, ModelInfo
@@ -57,9 +57,9 @@ class Settings:
         return cls(catalog, model, effort or maybe_text(catalog, model, "defaultReasoningEffort"))
 
     def changed(self, id: str, value: str) -> Settings:
-        model, effort, mode = ({"model": self.model, "effort": self.effort, "mode": self.mode} | {id: value}).values()
-        new = Settings(self.catalog, model or "", effort, mode or "default")
-        if id == "model" and new.efforts() and effort not in new.efforts():
+        change: Frame = {id: value}
+        new = replace(self, **change)
+        if id == "model" and new.efforts() and new.effort not in new.efforts():
             new.effort = maybe_text(self.catalog, value, "defaultReasoningEffort")
         return new
 

@@ -13,7 +13,7 @@ from teamster_adapters import project_files
 
 
 async def instructions(options: Options, link: Link, user: Frame) -> str:
-    """Of each folder, the first file that Codex would try. `user` is the configuration that is in force."""
+    """The text of each folder's first instruction file. `user` is the configuration that is in force."""
     limit = count(user, "project_doc_max_bytes")
     if not options.project_rules or limit == 0:
         return ""
@@ -27,7 +27,7 @@ async def instructions(options: Options, link: Link, user: Frame) -> str:
 
 
 async def denials(options: Options, link: Link) -> list[str]:
-    """As teamster's rules, since Codex cannot be given one."""
+    """The project's forbidden commands as teamster's rules, since Codex cannot be given a rule."""
     rules: list[str] = []
     for folder in await project_files.project_folders(link, options.cwd) if options.project_rules else ():
         for file in await project_files.files_under(link, folder / ".codex" / "rules", ".rules"):

@@ -13,6 +13,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Asked, Send, Signal, ToolSeen
 from teamster_adapters.codex.details import EDITS
 from teamster_adapters.codex.threads import Thread
+from teamster_adapters.tool_calls import questions_from
 
 _MORE_RIGHTS = ("reason", "permissions", "additionalPermissions", "networkApprovalContext")
 
@@ -37,20 +38,16 @@ class Requests:
         id, item_id = f"r{wire_id}", text(params, "itemId")
         approved = self.approved.get(item_id)
         result: Callable[[Answer], Frame] = _decision
-        grant = None
+        grant, allowed = None, False
         match text(frame, "method"):
             case "item/fileChange/requestApproval":
                 tool = thread.tools.get(item_id) or ToolCall(item_id or id, ToolKind.EDIT)
-                if approved and approved.kind in EDITS and set(tool.paths) <= set(approved.paths):
-                    yield Send({"id": wire_id, "result": _decision(Allow())})
-                    return
+                allowed = approved is not None and approved.kind in EDITS and set(tool.paths) <= set(approved.paths)
             case "item/commandExecution/requestApproval" if approved is None:
                 command = text(params, "command")
                 tool = thread.tools.get(item_id) or ToolCall(item_id or id, ToolKind.EXECUTE, command, command=command)
             case "item/commandExecution/requestApproval" if approved:
-                if _stays_in_sandbox(approved, params):
-                    yield Send({"id": wire_id, "result": _decision(Allow())})
-                    return
+                allowed = _stays_in_sandbox(approved, params)
                 title = f"Let it leave the sandbox: {approved.command}"
                 tool = grant = replace(_grant(f"{item_id}-{id}", title, params), command=approved.command)
             case "item/permissions/requestApproval":
@@ -59,9 +56,7 @@ class Requests:
                 result = lambda answer: {"permissions": wanted if isinstance(answer, Allow) else {}, "scope": "turn"}  # noqa: E731
             case "mcpServer/elicitation/request" if text(params, "_meta", "codex_approval_kind") == "mcp_tool_call":
                 tool, result = _mcp_call(id, params, thread), _action
-                if tool.id in self.approved:
-                    yield Send({"id": wire_id, "result": _action(Allow())})
-                    return
+                allowed = tool.id in self.approved
             case "mcpServer/elicitation/request":
                 yield Send({"id": wire_id, "result": _action(Deny())})
                 yield Diagnostic(
@@ -71,14 +66,17 @@ class Requests:
             case "item/tool/requestUserInput":
                 asked = mappings(params, "questions")
                 self._open[id] = _Open(wire_id, lambda answer: _answers(asked, answer))
-                yield Asked(QuestionRequest(id, tuple(map(_question, asked))), thread.parent)
+                yield Asked(QuestionRequest(id, questions_from(asked)), thread.parent)
                 return
             case method:
                 yield Send(jsonrpc.refusal(wire_id, method))
                 yield signals.unknown(f"request {method!r}", frame)
                 return
-        self._open[id] = _Open(wire_id, result, grant)
-        yield Asked(PermissionRequest(id, replace(tool, status=ToolStatus.PENDING)), thread.parent)
+        if allowed:  # the hook's approval covers this request
+            yield Send({"id": wire_id, "result": result(Allow())})
+        else:
+            self._open[id] = _Open(wire_id, result, grant)
+            yield Asked(PermissionRequest(id, replace(tool, status=ToolStatus.PENDING)), thread.parent)
 
     def answered(self, id: str, answer: Answer) -> Iterator[Signal]:
         if request := self._open.pop(id, None):
@@ -127,11 +125,6 @@ def _mcp_call(id: str, params: Frame, thread: Thread) -> ToolCall:
     input = mapping(params, "_meta", "tool_params")
     same = (tool for tool in reversed(thread.tools.values()) if (tool.name, tool.input) == (name, input))
     return next(same, ToolCall(id, ToolKind.MCP, name, name=name, input=input))
-
-
-def _question(asked: Frame) -> Question:
-    choices = {text(option, "label"): text(option, "description") for option in mappings(asked, "options")}
-    return Question(text(asked, "question"), choices, header=text(asked, "header"))
 
 
 def _answers(asked: list[Frame], answer: Answer) -> Frame:

@@ -13,7 +13,7 @@ from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import in_folder
+from teamster_adapters.tool_calls import diff_side, in_folder
 
 _STATUSES = {"completed": ToolStatus.COMPLETED, "failed": ToolStatus.FAILED, "declined": ToolStatus.DENIED}
 _PLAIN_ITEMS = {
@@ -75,7 +75,7 @@ def hook_input(tool: ToolCall, input: Mapping[str, Any]) -> Frame | None:
 def _patch(id: str, body: str, folder: str) -> ToolCall:
     sections = [(verb, os.path.join(folder, path), lines) for verb, path, lines in parse_patch(body, strict=True)]
     diffs = [
-        FileDiff(path, None if verb == "Add File" else _side(lines, "-"), _side(lines, "+"))
+        FileDiff(path, None if verb == "Add File" else diff_side(lines, "-"), diff_side(lines, "+"))
         for verb, path, lines in sections
         if any(line.startswith(("+", "-")) for line in lines) or verb == "Add File"
     ]
@@ -125,7 +125,7 @@ def _file_change(id: str, changes: list[Frame]) -> ToolCall:
         paths += filter(None, [path, text(change, "kind", "move_path")])
         if kind == "update":
             lines = diff.split("\n")
-            diffs.append(FileDiff(paths[-1], _side(lines, "-"), _side(lines, "+")))
+            diffs.append(FileDiff(paths[-1], diff_side(lines, "-"), diff_side(lines, "+")))
         else:  # here `diff` is the file's whole text
             diffs.append(FileDiff(path, None, diff) if kind == "add" else FileDiff(path, diff, ""))
     return _edit(id, paths, diffs, {text(change, "kind", "type") for change in changes} == {"delete"})
@@ -135,7 +135,3 @@ def _edit(id: str, paths: list[str], diffs: list[FileDiff], deletes: bool) -> To
     kind = ToolKind.DELETE if deletes else ToolKind.EDIT
     title = f"{kind.capitalize()} {', '.join(paths)}"
     return ToolCall(id, kind, title, name="apply_patch", paths=tuple(paths), diffs=tuple(diffs))
-
-
-def _side(lines: list[str], sign: str) -> str:
-    return "".join(line[1:] + "\n" for line in lines if line.startswith((sign, " ")))

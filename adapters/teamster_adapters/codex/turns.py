@@ -48,7 +48,7 @@ class Turns:
             self._held.append(message)
 
     def interrupt(self) -> None:
-        self._stopping = True  # before `turn/started` it would be refused, and the turn would go on
+        self._stopping = True  # before `turn/started` an interrupt would be refused, and the turn would go on
         for thread in (self._decoder.root, *self._delegates):
             if thread.turn:
                 self._rpc.send("turn/interrupt", threadId=thread.id, turnId=thread.turn)
@@ -116,9 +116,8 @@ class Turns:
         spared = {id for id, tool in thread.tools.items() if tool.status == ToolStatus.BACKGROUND}
         with contextlib.suppress(TeamsterError):  # the process is gone, and the engine has ended the turn
             with contextlib.suppress(RpcError):
-                for each in mappings(
-                    await self._rpc.call("thread/backgroundTerminals/list", threadId=thread.id), "data"
-                ):
+                running = await self._rpc.call("thread/backgroundTerminals/list", threadId=thread.id)
+                for each in mappings(running, "data"):
                     if each.get("itemId") not in spared:
                         which = {"threadId": thread.id, "processId": each.get("processId")}
                         await self._rpc.call("thread/backgroundTerminals/terminate", **which)

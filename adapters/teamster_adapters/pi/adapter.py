@@ -8,7 +8,7 @@ import anyio
 
 from teamster.model.agents import SessionInfo
 from teamster.model.errors import InvalidConfiguration, ProtocolFailed, ResumeFailed, TurnFailed
-from teamster.model.requests import Answer
+from teamster.model.requests import Answer, Withdraw
 from teamster.model.tools import ToolCall
 from teamster.wire.adapter import Adapter, Message, PastTurn, Setup
 from teamster.wire.fields import mapping, text
@@ -66,12 +66,12 @@ class PiAdapter(Adapter):
 
     def refusal(self, frame: Frame) -> Frame | None:
         id = text(frame, "id") if frame.get("type") == "extension_ui_request" else ""
-        return {"type": "extension_ui_response", "id": id, "cancelled": True} if id else None
+        return requests.response(id, "", Withdraw()) if id else None
 
     def prompt(self, message: Message) -> None:
         frame = _message_frame("prompt", message)
         self._decoder.turn = Turn(message.id, is_command=frame["message"].startswith("/"))
-        # Otherwise it is refused if an extension has just begun a run.
+        # Without this field, the prompt is refused if an extension has just begun a run.
         self.link.send(frame | {"streamingBehavior": "followUp"})
 
     def steer(self, message: Message) -> None:
@@ -92,7 +92,7 @@ class PiAdapter(Adapter):
     def _run_tool(self, dialog_id: str, call: Frame) -> None:
         async def run() -> None:
             result = await self.link.call_tool(text(call, "name"), mapping(call, "input"))
-            self.link.send(requests.tool_result(dialog_id, result))
+            self.link.send(requests.response(dialog_id, requests.TOOL, result))
 
         self.link.spawn(run)
 

@@ -17,7 +17,7 @@ from teamster.wire.signals import Signal, Text
 from teamster_adapters.gating.decision import TOO_DEEP, GateRules, HeldCall
 from teamster_adapters.pi import details, requests, results, tools
 from teamster_adapters.pi.turns import Turn
-from teamster_adapters.questions import questions_from
+from teamster_adapters.tool_calls import questions_from, text_of
 
 _SILENT_FRAMES = frozenset(
     {
@@ -153,9 +153,9 @@ class Decoder:
         if role == "assistant":
             yield from self._answer_end(message)
         elif role == "user" and self.turn:
-            yield from self.turn.user_said(tools.text_of(message))
+            yield from self.turn.user_said(text_of(message))
         elif role == "custom" and message.get("display"):
-            yield self._notice(tools.text_of(message), DiagnosticLevel.INFO)
+            yield self._notice(text_of(message), DiagnosticLevel.INFO)
         elif used := results.usage(message):  # of a tool that called a model
             yield signals.Used(used)
 
@@ -164,7 +164,7 @@ class Decoder:
         if self.turn:
             self.turn.stop, self.turn.error = stop, error
         if error is None:  # a failed message stays open, since a retry would void it
-            if not self._streamed and (words := tools.text_of(message)):
+            if not self._streamed and (words := text_of(message)):
                 yield Text(words)
             yield signals.MessageDone()
         if used := results.usage(message):
@@ -182,7 +182,7 @@ class Decoder:
         yield signals.ToolSeen(self._called(call), maybe_text(frame, "parentToolCallId"))
 
     def _tool_update(self, frame: Frame) -> Iterator[Signal]:
-        id, now = text(frame, "toolCallId"), tools.text_of(frame.get("partialResult"))
+        id, now = text(frame, "toolCallId"), text_of(frame.get("partialResult"))
         if id in self._tools and (new := tools.added(self._outputs.get(id, ""), now)):
             self._outputs[id] = now
             yield events.ToolOutputDelta(id, new)

@@ -18,23 +18,21 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import InfoChanged
 
 REWIND = "teamster-rewind"
-_CAPABILITIES = Capabilities(
-    frozenset(
-        {
-            Capability.IMAGES,
-            Capability.RESUME,
-            Capability.STEER,
-            Capability.PERMISSIONS,
-            Capability.QUESTIONS,
-            Capability.ROLLBACK,
-            Capability.FORK,
-            Capability.COMPACT,
-            Capability.SLASH_COMMANDS,
-            Capability.CONTEXT_USAGE,
-            Capability.MCP,
-            Capability.HOST_TOOLS,
-        }
-    )
+_CAPABILITIES = frozenset(
+    {
+        Capability.IMAGES,
+        Capability.RESUME,
+        Capability.STEER,
+        Capability.PERMISSIONS,
+        Capability.QUESTIONS,
+        Capability.ROLLBACK,
+        Capability.FORK,
+        Capability.COMPACT,
+        Capability.SLASH_COMMANDS,
+        Capability.CONTEXT_USAGE,
+        Capability.MCP,
+        Capability.HOST_TOOLS,
+    }
 )
 _CLOUDS = ("amazon-bedrock/", "google-vertex/", "azure")
 
@@ -74,7 +72,7 @@ class State:
         return AgentDetails(
             version=maybe_text(self.hello, "version"),
             auth=AuthStatus(bool(self.models), self._auth_kind(), login),  # pi lists only the usable models
-            capabilities=_CAPABILITIES,
+            capabilities=Capabilities(_CAPABILITIES),
             gated=frozenset(ToolKind),
             config_options=self._options(),
             models=tuple(ModelInfo(id, text(each, "name") or id) for id, each in self.models.items()),

@@ -25,17 +25,11 @@ def kind_of(frame: Frame) -> str:
     return title if method == "input" and title in (PERMISSION, QUESTION, TOOL) else method
 
 
-def tool_result(id: str, result: ToolResult) -> Frame:
-    return {
-        "type": "extension_ui_response",
-        "id": id,
-        "value": json.dumps({"text": result.text, "failed": result.failed}),
-    }
-
-
-def response(id: object, kind: str, answer: Answer, rewritten: Frame | None = None) -> Frame:
+def response(id: object, kind: str, answer: Answer | ToolResult, rewritten: Frame | None = None) -> Frame:
     body: Frame = {"cancelled": True}
     match answer:
+        case ToolResult():
+            body = {"value": json.dumps({"text": answer.text, "failed": answer.failed})}
         case Allow() if kind == PERMISSION:
             body = {"value": json.dumps({"allow": True, "input": rewritten})}
         case Deny(message) if kind in (PERMISSION, QUESTION):

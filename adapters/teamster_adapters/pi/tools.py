@@ -8,7 +8,7 @@ from typing import Any
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import is_too_deep, mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import as_json, split_mcp_name
+from teamster_adapters.tool_calls import as_json, split_mcp_name, text_of
 
 QUESTION_TOOL = "teamster_ask"
 KINDS = {
@@ -73,12 +73,6 @@ def finished(tool: ToolCall, frame: Frame) -> ToolCall:
     if tool.kind == ToolKind.MCP and server and exact:  # until now, each `-` of the name was a `_`
         tool = replace(tool, name=f"{server}/{exact}")
     return replace(tool, status=status, output=text_of(frame.get("result")))
-
-
-def text_of(holder: Any) -> str:
-    """The text of a result or a message."""
-    parts = (text(part, "text") for part in mappings(holder, "content") if part.get("type") == "text")
-    return text(holder, "content") or "\n".join(parts)
 
 
 def added(before: str, now: str) -> str:

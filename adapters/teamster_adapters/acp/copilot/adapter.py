@@ -24,8 +24,7 @@ from teamster.wire.framing import Frame, parse
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.copilot.decode import CopilotDecoder
-from teamster_adapters.acp.copilot.gate import GATED, HookCall
-from teamster_adapters.acp.copilot.hook import PLUGIN, Hook
+from teamster_adapters.acp.copilot.gate import GATED, PLUGIN, Hook, HookCall
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.gating.decision import GateRules
 
@@ -144,7 +143,7 @@ class CopilotAdapter(AcpAdapter):
         await super().session_opened()
         settings = self.decoder.settings.options
         if "/" in (self.decoder.settings.value("model") or ""):
-            # With a file of providers it names the first model, whichever is in use, until a turn begins.
+            # With a file of providers Copilot names the first model, whichever is in use, until a turn begins.
             settings["model"] = replace(settings["model"], value=None)
 
     def auth_status(self, session_opened: bool) -> AuthStatus:

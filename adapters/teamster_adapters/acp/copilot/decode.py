@@ -32,7 +32,7 @@ class CopilotDecoder(CopilotGate):
         self._failed_call: Frame = {}
         self._called_model = False
         self._failed_servers: set[str] = set()
-        self.events: dict[str, Callable[[Frame, str | None], Iterable[Signal]]] = {
+        self.events: dict[str, Callable[[Frame, str | None], Iterable[Signal] | None]] = {
             "assistant.message_delta": self._message_delta,
             "assistant.reasoning_delta": self._message_delta,
             "assistant.usage": self._usage,
@@ -44,7 +44,7 @@ class CopilotDecoder(CopilotGate):
             "session.compaction_start": self._compaction_start,
             "session.compaction_complete": self._compaction_complete,
             "session.mcp_server_status_changed": self._server_status,
-            "subagent.started": lambda data, parent: (),
+            "subagent.started": lambda data, parent: None,
             "tool.execution_start": self._execution_start,
         }
 
@@ -58,7 +58,7 @@ class CopilotDecoder(CopilotGate):
         if kind not in self.events:
             yield signals.unknown(f"event {kind!r}", frame)
         elif self.replaying is None or kind == "session.mcp_server_status_changed":
-            yield from self.events[kind](data, self._agents.get(agent) if agent else None)
+            yield from self.events[kind](data, self._agents.get(agent) if agent else None) or ()
 
     def said(self, words: str, update: Frame) -> Iterable[Signal]:
         status, self._status = self._status, None
@@ -78,12 +78,11 @@ class CopilotDecoder(CopilotGate):
         self._delta = Text(text(data, "deltaContent"), parent=parent)
         return self.release_text()
 
-    def _execution_start(self, data: Frame, parent: str | None) -> Iterable[Signal]:
+    def _execution_start(self, data: Frame, parent: str | None) -> None:
         id = text(data, "toolCallId")
         self.started[id] = data
         if parent:
             self.parents[id] = parent
-        return ()
 
     def _usage(self, data: Frame, parent: str | None) -> Iterator[Signal]:
         self._called_model = True
@@ -99,9 +98,8 @@ class CopilotDecoder(CopilotGate):
     def command_author(self, name: str) -> Author:
         return Author.EITHER
 
-    def _call_failure(self, data: Frame, parent: str | None) -> Iterable[Signal]:
+    def _call_failure(self, data: Frame, parent: str | None) -> None:
         self._failed_call = data
-        return ()
 
     def _retry(self, data: Frame, parent: str | None) -> Iterator[Signal]:
         failed, self._failed_call = self._failed_call, {}

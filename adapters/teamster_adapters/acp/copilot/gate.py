@@ -1,12 +1,19 @@
-"""Pairs each run of Copilot's hook with its tool call, and decides about the call."""
+"""How Copilot is made to ask: a plugin whose one hook asks the session before each tool runs.
 
+Copilot's own requests are skipped by the user's saved approvals and hooks. Nor can a hook hand the question to the ACP
+client: over ACP, the verdict "ask" is a denial.
+"""
+
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from teamster.model.requests import Allow, Answer, PermissionRequest
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
-from teamster.wire import signals
+from teamster.wire import jsonrpc, signals
+from teamster.wire.adapter import Link
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
@@ -14,12 +21,34 @@ from teamster_adapters.acp.copilot.tools import described, is_routine, with_inpu
 from teamster_adapters.acp.decode import Decoder
 from teamster_adapters.acp.permissions import approval
 from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
-from teamster_adapters.gating.listener import CALLED
+from teamster_adapters.gating.listener import CALLED, TIMEOUT_SECONDS, HookListener
 
+PLUGIN = "teamster"
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 """The hook sees every call. These kinds become requests in a session that is not guarded."""
 
 _EXIT_NOTE = re.compile(r"<shellId: \S+ completed with exit code 0>\Z")
+
+
+class Hook(HookListener):
+    def __init__(self, link: Link, max_bytes: int) -> None:
+        super().__init__(link, max_bytes, self._hung_up)
+
+    async def install(self) -> Path:
+        """Listen, and return the plugin's folder."""
+        python, *args = await self.command("copilot")
+        # With no shell, whose start-up files could print before the verdict and so void it (1.0.102).
+        handler = {"type": "command", "exec": python, "args": args, "timeoutSec": TIMEOUT_SECONDS}
+        self._link.private_file("plugin/hooks.json", json.dumps({"version": 1, "hooks": {"preToolUse": [handler]}}))
+        return self._link.private_file("plugin/plugin.json", json.dumps({"name": PLUGIN, "hooks": "hooks.json"})).parent
+
+    def reply(self, id: str, verdict: Frame) -> None:
+        # Copilot ignores this. It puts the verdict into the recording of the wire, whose replay waits for it.
+        self._link.send(jsonrpc.notification("_teamster/verdict", {"id": id, **verdict}))
+        super().reply(id, verdict)
+
+    def _hung_up(self, id: str) -> None:
+        self._link.overhear(jsonrpc.notification("$/cancel_request", {"requestId": id}))
 
 
 class HookCall(HeldCall):
@@ -32,7 +61,7 @@ class HookCall(HeldCall):
 
 
 class CopilotGate(Decoder):
-    """The part of Copilot's decoder that handles tool calls and requests."""
+    """The part of Copilot's decoder that pairs each run of the hook with its tool call, and decides about the call."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ _AUTH_KINDS = {
     "compute-default-credentials": AuthKind.CLOUD,
 }
 _NO_SERVER = "teamster-allows-no-server"  # an empty list would allow them all
-# What it takes from the `.env` of a folder that it does not trust.
+# The variables that Gemini takes from the `.env` of a folder that it does not trust.
 _LOGINS = [["GEMINI_API_KEY"], ["GOOGLE_API_KEY"], ["GOOGLE_CLOUD_PROJECT"], ["GOOGLE_CLOUD_LOCATION"]]
 
 
@@ -63,8 +63,7 @@ class GeminiAdapter(AcpAdapter):
         rules = list(filter(None, [gate.rules(self.options)]))
         users = ["~/.gemini/policies"] if rules and self.options.purpose == Purpose.SESSION else []
         if self.options.guarded:
-            rules += gate.guarded_rules(Path(self._home, ".gemini", "policies"))
-            rules += gate.with_top_priority(self._project_denials)
+            rules += gate.guarded_rules(Path(self._home, ".gemini", "policies"), self._project_denials)
             users = []
         return [*(self.link.private_file(f"policy{n}.toml", each) for n, each in enumerate(rules)), *users]
 

@@ -29,7 +29,7 @@ KINDS = kinds_by_name(_TOOLS)
 _HIGHEST = 999
 _ABOVE_ALLOWING_SETTINGS = 360  # and below `tools.exclude`
 _NARROWING = {"argsPattern", "commandPrefix", "commandRegex"}
-_ANY_INPUT = {"argsPattern": "."}  # under a rule with no pattern, it runs the commands that it thinks harmless
+_ANY_INPUT = {"argsPattern": "."}  # under a rule with no pattern, Gemini runs commands that it thinks harmless
 _ABOVE_ALLOWED_SERVERS = 101
 
 
@@ -53,10 +53,10 @@ def rules(options: Options) -> str:
     return "".join(found)
 
 
-def guarded_rules(users_folder: Path) -> list[str]:
+def guarded_rules(users_folder: Path, project_denials: Iterable[Frame] = ()) -> list[str]:
     """Rules that ask about every call. They replace the user's rules, of which only the denials stay in force.
 
-    Each needs its own file, since Gemini drops the whole of a file that has a mistake.
+    Each rule needs its own file, since Gemini drops the whole of a file that has a mistake.
     """
     users = _read(users_folder)
     ranks = sorted({count(rule, "priority") or 0 for rule in users})
@@ -68,12 +68,7 @@ def guarded_rules(users_folder: Path) -> list[str]:
         if rule.get("decision") != "deny":
             rule |= {"decision": "ask_user"} | ({} if rule.keys() & _NARROWING else _ANY_INPUT)
         found.append(_rule(**rule))
-    return found
-
-
-def with_top_priority(denials: Iterable[Frame]) -> list[str]:
-    """The project's deny rules, each for a file of its own."""
-    return [_rule(**rule | {"priority": _HIGHEST}) for rule in denials]
+    return found + [_rule(**rule | {"priority": _HIGHEST}) for rule in project_denials]
 
 
 def _read(folder: Path) -> list[Frame]:

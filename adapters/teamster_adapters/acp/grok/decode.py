@@ -71,7 +71,7 @@ class GrokDecoder(GrokGate):
     def notification(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
         update, ours = mapping(params, "update"), params.get("sessionId") == self.session_id
         if update.get("sessionUpdate") == "plan" and "_meta" not in params:
-            return  # to tidy its screen after a turn, it calls the task in progress completed
+            return  # to tidy its screen after a turn, Grok calls the task in progress completed
         if not method.startswith("_x.ai/"):
             if ours and (index := count(update, "_meta", "promptIndex")) is not None and self._prompt_index is None:
                 self._prompt_index = index
@@ -113,7 +113,7 @@ class GrokDecoder(GrokGate):
             renamed = {"cachedWriteTokens": get(used, "cacheCreationTokens"), "thoughtTokens": None}
             yield signals.Used(usage_from(mapping(used) | renamed), model)
         turn, reason = text(update, "prompt_id"), text(update, "stop_reason")
-        if turn != self.own_turn and not self.late.is_running(turn):
+        if turn != self.own_turn and turn not in self.steers.unsettled:
             return
         stop = _OWN_STOPS.get(reason, StopReason.FAILED)
         error = self._error(text(update, "agent_result") or reason) if stop == StopReason.FAILED else None

@@ -25,8 +25,7 @@ from teamster_adapters.acp.decode import Decoder
 from teamster_adapters.acp.grok.tools import NAMES, described
 from teamster_adapters.acp.permissions import OpenRequest, approval
 from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
-from teamster_adapters.questions import questions_from
-from teamster_adapters.tool_calls import run_in
+from teamster_adapters.tool_calls import questions_from, run_in
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.MCP})
 PLUGIN = "teamster"

@@ -1,6 +1,7 @@
 """Keeps a project's programs and unwanted servers off. Grok has no switch for this, so `grok inspect` is asked."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from teamster.model.errors import ProtocolFailed, UnsupportedFeature
@@ -12,7 +13,7 @@ from teamster_adapters import project_files
 from teamster_adapters.acp.grok.project import denials
 
 BORROWED_SERVERS = tuple(f"GROK_{source}_MCPS_ENABLED" for source in ("CLAUDE", "CURSOR", "CODEX", "MANAGED"))
-"""The switches for the servers that it takes from other agents' settings, and from the user's account."""
+"""The switches for the servers that Grok takes from other agents' settings, and from the user's account."""
 
 _PROGRAMS = ("hooks", "lspServers", "agents")  # an agent's definition may bring hooks and servers
 _ASKS_FOR_TRUST = {"GROK_FOLDER_TRUST": "1"}
@@ -34,8 +35,8 @@ class Isolation:
 
 async def isolate(link: Link, options: Options, env: EnvChanges) -> Isolation:
     found, isolation = await _inspect(link, env), Isolation()
-    project = _Project(link, found, options.cwd)
-    # Grok enforces a project's deny rules better than teamster can, so a guard leaves it its trust where that is safe.
+    is_in_project = partial(_is_in_project, link, found, options.cwd)
+    # Grok enforces a project's deny rules better than teamster can, so the project stays trusted where that is safe.
     distrust = options.hides_project or (options.project_rules and await project_program(link, found, options.cwd))
     if distrust and found.get("projectTrusted") is not False:
         usual, found = found, await _inspect(link, {**env, **_ASKS_FOR_TRUST})
@@ -44,13 +45,13 @@ async def isolate(link: Link, options: Options, env: EnvChanges) -> Isolation:
             if path := await project_program(link, found, options.cwd):
                 reason = f"it trusts this folder, and would run what is in {path}"
                 raise UnsupportedFeature("grok", "project_settings", reason)
-            isolation.hides_instructions = options.hides_project and bool(project.instruction_files(found))
+            isolation.hides_instructions = options.hides_project and bool(_instruction_files(found))
         elif options.project_rules:
             instructions = project_files.Instructions(link)
-            await instructions.add(project.instruction_files(usual))
+            await instructions.add(_instruction_files(usual))
             isolation.instructions, isolation.denials = instructions.text, await denials(link, options.cwd)
     for server in mappings(found, "mcpServers"):
-        projects = not options.project_settings and project.holds(Path(text(server, "source", "path")))
+        projects = not options.project_settings and is_in_project(Path(text(server, "source", "path")))
         name = text(server, "name")
         if (projects or not options.inherit_mcp) and not server.get("disabled") and name not in options.mcp_servers:
             isolation.unwanted_servers.append(name)
@@ -65,19 +66,15 @@ async def _inspect(link: Link, env: EnvChanges) -> Frame:
     return found
 
 
-class _Project:
-    def __init__(self, link: Link, found: Frame, cwd: Path) -> None:
-        self._root = Path(text(found, "projectRoot") or cwd)
-        home = link.env.get("HOME")
-        # A project may hold the user's own settings.
-        self._users = home if home and Path(home).is_relative_to(self._root) else None
+def _is_in_project(link: Link, found: Frame, cwd: Path, path: Path) -> bool:
+    """Whether `path` is the project's. A project may contain the home folder, whose files are the user's."""
+    root, home = Path(text(found, "projectRoot") or cwd), link.env.get("HOME")
+    return path.is_relative_to(root) and not (home and Path(home).is_relative_to(root) and path.is_relative_to(home))
 
-    def holds(self, path: Path) -> bool:
-        return path.is_relative_to(self._root) and not (self._users and path.is_relative_to(self._users))
 
-    def instruction_files(self, found: Frame) -> list[Path]:
-        listed = mappings(found, "projectInstructions")
-        return [Path(text(each, "path")) for each in listed if text(each, "scope") == "project"]
+def _instruction_files(found: Frame) -> list[Path]:
+    listed = mappings(found, "projectInstructions")
+    return [Path(text(each, "path")) for each in listed if text(each, "scope") == "project"]
 
 
 async def project_program(link: Link, found: Frame, cwd: Path) -> Path | None:
@@ -87,4 +84,4 @@ async def project_program(link: Link, found: Frame, cwd: Path) -> Path | None:
     sources = [Path(text(each, "source", "path")) for section in _PROGRAMS for each in mappings(found, section)]
     scripts = (folder / ".envrc" for folder in (cwd, *cwd.parents))
     sources += [file for file in scripts if await link.read_file(str(file), 0) is not None]
-    return next(filter(_Project(link, found, cwd).holds, sources), None)
+    return next((path for path in sources if _is_in_project(link, found, cwd, path)), None)

@@ -65,9 +65,6 @@ class LateSteering:
             self.cancel()
         return True
 
-    def is_running(self, turn: str) -> bool:
-        return turn in self._steers.unsettled
-
     def ended(self, turn: str, error: TurnError | None) -> list[Signal]:
         if error:
             self._steers.fail(error)

@@ -91,7 +91,7 @@ class HermesAdapter(AcpAdapter):
         return self.link.private_file("startup/sitecustomize.py", _STARTUP.read_text(encoding="utf-8")).parent
 
     def gated_kinds(self) -> frozenset[ToolKind]:
-        # By itself it runs most commands unasked, and the edits of a subagent.
+        # By itself Hermes runs most commands unasked, and the edits of a subagent.
         return frozenset(ToolKind if self._gate.loaded else ())
 
     def _administered(self) -> bool:

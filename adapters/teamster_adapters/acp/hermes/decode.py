@@ -157,12 +157,13 @@ class HermesDecoder(Decoder):
 
     def prompt_answered(self, prompt_id: str, frame: Frame) -> Iterator[Signal]:
         result = mapping(frame, "result")
+        failed = not self._is_command and ("usage" not in result or (self._held_text or "").startswith(_NO_REPLY))
         yield from self._settle_steers(False)
         if mapping(frame, "error").get("code") == _INTERNAL_ERROR:
             # Hermes still thinks that the turn is running, and would only queue each later prompt.
             yield from self.release_text()
             self.restart(list(super().prompt_answered(prompt_id, frame)))
-        elif result.get("stopReason") == "end_turn" and self._failed(result):
+        elif result.get("stopReason") == "end_turn" and failed:
             yield from self.used(result)
             reason, self._held_text = self._held_text or "the model call failed, and Hermes did not say why", None
             yield signals.TurnDone(prompt_id, StopReason.FAILED, self.failure(jsonrpc.RpcError(reason)))
@@ -171,9 +172,6 @@ class HermesDecoder(Decoder):
                 self._held_text = None
             yield from self.release_text()
             yield from super().prompt_answered(prompt_id, frame)
-
-    def _failed(self, result: Frame) -> bool:
-        return not self._is_command and ("usage" not in result or (self._held_text or "").startswith(_NO_REPLY))
 
 
 def _is_request_for(input: Frame, tool: ToolCall) -> bool:

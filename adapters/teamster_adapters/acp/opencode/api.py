@@ -29,19 +29,13 @@ class Api:
     """One process's address and password. Each call has its own connection, so there is nothing to close."""
 
     def __init__(self, cwd: Path) -> None:
-        with socket.socket() as free:  # given port 0 it takes 4096 if it can, and never says which it took
+        with socket.socket() as free:  # given port 0, opencode tries 4096, and never says which port it took
             free.bind((_HOST, 0))
             self.port: int = free.getsockname()[1]
-        self._password = os.urandom(24).hex()  # by default it has none
+        self._password = os.urandom(24).hex()  # by default the API has none
         self.cwd = cwd
-
-    @property
-    def arguments(self) -> list[str]:
-        return ["--hostname", _HOST, "--port", str(self.port)]
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return {"OPENCODE_SERVER_USERNAME": _USER, "OPENCODE_SERVER_PASSWORD": self._password}
+        self.arguments = ["--hostname", _HOST, "--port", str(self.port)]
+        self.environment = {"OPENCODE_SERVER_USERNAME": _USER, "OPENCODE_SERVER_PASSWORD": self._password}
 
     def _client(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(

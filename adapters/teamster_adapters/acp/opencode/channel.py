@@ -25,8 +25,7 @@ CATCH_UP_SECONDS = 5.0
 
 class Channel:
     def __init__(self, api: Api, decoder: OpencodeDecoder, link: Link) -> None:
-        self.events = Events(decoder)
-        self.events.allow = lambda request_id: self.answer(request_id, Allow())
+        self.events = Events(decoder, lambda request_id: self.answer(request_id, Allow()))
         self._api = api
         self._decoder = decoder
         self._link = link
@@ -90,7 +89,7 @@ class Channel:
         ending = list(decoder.due(everything=True))
         if done.stop == StopReason.FAILED and run.error:
             done = replace(done, error=run.error)
-        # Over ACP its plan mode has no tool that proposes: the answer is the plan.
+        # Over ACP, opencode's plan mode has no tool for proposing a plan, so the answer is the plan.
         planned = any(run.messages[id].get("agent") == "plan" for id in kept if id == last)
         if done.stop == StopReason.COMPLETED and planned and run.answer.strip():
             ending.append(PlanProposed(run.answer))

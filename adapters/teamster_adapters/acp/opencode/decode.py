@@ -62,7 +62,7 @@ class OpencodeDecoder(Decoder):
             yield self.delayed.popleft()[1]
 
     def request(self, method: str, params: Frame, frame: Frame) -> Iterator[Signal]:
-        if method == "fs/write_text_file":  # sent after each approved write, which it then does itself
+        if method == "fs/write_text_file":  # sent after each approved write, which opencode then does itself
             yield signals.Send(jsonrpc.refusal(frame["id"], method))
         else:
             yield from super().request(method, params, frame)

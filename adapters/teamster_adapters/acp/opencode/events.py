@@ -14,7 +14,7 @@ from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.opencode import results, tools
 from teamster_adapters.acp.opencode.decode import OpencodeDecoder
-from teamster_adapters.questions import questions_from
+from teamster_adapters.tool_calls import questions_from
 
 
 @dataclass(slots=True)
@@ -43,17 +43,17 @@ class Run:
 
 
 class Events:
-    def __init__(self, decoder: OpencodeDecoder) -> None:
+    def __init__(self, decoder: OpencodeDecoder, allow: Callable[[str], None]) -> None:
         self.run = Run()
         self.last_message: str | None = None
         self.context_tokens: int | None = None
         self.asked: dict[str, str] = {}
         """The requests that only HTTP can answer: `permission` or `question`, by id."""
-        self.allow: Callable[[str], None] = lambda request_id: None
+        self._allow = allow
         self._decoder = decoder
         self._asking_calls: dict[str, str] = {}
         self._automatic = False
-        self._handlers: dict[str, Callable[[Frame, str | None], Iterable[Signal]]] = {
+        self._handlers: dict[str, Callable[[Frame, str | None], Iterable[Signal] | None]] = {
             "message.part.delta": self._delta,
             "message.part.updated": self._part,
             "message.updated": self._message,
@@ -83,7 +83,7 @@ class Events:
         parent = self.run.children.get(session)
         if handler is None or not session or (session != self._decoder.session_id and parent is None):
             return []
-        return [*handler(about, parent), *self._decoder.due()]
+        return [*(handler(about, parent) or ()), *self._decoder.due()]
 
     def _after_text(self, *batch: Signal) -> None:
         self._decoder.delayed.extend((self.run.deltas, signal) for signal in batch)
@@ -97,12 +97,12 @@ class Events:
         reasoning = self.run.parts.get(text(about, "partID")) == "reasoning"
         return (Text(text(about, "delta"), text(about, "messageID"), reasoning, parent),)
 
-    def _message(self, about: Frame, parent: str | None) -> Iterable[Signal]:
+    def _message(self, about: Frame, parent: str | None) -> None:
         run, info = self.run, mapping(about, "info")
         id = text(info, "id")
         new, run.messages[id] = id not in run.messages, info
         if parent or not new:
-            return ()
+            return
         self.last_message = max(id, self.last_message or "")  # ids ascend, and an old message may be updated late
         if info.get("role") == "assistant":
             self._decoder.summary_is_last = info.get("summary") is True
@@ -113,7 +113,6 @@ class Events:
                     run.read.add(prompt)
                     if prompt in run.steers:
                         self._after_text(signals.Steered(prompt))
-        return ()
 
     def _part(self, about: Frame, parent: str | None) -> Iterator[Signal]:
         run, part = self.run, mapping(about, "part")
@@ -180,18 +179,16 @@ class Events:
             self._after_text(results.retry_of(status))
         run.deltas_before_call = run.deltas  # opencode says `busy` before each model call
 
-    def _error(self, about: Frame, parent: str | None) -> Iterable[Signal]:
+    def _error(self, about: Frame, parent: str | None) -> None:
         if parent is None:
             self.run.error = results.error_of(mapping(about, "error"))
-        return ()
 
-    def _compacted(self, about: Frame, parent: str | None) -> Iterable[Signal]:
+    def _compacted(self, about: Frame, parent: str | None) -> None:
         if parent is None:
             self.run.error = None  # an overflow that the compaction has cured
             if not self._decoder.compacting_on_request:
                 self._after_text(events.ContextCompacted(self.context_tokens, None, self._automatic))
             self.context_tokens = None
-        return ()
 
     def _todos(self, about: Frame, parent: str | None) -> Iterable[Signal]:
         wanted = [todo for todo in mappings(about, "todos") if todo.get("status") != "cancelled"]
@@ -206,7 +203,7 @@ class Events:
         tool = tools.from_request(self._child_call(text(about, "sessionID"), call, text(about, "permission")), about)
         self.asked[id] = "permission"
         if tool.id in self._decoder.allowed:
-            self.allow(id)
+            self._allow(id)
             return
         self.run.child_calls[tool.id] = tool
         yield signals.Asked(PermissionRequest(id, tool), parent)

@@ -23,16 +23,14 @@ async def folder_of(api: Api, session: str) -> str | None:
         raise ResumeFailed("opencode", session, str(error)) from error
 
 
-async def fork(api: Api, session: str, last_message: str | None) -> str:
+async def fork(api: Api, session: str, last_message: str) -> str:
     """Copy the session up to and including `last_message`, and return the copy's id."""
     try:
-        body = {}
-        if last_message is not None:
-            ids = [text(message, "id") for message in await _messages(api, session)]
-            if last_message not in ids:  # opencode would copy everything
-                raise ResumeFailed("opencode", session, f"it has no fork point {last_message!r}")
-            if later := ids[ids.index(last_message) + 1 :]:
-                body["messageID"] = later[0]  # the first to be left out
+        ids = [text(message, "id") for message in await _messages(api, session)]
+        if last_message not in ids:  # opencode would copy everything
+            raise ResumeFailed("opencode", session, f"it has no fork point {last_message!r}")
+        later = ids[ids.index(last_message) + 1 :]
+        body = {"messageID": later[0]} if later else {}  # the first message to be left out
         return text(await api.call("POST", "session", session, "fork", body=body), "id")
     except ApiError as error:
         raise ResumeFailed("opencode", session, str(error)) from error

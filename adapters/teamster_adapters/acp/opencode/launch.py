@@ -19,7 +19,7 @@ from teamster.wire.framing import Frame, encode, parse
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.opencode import project
 
-# As installed it asks nothing. These are spelt so as to replace no key of the user's. The last is for MCP tools.
+# By default opencode asks nothing. These keys are spelt so as to replace none of the user's. The last is for MCP.
 _ASKING = ("bash*", "edit*", "webfetch*", "websearch*", "*_**")
 _HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "todowrite", "question", "task")
 _NO_TOOLS = ("external_directory", "doom_loop", "plan_enter", "plan_exit")

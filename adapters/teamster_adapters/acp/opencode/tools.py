@@ -8,7 +8,7 @@ from teamster.model.patches import parse_patch
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import kinds_by_name, split_mcp_name
+from teamster_adapters.tool_calls import diff_side, kinds_by_name, split_mcp_name
 
 _NAMES = {
     ToolKind.READ: ("read",),
@@ -73,5 +73,4 @@ def from_request(tool: ToolCall, request: Frame) -> ToolCall:
 
 def _changed_part(path: str, patch: str) -> FileDiff:
     lines = patch.partition("\n@@")[2].split("\n")[1:]
-    old, new = ("".join(f"{line[1:]}\n" for line in lines if line.startswith((" ", sign))) for sign in "-+")
-    return FileDiff(path, old or None, new)
+    return FileDiff(path, diff_side(lines, "-") or None, diff_side(lines, "+"))

@@ -25,8 +25,7 @@ from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.qwen import project
 from teamster_adapters.acp.qwen.decode import QwenDecoder
-from teamster_adapters.acp.qwen.gate import GATED, GuardCall
-from teamster_adapters.acp.qwen.requests import Approval
+from teamster_adapters.acp.qwen.gate import GATED, Approval, GuardCall
 from teamster_adapters.acp.qwen.tools import NAMES
 from teamster_adapters.gating.decision import GateRules
 from teamster_adapters.node_preload import node_options
@@ -145,7 +144,7 @@ class QwenAdapter(AcpAdapter):
 
     async def session_opened(self) -> None:
         await super().session_opened()
-        # In safe mode it always connects to servers in the background, and says nothing when it has.
+        # In safe mode Qwen always connects to servers in the background, and does not say when it is done.
         while self.options.mcp_servers and not self.options.project_settings:
             status = await self.call("qwen/status/session/resources", sessionId=self.decoder.session_id)
             if text(status, "mcp", "discoveryState") != "in_progress":

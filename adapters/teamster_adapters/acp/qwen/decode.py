@@ -53,10 +53,10 @@ class QwenDecoder(QwenGate):
         return count(self.compression, "originalTokenCount"), count(self.compression, "newTokenCount")
 
     def command_author(self, name: str) -> Author:
-        return Author.MODEL  # what it says itself is marked, so nothing has to wait
+        return Author.MODEL  # Qwen marks a command's own output, so no text has to wait
 
     def tool_update(self, update: Frame) -> Iterator[Signal]:
-        if get(update, "_meta", "phase") != "preparing":  # that one has no input yet, and may never be run
+        if get(update, "_meta", "phase") != "preparing":  # a call in that phase has no input yet, and may never be run
             yield from super().tool_update(update)
 
     def refine(self, tool: ToolCall, update: Frame) -> ToolCall:
@@ -72,13 +72,9 @@ class QwenDecoder(QwenGate):
         elif method == "_qwencode/start_turn":  # to tell the model that a background command has ended
             yield signals.Send(jsonrpc.response(frame["id"], {"accepted": not self.prompts}))
             if not self.prompts:
-                yield from self._own_turn_began()
+                yield from self.notification(method, params, frame)
         else:
             yield from super().request(method, params, frame)
-
-    def _own_turn_began(self) -> Iterator[Signal]:
-        self.own_turn = "unnamed"
-        yield signals.AgentTurnBegan()
 
     def _drain(self, frame: Frame) -> Iterator[Signal]:
         taken = [] if self.cancelling else self.steering[:_MOST_STEERS]
@@ -91,7 +87,8 @@ class QwenDecoder(QwenGate):
         if method == "qwen/notify/session/mode-update":
             yield from self._mode_update(params)
         elif method == "_qwencode/start_turn":
-            yield from self._own_turn_began()
+            self.own_turn = "unnamed"
+            yield signals.AgentTurnBegan()
         elif method == "_qwencode/end_turn":
             if self.own_turn:
                 self.own_turn, cancelled = None, params.get("reason") == "cancelled"

@@ -5,19 +5,20 @@ teamster also turns on the tool guard that `qwen serve` uses, which stops every 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from teamster.model.events import PlanProposed
-from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, QuestionRequest
-from teamster.model.tools import ToolKind, ToolStatus
+from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, QuestionRequest, Reply
+from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire import jsonrpc, signals
 from teamster.wire.fields import mapping, mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
-from teamster_adapters.acp.qwen.requests import Approval, Questions
+from teamster_adapters.acp.permissions import OpenPermission
 from teamster_adapters.acp.qwen.tools import HARMLESS
 from teamster_adapters.gating.decision import GateRules, HeldCall, denial_reason
+from teamster_adapters.tool_calls import questions_from
 
 GATED = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.FETCH, ToolKind.MCP})
 """The guard sees every call. These kinds become requests in a session that is not guarded."""
@@ -37,6 +38,23 @@ class GuardCall(HeldCall):
             return jsonrpc.response(self.wire_id, {"allowed": True})
         printable = "".join(each if each.isprintable() else " " for each in denial_reason(answer)[:_LONGEST_REASON])
         return jsonrpc.response(self.wire_id, {"allowed": False, "reason": denial_reason(Deny(printable.strip()))})
+
+
+@dataclass(frozen=True, slots=True)
+class Approval(OpenPermission):
+    """Qwen's own request about a call, or its questions. The guard is asked about the call next."""
+
+    tool: ToolCall
+
+    def response(self, answer: Answer) -> Frame:
+        # After a plan, the first option would restore whichever mode came before.
+        once = [option for option in self.options if option.get("optionId") == "proceed_once"]
+        permission = OpenPermission(self.wire_id, once + self.options)
+        if not isinstance(answer, Reply):
+            return permission.response(answer)
+        frame = permission.response(Allow())
+        frame["result"]["answers"] = {str(at): ", ".join(chosen) for at, chosen in enumerate(answer.answers)}
+        return frame
 
 
 class QwenGate(Decoder):
@@ -75,11 +93,10 @@ class QwenGate(Decoder):
         id, update, options = next(self.request_ids), mapping(params, "toolCall"), mappings(params, "options")
         tool = self.merge(text(update, "toolCallId") or id, update | {"status": "pending"})
         approval = Approval(frame["id"], options, tool)
-        asked = Questions(frame["id"], options, tool, mapping(update, "_meta"))
         if self.rules.is_off(tool):  # the guard refuses it next, and unlike a refusal here, that lets the turn go on
             yield signals.Send(approval.response(Allow()))
-        elif asked.questions:
-            yield from self.ask(QuestionRequest(id, asked.questions, tool), asked, params)
+        elif questions := questions_from(mappings(update, "_meta", "qwenQuestions")):
+            yield from self.ask(QuestionRequest(id, questions, tool), approval, params)
         else:
             plan = self.proposed_plan(tool, update)
             if plan is not None:
