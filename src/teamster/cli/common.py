@@ -1,20 +1,12 @@
-"""What the commands share: arguments, the event loop, and finding the agents."""
+"""Runs a command's work in a runtime, and finds the agents for that work."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated
-
-import typer
 
 from teamster import Agent, NotInstalled, Runtime
 from teamster.cli.exits import reported
-
-AgentArgument = Annotated[
-    str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def execute(work: Callable[[Runtime], Awaitable[None]], make: Callable[[], Runtime] | None = None) -> None:

@@ -4,18 +4,19 @@ from typing import Annotated
 
 import typer
 
-from teamster.cli.common import AgentArgument, JsonOption, execute, found_agents
+from teamster.cli import flags
+from teamster.cli.common import execute, found_agents
 from teamster.cli.exits import ExitCode
 from teamster.cli.terminal import write_json
 from teamster.runtime import Runtime
 
 
 def command(
-    agent: AgentArgument = None,
+    agent: flags.AgentArgument = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run only this scenario. May be repeated.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Check what works on your installed agents, with a scripted model. Uses no account and charges nothing."""
     from teamster.cli import checkup  # it loads the model server, which the other commands do without

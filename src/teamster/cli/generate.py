@@ -8,24 +8,24 @@ from typing import Annotated, Any
 import typer
 
 from teamster import GenerateOptions, Runtime
+from teamster.cli import flags
 from teamster.cli.common import execute
 from teamster.cli.exits import reported
-from teamster.cli.options import AgentOption, ModelOption, PresetOption, PresetsOption, take_agent, with_preset
 from teamster.cli.terminal import plain, write
 
 
 def command(
     prompt: Annotated[str, typer.Argument(help="The question. Piped input is added after it.")],
-    agent: AgentOption = None,
-    model: ModelOption = None,
-    preset: PresetOption = None,
-    presets: PresetsOption = None,
+    agent: flags.Agent = None,
+    model: flags.Model = None,
+    preset: flags.Preset = None,
+    presets: flags.Presets = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for the answer.")] = 120,
 ) -> None:
     """Print one answer, with tools off. For example: git diff | teamster generate "commit message" """
     with reported():
-        options = with_preset(preset, presets, agent=agent, model=model)
-        chosen = take_agent(options)
+        options = flags.with_preset(preset, presets, agent=agent, model=model)
+        chosen = flags.take_agent(options)
         if preset is not None:
             _check_preset(options, preset, presets)
         piped = "" if sys.stdin is None or sys.stdin.isatty() else _decode(sys.stdin.buffer.read())

@@ -7,7 +7,8 @@ import typer
 from rich.text import Text
 
 from teamster import Agent, AgentDetails, Discovery, Runtime, TeamsterError
-from teamster.cli.common import JsonOption, execute
+from teamster.cli import flags
+from teamster.cli.common import execute
 from teamster.cli.terminal import Screen, literal, write_json
 
 Probes = dict[str, AgentDetails | TeamsterError]
@@ -17,7 +18,7 @@ def command(
     probe: Annotated[
         bool, typer.Option("--probe", help="Start each agent to learn its version and login. Calls no model.")
     ] = False,
-    as_json: JsonOption = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Show the agents on this machine, and how to install the others."""
 

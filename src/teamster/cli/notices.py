@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from teamster import ContextCompacted, PlanStep, Question, Retrying, StepStatus, Usage
-from teamster.cli.terminal import literal
+from teamster.cli.terminal import literal, one_line
 from teamster.cli.tools import gutter_line
 
 _STEPS = {StepStatus.COMPLETED: ("[x]", "dim"), StepStatus.IN_PROGRESS: ("[>]", "bold")}
@@ -17,8 +17,8 @@ def question(asked: Question) -> list[Text]:
     first, *rest = _lines(f"{asked.header}: {asked.text}" if asked.header else asked.text)
     lines = [Text.assemble(("? ", "yellow"), literal(first, "bold")), *map(gutter_line, rest)]
     for number, (label, about) in enumerate(asked.choices.items(), 1):
-        detail = literal(f" ({_one_line(about)})", "dim") if about and about != label else ""
-        lines.append(Text.assemble(f"  {number}. ", literal(_one_line(label)), detail))
+        detail = Text.assemble(" (", one_line(about), ")", style="dim") if about and about != label else ""
+        lines.append(Text.assemble(f"  {number}. ", one_line(label), detail))
     return lines
 
 
@@ -30,7 +30,7 @@ def tasks(steps: Iterable[PlanStep]) -> list[Text]:
     lines = [heading("Tasks")]
     for step in steps:
         mark, style = _STEPS.get(step.status, ("[ ]", ""))
-        lines.append(literal(f"  {mark} {_one_line(step.text)}", style))
+        lines.append(Text.assemble(f"  {mark} ", one_line(step.text), style=style))
     return lines
 
 
@@ -46,7 +46,7 @@ def retrying(event: Retrying) -> str:
     wait = f" in {event.delay_seconds:.1f} s" if event.delay_seconds else ""
     limit = f" of {event.max_attempts}" if event.max_attempts else ""
     attempt = f" (attempt {event.attempt}{limit})" if event.attempt else ""
-    return f"Retrying{wait}{attempt}: {_one_line(event.error.message)}"
+    return f"Retrying{wait}{attempt}: {one_line(event.error.message).plain}"
 
 
 def compacted(event: ContextCompacted) -> str:
@@ -80,7 +80,3 @@ def heading(word: str) -> Text:
 
 def _lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").strip("\n").split("\n")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

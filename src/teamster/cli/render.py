@@ -58,7 +58,9 @@ class Renderer:
             case events.TextDelta(text, message_id, parent_tool_id=None):
                 self._say(plain(text), message_id)
             case events.ReasoningDelta(text, message_id, parent_tool_id=None) if self.screen.is_terminal:
-                self._think(plain(text), message_id)
+                self._start_block("thought", message_id)
+                self.screen.print(plain(text), style="dim italic", end="")
+                self._cursor_in_line = not plain(text).endswith("\n")
             case events.CommandOutput(text, parent_tool_id=None):
                 self._say(plain(text), f"command {event.sequence}")
                 self._end_answer_line()
@@ -166,11 +168,6 @@ class Renderer:
         write(text)
         self._answer_line_open = not text.endswith("\n")
         self._cursor_in_line = self._answer_line_open and self._shares_terminal
-
-    def _think(self, text: str, message_id: str) -> None:
-        self._start_block("thought", message_id)
-        self.screen.print(text, style="dim italic", end="")
-        self._cursor_in_line = not text.endswith("\n")
 
     def _tool(self, tool: ToolCall, nested: bool) -> None:
         known = tool.id in self._shown

@@ -8,18 +8,8 @@ from typing import Annotated
 import typer
 
 from teamster import Capability, Deny, Runtime, SessionInfo, SessionUpdated
+from teamster.cli import flags
 from teamster.cli.common import execute, found_agents
-from teamster.cli.options import (
-    AgentOption,
-    EffortOption,
-    ModelOption,
-    PermissionsOption,
-    PresetOption,
-    PresetsOption,
-    guard_flags,
-    take_agent,
-    with_preset,
-)
 from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
@@ -30,13 +20,13 @@ _WHY = "No terminal to ask at, so this is denied. To allow it, pass --permission
 
 def command(
     prompt: Annotated[str, typer.Argument(help="What the agent is to do.")],
-    agent: AgentOption = None,
-    permissions: PermissionsOption = None,
+    agent: flags.Agent = None,
+    permissions: flags.Mode = None,
     cwd: Annotated[str, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works.")] = ".",
-    model: ModelOption = None,
-    effort: EffortOption = None,
-    preset: PresetOption = None,
-    presets: PresetsOption = None,
+    model: flags.Model = None,
+    effort: flags.Effort = None,
+    preset: flags.Preset = None,
+    presets: flags.Presets = None,
     attach: Annotated[
         list[Path] | None,
         typer.Option(
@@ -55,24 +45,24 @@ def command(
 
     async def work(runtime: Runtime) -> None:
         check_prompt(prompt)  # before the agent starts, which can take seconds
-        options = with_preset(preset, presets, agent=agent, permissions=permissions, model=model, effort=effort)
-        chosen = take_agent(options) or found_agents(runtime)[0]
+        options = flags.with_preset(preset, presets, agent=agent, permissions=permissions, model=model, effort=effort)
+        chosen = flags.take_agent(options) or found_agents(runtime)[0]
         async with runtime.open(chosen, cwd=cwd, resume=resume, on_request="manual", **options) as session:
             renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
             if as_json:  # a script needs the resume token, which no event of the turn has
                 renderer.show(SessionUpdated(session.info, session_id=session.id, at=datetime.now(UTC)))
             files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
             result = await play_turn(session, prompt, renderer, _UNATTENDED, _WHY, files)
-            if again := _resume_command(session.info, guard_flags(preset, presets, permissions)):
+            if again := _resume_command(session.info, flags.to_repeat(preset, presets, permissions)):
                 renderer.note(f"Continue with: {again} PROMPT")
             result.raise_for_stop()
 
     execute(work)
 
 
-def _resume_command(info: SessionInfo, flags: list[str]) -> str | None:
+def _resume_command(info: SessionInfo, repeated: list[str]) -> str | None:
     if not info.resume_token or not info.details.capabilities.supports(Capability.RESUME):
         return None
     # Agents file their conversations by folder.
     folder = [] if info.cwd.is_dir() and info.cwd.samefile(".") else ["--cwd", str(info.cwd)]
-    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, *flags, "--resume", info.resume_token])
+    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, *repeated, "--resume", info.resume_token])

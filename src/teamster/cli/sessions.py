@@ -12,11 +12,10 @@ import anyio
 import typer
 from rich.text import Text
 
+import teamster
 from teamster import HistoryMessage, InvalidRequest
-from teamster.cli import stored
-from teamster.cli.common import JsonOption
+from teamster.cli import flags, stored
 from teamster.cli.exits import reported
-from teamster.cli.options import StoreOption
 from teamster.cli.terminal import Screen, one_line, plain, write, write_json
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class Format(StrEnum):
 
 @app.callback(invoke_without_command=True)
 def _root(
-    context: typer.Context, limit: _Limit = _LIMIT, as_json: JsonOption = False, store: StoreOption = None
+    context: typer.Context, limit: _Limit = _LIMIT, as_json: flags.Json = False, store: flags.Store = None
 ) -> None:
     """List, show, search, export and remove the stored sessions. By itself, it lists them."""
     if context.invoked_subcommand is None:
@@ -46,7 +45,7 @@ def _root(
 
 
 @app.command("list")
-def list_sessions(limit: _Limit = _LIMIT, as_json: JsonOption = False, store: StoreOption = None) -> None:
+def list_sessions(limit: _Limit = _LIMIT, as_json: flags.Json = False, store: flags.Store = None) -> None:
     """List the sessions, the last used first."""
 
     async def work(sessions: SessionStore) -> None:
@@ -59,8 +58,8 @@ def list_sessions(limit: _Limit = _LIMIT, as_json: JsonOption = False, store: St
 def search(
     text: Annotated[str, typer.Argument(help="What to look for, in any case.")],
     limit: _Limit = _LIMIT,
-    as_json: JsonOption = False,
-    store: StoreOption = None,
+    as_json: flags.Json = False,
+    store: flags.Store = None,
 ) -> None:
     """List the sessions with this text in their title, a prompt or an answer."""
 
@@ -71,7 +70,7 @@ def search(
 
 
 @app.command()
-def show(id: _Id, store: StoreOption = None) -> None:
+def show(id: _Id, store: flags.Store = None) -> None:
     """Show a conversation as the chat does."""
     from teamster.cli.transcript import TranscriptRenderer
 
@@ -91,7 +90,7 @@ def export(
     format: Annotated[
         Format, typer.Option("--format", "-f", help="The messages as Markdown, or each event as a line of JSON.")
     ] = Format.MARKDOWN,
-    store: StoreOption = None,
+    store: flags.Store = None,
 ) -> None:
     """Write a session to stdout."""
 
@@ -109,7 +108,7 @@ def export(
 @app.command()
 def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Each session's id, or its start.")],
-    store: StoreOption = None,
+    store: flags.Store = None,
 ) -> None:
     """Delete sessions from the store, with their checkpoints. The agents' own records of them stay."""
 
@@ -122,11 +121,9 @@ def remove(
 
 
 def _with_store(place: str | None, work: Callable[[SessionStore], Awaitable[None]]) -> None:
-    from teamster.store.sqlite import SqliteStore
-
     async def in_store() -> None:
         store = stored.store_at(place)
-        if place is not None and isinstance(store, SqliteStore) and not store.path.exists():
+        if place is not None and isinstance(store, teamster.SqliteStore) and not store.path.exists():
             raise InvalidRequest(f"there is no store at {store.path}")
         async with store:
             await work(store)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import teamster
@@ -28,8 +29,7 @@ def store_at(place: str | None) -> SessionStore:
     return store
 
 
-async def every(store: SessionStore) -> list[StoredSession]:
-    """Every stored session, the last updated first."""
+async def _every(store: SessionStore) -> list[StoredSession]:
     found: list[StoredSession] = []
     while page := await store.list(limit=_PAGE, before=found[-1] if found else None):
         found += page
@@ -40,12 +40,20 @@ async def find(store: SessionStore, id: str) -> StoredSession:
     """The session with this id, or the only one whose id starts with it. Otherwise raises `InvalidRequest`."""
     if exact := await store.get(id):
         return exact
-    found = [each for each in await every(store) if id and each.id.startswith(id)]
+    found = [each for each in await _every(store) if id and each.id.startswith(id)]
     if not found:
         raise InvalidRequest(f"there is no stored session {id!r}; see: teamster sessions")
     if len(found) > 1:
         raise InvalidRequest(f"{len(found)} sessions start with {id!r}, such as {found[0].id} and {found[1].id}")
     return found[0]
+
+
+async def last_in(store: SessionStore, folder: Path) -> StoredSession:
+    """The folder's last updated session. Raises `InvalidRequest` if there is none."""
+    for session in await _every(store):
+        if session.cwd == str(folder):
+            return session
+    raise InvalidRequest(f"there is no stored session for {folder}; see: teamster sessions")
 
 
 def short(id: str) -> str:

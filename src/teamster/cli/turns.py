@@ -13,7 +13,7 @@ from teamster.cli.render import Renderer
 from teamster.cli.terminal import literal
 
 _CANCEL_SECONDS = 3
-_NO_REPLY = Deny("There is nobody to answer this.")
+_NO_REPLY: Answer = Deny("There is nobody to answer this.")
 
 
 async def play_turn(
@@ -24,24 +24,23 @@ async def play_turn(
     With no terminal, a question is declined, and a permission gets `unattended`, with `why` shown.
     """
 
-    def answer_unattended(request: Request, answer: Answer, note: str) -> Answer:
-        renderer.lines([literal(f"  {note}", "yellow")])
-        return answer if answer.kind in request.options else Withdraw()
-
     async def decide(request: Request) -> Answer | None:
         if isinstance(request, QuestionRequest):
             if can_ask():
                 return await ask_questions(renderer, request, lambda: request in session.requests)
             for question in request.questions:
                 renderer.show_question(question)
-            return answer_unattended(request, _NO_REPLY, "No terminal to ask at, so the question is declined.")
-        if request.plan is None:
-            renderer.show_request(request.tool)
+            answer, note = _NO_REPLY, "No terminal to ask at, so the question is declined."
         else:
-            renderer.show_plan(request.plan)
-        if can_ask():
-            return await ask_permission(renderer.screen, request, lambda: request in session.requests)
-        return answer_unattended(request, unattended, why)
+            if request.plan is None:
+                renderer.show_request(request.tool)
+            else:
+                renderer.show_plan(request.plan)
+            if can_ask():
+                return await ask_permission(renderer.screen, request, lambda: request in session.requests)
+            answer, note = unattended, why
+        renderer.lines([literal(f"  {note}", "yellow")])
+        return answer if answer.kind in request.options else Withdraw()
 
     async def handle(request: Request) -> None:
         if request in session.requests and (answer := await decide(request)):

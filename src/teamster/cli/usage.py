@@ -6,14 +6,14 @@ from typing import Any
 from rich.text import Text
 
 from teamster import PlanUsage, Runtime, TeamsterError, UnsupportedFeature, UsageWindow
-from teamster.cli import notices
-from teamster.cli.common import AgentArgument, JsonOption, execute, found_agents
+from teamster.cli import flags, notices
+from teamster.cli.common import execute, found_agents
 from teamster.cli.terminal import Screen, one_line, write_json
 
 _BAR = 24
 
 
-def command(agent: AgentArgument = None, as_json: JsonOption = False) -> None:
+def command(agent: flags.AgentArgument = None, as_json: flags.Json = False) -> None:
     """Show how much of each subscription's quota is used. Calls no model."""
 
     async def work(runtime: Runtime) -> None:
@@ -45,9 +45,8 @@ def _as_data(report: PlanUsage | TeamsterError) -> dict[str, Any]:
 def _lines(id: str, report: PlanUsage | TeamsterError) -> list[Text]:
     name = one_line(id, "bold")
     if isinstance(report, TeamsterError):
-        return [
-            Text("  ").join([name, one_line(str(report), "dim" if isinstance(report, UnsupportedFeature) else "red")])
-        ]
+        style = "dim" if isinstance(report, UnsupportedFeature) else "red"
+        return [Text("  ").join([name, one_line(str(report), style)])]
     facts = [f"{report.plan} plan"] if report.plan else []
     if report.credits is not None:
         facts.append(f"{report.credits:,.2f} credits left")

@@ -5,31 +5,18 @@ from __future__ import annotations
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import anyio
 import typer
 
-from teamster.cli import stored
+import teamster
+from teamster.cli import flags, stored
 from teamster.cli.common import execute, found_agents
 from teamster.cli.exits import reported
-from teamster.cli.options import (
-    EffortOption,
-    ModelOption,
-    PermissionsOption,
-    PresetOption,
-    PresetsOption,
-    StoreOption,
-    guard_flags,
-    take_agent,
-    with_preset,
-)
 from teamster.cli.terminal import Screen, literal
 from teamster.model.errors import InvalidConfiguration, InvalidRequest, needs_extra
 from teamster.runtime import Runtime
-
-if TYPE_CHECKING:
-    from teamster.store.base import SessionStore, StoredSession
 
 
 def command(
@@ -40,51 +27,49 @@ def command(
             help="An id from 'teamster list'. Without it, the preset's, TEAMSTER_AGENT or the first agent found.",
         ),
     ] = None,
-    permissions: PermissionsOption = None,
+    permissions: flags.Mode = None,
     cwd: Annotated[
         str | None, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works. The default is here.")
     ] = None,
-    model: ModelOption = None,
-    effort: EffortOption = None,
-    preset: PresetOption = None,
-    presets: PresetsOption = None,
+    model: flags.Model = None,
+    effort: flags.Effort = None,
+    preset: flags.Preset = None,
+    presets: flags.Presets = None,
     resume: Annotated[
         str | None, typer.Option("--resume", "-r", metavar="ID", help="Go on with one of 'teamster sessions'.")
     ] = None,
     latest: Annotated[bool, typer.Option("--continue", "-c", help="Go on with this folder's last session.")] = False,
-    store: StoreOption = None,
+    store: flags.Store = None,
     mock: Annotated[
         Path | None, typer.Option(metavar="SCRIPT", help="Play this JSON script. No agent is started.")
     ] = None,
 ) -> None:
     """Talk to an agent. The conversation is stored, so that you can resume it."""
-    from teamster.store.in_memory import InMemoryStore
-
     saves = store is not None or mock is None  # a script's sessions stay out of the default store
     with reported():
         with needs_extra("chat", "teamster chat"):
             from teamster.cli.chat.conversation import COMMANDS, Chat
-        options = with_preset(preset, presets, agent=agent, permissions=permissions, model=model, effort=effort)
+        options = flags.with_preset(preset, presets, agent=agent, permissions=permissions, model=model, effort=effort)
         if resume is not None and latest:
             raise InvalidConfiguration("give either --resume or --continue, not both", option="resume")
         if (resume is not None or latest) and not saves:
             raise InvalidConfiguration("with --mock, only a session in a --store FILE can be resumed", option="resume")
         if not _at_terminal():
             raise InvalidRequest("the chat needs a terminal; in a pipe or a script, use: teamster run")
-        sessions = stored.store_at(store) if saves else InMemoryStore()
-    flags = guard_flags(preset, presets, permissions)
+        sessions = stored.store_at(store) if saves else teamster.InMemoryStore()
+    repeated = flags.to_repeat(preset, presets, permissions)
     for flag, file in (("--store", store), ("--mock", mock)):
-        flags += [flag, str(file)] if file else []
+        repeated += [flag, str(file)] if file else []
 
     async def work(runtime: Runtime) -> None:
         async with sessions:
             earlier = None if resume is None else await stored.find(sessions, resume)
             if latest:
-                earlier = await _last_in(sessions, Path(cwd or ".").expanduser().resolve())
+                earlier = await stored.last_in(sessions, Path(cwd or ".").expanduser().resolve())
             if earlier:
                 options.setdefault("agent", earlier.agent)
                 options["session_id"] = earlier.id
-            chosen = take_agent(options) or ("mock" if mock else found_agents(runtime)[0].id)
+            chosen = flags.take_agent(options) or ("mock" if mock else found_agents(runtime)[0].id)
             folder = cwd or (earlier.cwd if earlier else ".")
             with Screen().status(literal(f"Starting {chosen}…", "dim"), spinner_style="magenta"):
                 session = await runtime.open(
@@ -99,7 +84,7 @@ def command(
                     if not (earlier or chat.prompted):
                         await sessions.remove(session.id)
                     elif saves:
-                        again = shlex.join(["teamster", "chat", *flags, "--resume", stored.short(session.id)])
+                        again = shlex.join(["teamster", "chat", *repeated, "--resume", stored.short(session.id)])
                         Screen().print(literal(f"\nContinue with: {again}", "dim"))
 
     execute(work, (lambda: Runtime.with_mock(mock)) if mock else None)
@@ -107,10 +92,3 @@ def command(
 
 def _at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
-
-
-async def _last_in(store: SessionStore, folder: Path) -> StoredSession:
-    for session in await stored.every(store):
-        if session.cwd == str(folder):
-            return session
-    raise InvalidRequest(f"there is no stored session for {folder}; see: teamster sessions")

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from teamster.engine.session import Session
-from teamster.model.options import Permissions
+from teamster import Permissions, Session
 
 
 class SlashCompleter(Completer):
@@ -20,20 +19,20 @@ class SlashCompleter(Completer):
         if not document.text.startswith("/"):
             return
         command, space, typed = document.text_before_cursor.rpartition(" ")
-        for word, about in (self._arguments(command) if space else self._commands()).items():
+        for word, about in self._words(command + space).items():
             if word.startswith(typed) and word.isprintable():
                 yield Completion(word, -len(typed), display_meta=about)
 
-    def _commands(self) -> Mapping[str, str]:
-        commands = sorted(self._session.info.details.commands, key=lambda each: each.name)
-        return {f"/{each.name}": each.description for each in commands}
-
-    def _arguments(self, command: str) -> Mapping[str, str]:
-        match command:
-            case "/agent" | "/agents":
+    def _words(self, before: str) -> Mapping[str, str]:
+        """The words that may follow the text `before`, each with its description."""
+        details = self._session.info.details
+        match before:
+            case "":
+                return dict(sorted((f"/{each.name}", each.description) for each in details.commands))
+            case "/agent " | "/agents ":
                 return dict.fromkeys(self._agents, "")
-            case "/permissions":
+            case "/permissions ":
                 return dict.fromkeys(map(str, Permissions), "")
-            case "/model":
-                return {model.id: model.description for model in self._session.info.details.models}
+            case "/model ":
+                return {model.id: model.description for model in details.models}
         return {}

@@ -114,7 +114,8 @@ class Chat:
         return True
 
     async def _send(self, text: str, answers: object | None) -> None:
-        if answers is not None and not self._is_command(text):
+        commands = [f"/{command.name}" for command in self._session.info.details.commands]
+        if answers is not None and text.partition(" ")[0] not in commands:
             if answers is not self.asking:
                 self._renderer.note(f"That request has closed, so this was not sent: {text}", "yellow")
                 return
@@ -124,10 +125,6 @@ class Chat:
             delivery = await self._session.prompt(text)
             if delivery.kind == DeliveryKind.STEERED:
                 self._steers[delivery.prompt_id] = text
-
-    def _is_command(self, text: str) -> bool:
-        word = text.partition(" ")[0]
-        return any(word == f"/{command.name}" for command in self._session.info.details.commands)
 
     async def _run_actions(self) -> None:
         """Runs the queued actions one at a time, so that lines reach the session in the order they were typed."""

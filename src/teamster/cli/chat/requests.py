@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from teamster import Answer, PermissionRequest, Question, Reply, Request, Session
+from teamster import Answer, PermissionRequest, QuestionRequest, Reply, Request, Session
 from teamster.cli import asking, tools
 from teamster.cli.terminal import literal, one_line
 from teamster.cli.transcript import TranscriptRenderer
@@ -43,7 +43,7 @@ class Requests:
             keys = [Text.assemble((f"[{word[0]}]", "bold yellow"), word[1:]) for word in asking.offered(request)]
             how = Text("  ").join([*keys, Text("or say what to do instead", "dim")])
         else:
-            question = self._question()
+            question = request.questions[len(self._answers)]
             title = one_line(question.text, "bold yellow")
             how = Text(f"{asking.how_to_answer(question)}. Enter alone declines.", "dim")
         return [Text.assemble(("? ", "yellow"), title, more), Text.assemble("  ", how)]
@@ -58,7 +58,7 @@ class Requests:
         if not typed:
             await self._answer(request, asking.declined(request))
             return True
-        self._answers.append(asking.chosen(self._question(), typed))
+        self._answers.append(asking.chosen(request.questions[len(self._answers)], typed))
         self._renderer.lines([Text.assemble(("  ✓ ", "green"), literal(", ".join(self._answers[-1])))])
         if len(self._answers) < len(request.questions):
             self._show()
@@ -70,11 +70,6 @@ class Requests:
         self.closed(request.id)
         await self._session.answer(request.id, answer)
 
-    def _question(self) -> Question:
-        request = self._open[0]
-        assert not isinstance(request, PermissionRequest)
-        return request.questions[len(self._answers)]
-
     def _show(self) -> None:
         self._open = [request for request in self._open if request in self._session.requests]
         self.shown = object() if self._open else None
@@ -83,5 +78,5 @@ class Requests:
                 self._renderer.show_plan(plan)
             case [PermissionRequest(tool=tool), *_]:
                 self._renderer.show_request(tool)
-            case [_, *_]:
-                self._renderer.show_question(self._question())
+            case [QuestionRequest(questions=questions), *_]:
+                self._renderer.show_question(questions[len(self._answers)])

@@ -1,4 +1,4 @@
-"""The lines around the input: what the agent is label, and what it has used."""
+"""The lines around the input: what the agent is doing, and what it has used."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ _MODE_STYLES = {Permissions.ASK: "dim", Permissions.ALLOW_ALL: "red", Permission
 def banner(session: Session, scripted: bool) -> list[Text]:
     info = session.info
     about = "scripted: no agent or model is running" if scripted else f"{info.agent.id} {info.details.version or ''}"
+    folder = "~" / info.cwd.relative_to(Path.home()) if info.cwd.is_relative_to(Path.home()) else info.cwd
     return [
         Text.assemble(("teamster", "bold magenta"), "  ", one_line(about, "yellow" if scripted else "")),
-        one_line(_with_tilde(info.cwd), "dim"),
+        one_line(str(folder), "dim"),
     ]
 
 
@@ -41,13 +42,9 @@ def waiting(label: str, texts: list[str]) -> list[Text]:
 
 def status_line(session: Session, width: int) -> Text:
     info, dot = session.info, Text(" · ", "dim")
-    left = dot.join(
-        [
-            one_line(info.agent.id, "magenta"),
-            *([one_line(info.model, "dim")] if info.model and info.model != info.agent.id else []),
-            Text(session.permissions.replace("_", " "), _MODE_STYLES.get(session.permissions, "cyan")),
-        ]
-    )
+    model = one_line(info.model, "dim") if info.model and info.model != info.agent.id else None
+    mode = Text(session.permissions.replace("_", " "), _MODE_STYLES.get(session.permissions, "cyan"))
+    left = dot.join(filter(None, [one_line(info.agent.id, "magenta"), model, mode]))
     right = dot.join(filter(None, [_context(session), _cost(session)]))
     left.truncate(max(width - right.cell_len - 5, 1), overflow="ellipsis", pad=True)
     return Text.assemble("  ", left, " ", right)
@@ -68,7 +65,3 @@ def _cost(session: Session) -> Text | None:
         digits = 4 if usage.cost_usd < 0.01 else 2
         return Text(f"{'about ' if usage.cost_estimated else ''}${usage.cost_usd:.{digits}f}", "dim")
     return Text(f"{usage.total_tokens:,} tokens", "dim") if usage.total_tokens else None
-
-
-def _with_tilde(path: Path) -> str:
-    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 from collections.abc import Iterable
 from typing import Protocol
@@ -47,8 +48,7 @@ class Window:
     def __init__(self, owner: Owner, completer: Completer) -> None:
         self._owner = owner
         self._unprinted = io.StringIO()
-        real = Screen()
-        self.screen = Screen(file=self._unprinted, force_terminal=True, color_system=real.color_system)
+        self.screen = Screen(file=self._unprinted, force_terminal=True, color_system=Screen().color_system)
         """What is printed here appears above the input."""
         self._input = Buffer(completer=completer, complete_while_typing=True, on_text_changed=self._edited)
         self._drawn_question: object | None = None
@@ -84,10 +84,8 @@ class Window:
     async def run(self) -> None:
         """Runs until the person leaves or `close` is called."""
         self.flush()
-        try:
+        with contextlib.suppress(EOFError):  # the terminal has gone
             await self._app.run_async()
-        except EOFError:  # the terminal has gone
-            return
 
     def close(self) -> None:
         if self._app.is_running and not self._app.is_done:

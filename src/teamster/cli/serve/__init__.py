@@ -1,17 +1,16 @@
 """`teamster serve` and `teamster schema`. The rest of this package loads only when one of them runs."""
 
 import sys
+from contextlib import AsyncExitStack
 from typing import Annotated
 
 import anyio
 import orjson
 import typer
 
-import teamster
+from teamster import InvalidConfiguration, Runtime
 from teamster.cli.exits import reported
 from teamster.cli.stored import store_at
-from teamster.model.errors import InvalidConfiguration
-from teamster.runtime import Runtime
 
 
 def command(
@@ -29,8 +28,6 @@ def command(
     ] = False,
 ) -> None:
     """Offer the API to a program in another language, as lines of JSON-RPC on stdin and stdout."""
-    from contextlib import AsyncExitStack
-
     from teamster.cli.serve.server import serve
 
     async def work() -> None:
@@ -44,7 +41,13 @@ def command(
                 opened = await stack.enter_async_context(store_at(store))
                 opened = opened if tenant is None else opened.scoped(tenant)
                 await opened.list(limit=1)  # a store that cannot be opened should fail before the greeting
-            runtime = Runtime(store=opened, login_shell=login_shell) if mock is None else _mocked(mock, opened)
+            if mock is None:
+                runtime = Runtime(store=opened, login_shell=login_shell)
+            else:
+                from teamster.testing import Script
+
+                script = Script.load(mock)
+                runtime = Runtime.with_mock(lambda: script, store=opened)
             await serve(await stack.enter_async_context(runtime), opened)
 
     with reported():
@@ -58,10 +61,3 @@ def schema_command() -> None:
     with reported():
         sys.stdout.buffer.write(orjson.dumps(protocol_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
         sys.stdout.buffer.flush()
-
-
-def _mocked(path: str, store: "teamster.SessionStore | None") -> Runtime:
-    from teamster.testing.script import Script
-
-    script = Script.load(path)
-    return Runtime.with_mock(lambda: script, store=store)

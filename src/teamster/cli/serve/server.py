@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import logging
 import re
-from typing import Any
 
 import anyio
 
@@ -100,8 +99,7 @@ async def _reply(peer: Peer, id: CallId | None, name: str, params: object, scope
     outcome: bytes | Failure = CANCELLED
     with scope:
         try:
-            result = await _call(peer, name, params)
-            outcome = result if isinstance(result, Failure) else encode(jsonrpc.response(id, result))
+            outcome = await _call(peer, id, name, params)
         except Exception as error:
             outcome = Failure.of(error)
     if id is not None:
@@ -111,7 +109,7 @@ async def _reply(peer: Peer, id: CallId | None, name: str, params: object, scope
         _log.warning("%r, sent with no id, failed: %r", name, outcome.message)
 
 
-async def _call(peer: Peer, name: str, params: object) -> Any:
+async def _call(peer: Peer, id: CallId | None, name: str, params: object) -> bytes | Failure:
     if (method := METHODS.get(name)) is None:
         unknown = InvalidRequest(f"unknown method {name[:100]!r}{suggestion(name[:100], METHODS)}")
         return Failure.of(unknown, ErrorCode.UNKNOWN_METHOD)
@@ -119,4 +117,5 @@ async def _call(peer: Peer, name: str, params: object) -> Any:
         arguments = method.arguments(params)
     except TeamsterError as error:
         return Failure.of(error, ErrorCode.BAD_PARAMS)
-    return method.result.dump_python(await method.function(peer, **arguments), mode="json")
+    result = await method.function(peer, **arguments)
+    return encode(jsonrpc.response(id, method.result.dump_python(result, mode="json")))

@@ -1,4 +1,4 @@
-"""The options that several commands take, and how they combine with a preset."""
+"""The flags that several commands take, and how they combine with a preset."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from teamster.model.errors import InvalidConfiguration
-from teamster.model.options import Permissions
+from teamster import InvalidConfiguration, Permissions
 
-AgentOption = Annotated[
+AgentArgument = Annotated[
+    str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Agent = Annotated[
     str | None,
     typer.Option(
         "--agent",
@@ -18,14 +21,14 @@ AgentOption = Annotated[
         help="An id from 'teamster list'. Without it, the preset's, TEAMSTER_AGENT or the first agent found.",
     ),
 ]
-ModelOption = Annotated[
+Model = Annotated[
     str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, by the agent's name for it.")
 ]
-EffortOption = Annotated[
+Effort = Annotated[
     str | None,
     typer.Option("--effort", metavar="LEVEL", help="How hard the model thinks, by the agent's name for the level."),
 ]
-PermissionsOption = Annotated[
+Mode = Annotated[
     Permissions | None,
     typer.Option(
         "--permissions",
@@ -34,13 +37,11 @@ PermissionsOption = Annotated[
         help=f"What may run without a question: {', '.join(Permissions)}. The default is ask.",
     ),
 ]
-PresetOption = Annotated[
-    str | None, typer.Option("--preset", metavar="NAME", help="Start from this named set of options.")
-]
-PresetsOption = Annotated[
+Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from this named set of options.")]
+Presets = Annotated[
     Path | None, typer.Option("--presets", metavar="FILE", help="Find the preset in this TOML file, not in your own.")
 ]
-StoreOption = Annotated[
+Store = Annotated[
     str | None,
     typer.Option("--store", metavar="FILE", help="Use this SQLite file or postgresql:// URL, not the default store."),
 ]
@@ -66,7 +67,7 @@ def take_agent(options: dict[str, Any]) -> str | None:
     return options.pop("agent", None) or os.environ.get("TEAMSTER_AGENT") or None
 
 
-def guard_flags(preset: str | None, presets: Path | None, permissions: Permissions | None) -> list[str]:
+def to_repeat(preset: str | None, presets: Path | None, permissions: Permissions | None) -> list[str]:
     """The flags that a command to resume this session must repeat, so that it allows no more than this one did."""
     flags = {
         "--preset": preset,
