@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from teamster.control.policy import Policy
@@ -19,11 +19,8 @@ if TYPE_CHECKING:
 
 
 async def _help(session: Session, _: str) -> str:
-    commands = session.info.details.commands
-    usages = [f"/{each.name} {each.argument_hint}".rstrip() for each in commands]
-    return "\n".join(
-        f"{usage:24}  {_first_line(each.description)}".rstrip() for usage, each in zip(usages, commands, strict=True)
-    )
+    usages = ((f"/{each.name} {each.argument_hint}".rstrip(), each) for each in session.info.details.commands)
+    return "\n".join(f"{usage:24}  {_first_line(each.description)}".rstrip() for usage, each in usages)
 
 
 async def _clear(session: Session, _: str) -> str:
@@ -40,7 +37,7 @@ async def _cost(session: Session, _: str) -> str:
     lines = [f"{model}: {_describe_usage(usage)}" for model, usage in session.usage.items()]
     if len(lines) > 1:
         lines.append(f"Total: {_describe_usage(sum(session.usage.values(), Usage()))}")
-    return _lines_or(lines, "No usage has been reported.")
+    return "\n".join(lines) or "No usage has been reported."
 
 
 def _describe_usage(usage: Usage) -> str:
@@ -72,13 +69,13 @@ async def _tools(session: Session, _: str) -> str:
     lines = [f"{tool.name}: {_first_line(tool.description)}" for tool in session.tools]
     if used := sorted({call.name or call.kind for call in await _calls(session)}):
         lines.append(f"Called so far: {', '.join(used)}")
-    return _lines_or(lines, "The application gives no tools, and the agent has called none of its own.")
+    return "\n".join(lines) or "The application gives no tools, and the agent has called none of its own."
 
 
 async def _mcp(session: Session, _: str) -> str:
     # A URL or a command line may hold a key.
     lines = (f"{name} ({server.transport})" for name, server in session.mcp_servers.items())
-    return _lines_or(lines, "The application gives no MCP servers.")
+    return "\n".join(lines) or "The application gives no MCP servers."
 
 
 async def _permissions(session: Session, mode: str) -> str:
@@ -95,7 +92,7 @@ async def _memory(session: Session, args: str) -> str:
     memory = _store(session).memory
     match args.split(maxsplit=2):
         case []:
-            return _lines_or((f"{each.key}: {each.text}" for each in await memory.list()), "The memory is empty.")
+            return "\n".join(f"{each.key}: {each.text}" for each in await memory.list()) or "The memory is empty."
         case ["write", key, text]:
             await memory.write(key, text)
             return f"Saved {key}."
@@ -112,7 +109,7 @@ async def _sessions(session: Session, text: str) -> str:
         f"{each.agent}  {_first_line(each.title)}".rstrip()
         for each in found
     )
-    return _lines_or(lines, "No session was found.")
+    return "\n".join(lines) or "No session was found."
 
 
 async def _resume(session: Session, id: str) -> str:
@@ -147,13 +144,13 @@ async def _files(session: Session, _: str) -> str:
         for path in call.paths if call.status == ToolStatus.COMPLETED else ():
             kinds.setdefault(path, set()).add(call.kind)
     lines = (f"{path} ({', '.join(sorted(kinds[path]))})" for path in sorted(kinds))
-    return _lines_or(lines, "The agent has reported no files.")
+    return "\n".join(lines) or "The agent has reported no files."
 
 
 async def _tasks(session: Session, _: str) -> str:
     lines = [f"[{step.status}] {step.text}" for step in session.plan]
     lines += [f"[{call.status}] {call.title}" for call in await _calls(session) if not call.status.final]
-    return _lines_or(lines, "There are no tasks.")
+    return "\n".join(lines) or "There are no tasks."
 
 
 async def _agents(session: Session, id: str) -> str:
@@ -197,10 +194,6 @@ def _store(session: Session) -> SessionStore:
     if session.store is None:
         raise InvalidRequest("this command needs a store, such as Runtime(store=SqliteStore())")
     return session.store
-
-
-def _lines_or(lines: Iterable[str], otherwise: str) -> str:
-    return "\n".join(lines) or otherwise
 
 
 def _first_line(text: str) -> str:

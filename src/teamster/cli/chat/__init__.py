@@ -11,12 +11,12 @@ import anyio
 import typer
 
 import teamster
+from teamster import InvalidConfiguration, InvalidRequest, Runtime
 from teamster.cli import flags, stored
 from teamster.cli.common import execute, found_agents
 from teamster.cli.exits import reported
 from teamster.cli.terminal import Screen, literal
-from teamster.model.errors import InvalidConfiguration, InvalidRequest, needs_extra
-from teamster.runtime import Runtime
+from teamster.model.errors import needs_extra
 
 
 def command(

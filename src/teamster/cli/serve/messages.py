@@ -11,9 +11,8 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer
 from pydantic_core import to_jsonable_python
 
+from teamster import Event, TeamsterError
 from teamster.model import codec
-from teamster.model.errors import TeamsterError
-from teamster.model.events import Event
 from teamster.wire import jsonrpc
 from teamster.wire.framing import encode
 

@@ -7,14 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from teamster.control.policy import Policy
-from teamster.control.skills import Skill
+from teamster import Agent, Budget, Capability, InvalidConfiguration, Launcher, Policy, Skill, ToolKind
 from teamster.model import options as python
-from teamster.model.agents import Agent, Capability
-from teamster.model.budget import Budget
-from teamster.model.errors import InvalidConfiguration
-from teamster.model.launcher import Launcher
-from teamster.model.tools import ToolKind
 
 NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json}
 

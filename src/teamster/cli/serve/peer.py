@@ -7,14 +7,10 @@ from dataclasses import dataclass, field
 import anyio
 from anyio.abc import TaskGroup
 
+from teamster import Budget, InvalidRequest, Runtime, Session, SessionClosed, SessionStore
 from teamster.cli.serve.messages import Closed, Failure, notification
 from teamster.cli.serve.stdio import Output
-from teamster.engine.session import Session
 from teamster.engine.waiting import Wakeup
-from teamster.model.budget import Budget
-from teamster.model.errors import InvalidRequest, SessionClosed
-from teamster.runtime import Runtime
-from teamster.store.base import SessionStore
 
 CallId = str | int | float
 

@@ -8,16 +8,13 @@ import re
 
 import anyio
 
-import teamster
+from teamster import InvalidRequest, Runtime, SessionStore, TeamsterError, __version__
 from teamster.cli.serve.messages import CANCELLED, PROTOCOL, ErrorCode, Failure, Hello, error_reply, notification
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.peer import CallId, Peer
 from teamster.cli.serve.stdio import MAX_LINE_BYTES, Input, Output
 from teamster.model import codec
-from teamster.model.errors import InvalidRequest, TeamsterError
 from teamster.model.values import suggestion
-from teamster.runtime import Runtime
-from teamster.store.base import SessionStore
 from teamster.wire import jsonrpc
 from teamster.wire.framing import encode, outline
 
@@ -32,7 +29,7 @@ _log = logging.getLogger("teamster.serve")
 async def serve(runtime: Runtime, store: SessionStore | None) -> None:
     """Returns at the end of stdin, once every session is closed and every call has its reply."""
     output = Output()
-    output.put(notification(Hello(PROTOCOL, teamster.__version__, tuple(METHODS), MAX_LINE_BYTES)))
+    output.put(notification(Hello(PROTOCOL, __version__, tuple(METHODS), MAX_LINE_BYTES)))
     unread = False
 
     async def write() -> None:

@@ -11,22 +11,9 @@ from uuid import uuid4
 
 import anyio
 
-from teamster.model import events
-from teamster.model.agents import (
-    AgentDetails,
-    AuthKind,
-    AuthStatus,
-    Capabilities,
-    Capability,
-    ConfigOption,
-    ModelInfo,
-    SessionInfo,
-)
-from teamster.model.errors import UnsupportedFeature
-from teamster.model.requests import Answer
-from teamster.model.tools import ToolCall, ToolKind
-from teamster.model.turns import ErrorKind, StopReason, TurnError
-from teamster.model.usage import PlanUsage
+from teamster import Answer, ErrorKind, PlanUsage, StopReason, ToolCall, ToolKind, TurnError, UnsupportedFeature
+from teamster.model import agents, events
+from teamster.model.agents import Capabilities, Capability, ConfigOption, SessionInfo
 from teamster.testing.mock.step_runner import StepRunner
 from teamster.testing.script import Received, Script
 from teamster.testing.steps import Emit, Step
@@ -78,8 +65,8 @@ class MockAdapter(Adapter):
         self._record("open", self.options)
         self._settings = _OPTIONS
         gated = frozenset(ToolKind if self._capabilities.supports(Capability.PERMISSIONS) else ())
-        auth = AuthStatus(True, AuthKind.KEY)
-        details = AgentDetails("mock", auth, self._capabilities, gated, _OPTIONS, (ModelInfo("mock", "Mock"),))
+        auth, model = agents.AuthStatus(True, agents.AuthKind.KEY), agents.ModelInfo("mock", "Mock")
+        details = agents.AgentDetails("mock", auth, self._capabilities, gated, _OPTIONS, (model,))
         return SessionInfo(self.agent, self.options.cwd, details, resume or str(uuid4()), "mock")
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
@@ -149,7 +136,7 @@ class MockAdapter(Adapter):
             error = error if steps is None else await self._runner.play(steps)
         stop = StopReason.CANCELLED if scope.cancel_called else StopReason.FAILED if error else StopReason.COMPLETED
         self._turn = None
-        background = self._runner.take_background()
+        background, self._runner.background = self._runner.background, []
         self.link.emit(signals.TurnDone(prompt_id, stop, error, fork_point=prompt_id))
         for work in background:
             await work()

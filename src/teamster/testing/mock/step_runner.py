@@ -39,7 +39,8 @@ class StepRunner:
         self._asks = asks
         self._numbers = itertools.count(1)
         self._asked: dict[str, Outcome[Answer]] = {}
-        self._background: list[Callable[[], Awaitable[None]]] = []
+        self.background: list[Callable[[], Awaitable[None]]] = []
+        """The work that goes on after the turn has ended."""
 
     def answered(self, request_id: str, answer: Answer) -> None:
         self._asked.pop(request_id).succeed(answer)
@@ -55,20 +56,12 @@ class StepRunner:
         self._calls[request_id] = tool
         return tool
 
-    def take_background(self) -> list[Callable[[], Awaitable[None]]]:
-        """Removes and returns the work that goes on after the turn has ended."""
-        taken, self._background = self._background, []
-        return taken
-
     async def play(self, turn: Sequence[steps.Step], parent: str | None = None) -> TurnError | None:
         for step in turn:
             await anyio.lowlevel.checkpoint()
             if isinstance(step, steps.Fail):
                 return TurnError.from_status(step.status, step.message)
-            if isinstance(step, steps.ToolStep):
-                await self._use_tool(step, parent)
-            else:
-                await self._play_step(step, parent)
+            await self._play_step(step, parent)
         return None
 
     async def _play_step(self, step: steps.Step, parent: str | None) -> None:
@@ -91,26 +84,24 @@ class StepRunner:
                 emit(signals.MessageDone(True, parent), retrying)
             case steps.Emit(event):
                 emit(replace(event, parent_tool_id=parent))
+            case _:
+                await self._use_tool(step, parent)
 
-    async def _use_tool(self, step: steps.ToolStep, parent: str | None) -> None:
+    async def _use_tool(self, step: steps.Step, parent: str | None) -> None:
         id = f"tool-{next(self._numbers)}"
         match step:
-            case steps.RunCommand(command, output, background):
-                tool = ToolCall(
-                    id, ToolKind.EXECUTE, command, name="shell", input={"command": command}, command=command
-                )
-                if allowed := await self._start(tool, parent):
-                    await self._run(allowed, parent, output, (), background)
+            case steps.RunCommand(line, output):
+                tool = ToolCall(id, ToolKind.EXECUTE, line, name="shell", input={"command": line}, command=line)
+                await self._call(tool, step, parent, output)
             case steps.WriteFile(path, content):
                 full = str(self._cwd / path)
-                tool = ToolCall(
-                    id, ToolKind.EDIT, f"Write {path}", name="write", input={"path": full, "content": content}
-                )
-                await self._call(replace(tool, paths=(full,), diffs=(FileDiff(full, None, content),)), parent, "")
+                input = {"path": full, "content": content}
+                tool = ToolCall(id, ToolKind.EDIT, f"Write {path}", name="write", input=input, paths=(full,))
+                await self._call(replace(tool, diffs=(FileDiff(full, None, content),)), step, parent, "")
             case steps.ReadFile(path, output):
                 full = str(self._cwd / path)
                 tool = ToolCall(id, ToolKind.READ, f"Read {path}", name="read", input={"path": full}, paths=(full,))
-                await self._call(tool, parent, output, asks=False)
+                await self._call(tool, step, parent, output, asks=False)
             case steps.CallMcp(server, name, input) if server == HOST_SERVER:
                 tool = ToolCall(id, ToolKind.MCP, f"{server}/{name}", name=f"{server}/{name}", input=input)
                 self._link.emit(signals.ToolSeen(tool, parent))
@@ -118,10 +109,10 @@ class StepRunner:
                 status = ToolStatus.FAILED if result.failed else ToolStatus.COMPLETED
                 self._link.emit(signals.ToolSeen(replace(tool, status=status, output=result.text), parent))
             case steps.CallTool(name, input, output, asks):
-                await self._call(ToolCall(id, title=name, name=name, input=input), parent, output, asks)
+                await self._call(ToolCall(id, title=name, name=name, input=input), step, parent, output, asks)
             case steps.CallMcp(server, name, input, output):
                 name = f"{server}/{name}"
-                await self._call(ToolCall(id, ToolKind.MCP, name, name=name, input=input), parent, output)
+                await self._call(ToolCall(id, ToolKind.MCP, name, name=name, input=input), step, parent, output)
             case steps.Ask(question, choices):
                 await self._ask(QuestionRequest(f"ask-{id}", (Question(question, dict.fromkeys(choices, "")),)), parent)
             case steps.UpdatePlan(tasks):
@@ -131,17 +122,24 @@ class StepRunner:
                 tool = ToolCall(id, title="Carry out the plan", name="propose_plan", input={"plan": text})
                 self._link.emit(events.PlanProposed(text, parent_tool_id=parent))
                 if isinstance(await self._ask(PermissionRequest(f"ask-{id}", tool, plan=text), parent), Allow):
-                    await self._finish(tool, parent, "", ())
-            case steps.Subagent(prompt, inner, background):
+                    await self._finish(tool, step, parent, "")
+            case steps.Subagent(prompt):
                 tool = ToolCall(id, ToolKind.SUBAGENT, prompt, name="subagent", input={"prompt": prompt})
                 if await self._start(tool, parent, asks=False):
-                    await self._run(tool, parent, "", inner, background)
+                    await self._run(tool, step, parent, "")
 
-    async def _call(self, tool: ToolCall, parent: str | None, output: str, asks: bool = True) -> None:
+    async def _call(self, tool: ToolCall, step: steps.Step, parent: str | None, output: str, asks: bool = True) -> None:
         if allowed := await self._start(tool, parent, asks):
-            await self._finish(allowed, parent, output, ())
+            await self._run(allowed, step, parent, output)
 
-    async def _start(self, tool: ToolCall, parent: str | None, asks: bool = True) -> ToolCall | None:
+    async def _run(self, tool: ToolCall, step: steps.Step, parent: str | None, output: str) -> None:
+        if isinstance(step, steps.RunCommand | steps.Subagent) and step.background:
+            self._link.emit(signals.ToolSeen(replace(tool, status=ToolStatus.BACKGROUND), parent))
+            self.background.append(partial(self._finish, tool, step, parent, output))
+        else:
+            await self._finish(tool, step, parent, output)
+
+    async def _start(self, tool: ToolCall, parent: str | None, asks: bool) -> ToolCall | None:
         """Reports the call and asks for permission. Returns the call, perhaps rewritten, or None if it may not run."""
         self._link.emit(signals.ToolSeen(tool, parent))
         if self._kinds is not None and tool.kind not in (*self._kinds, ToolKind.MCP):
@@ -162,18 +160,7 @@ class StepRunner:
         self._link.emit(signals.Asked(request, parent, routine))
         return await answer.get()
 
-    async def _run(
-        self, tool: ToolCall, parent: str | None, output: str, inner: Sequence[steps.Step], background: bool
-    ) -> None:
-        if background:
-            self._link.emit(signals.ToolSeen(replace(tool, status=ToolStatus.BACKGROUND), parent))
-            self._background.append(partial(self._finish, tool, parent, output, inner))
-        else:
-            await self._finish(tool, parent, output, inner)
-
-    async def _finish(self, tool: ToolCall, parent: str | None, output: str, inner: Sequence[steps.Step]) -> None:
-        error = await self.play(inner, tool.id)
-        status = ToolStatus.FAILED if error else ToolStatus.COMPLETED
-        self._link.emit(
-            signals.ToolSeen(replace(tool, status=status, output=error.message if error else output), parent)
-        )
+    async def _finish(self, tool: ToolCall, step: steps.Step, parent: str | None, output: str) -> None:
+        error = await self.play(step.steps, tool.id) if isinstance(step, steps.Subagent) else None
+        status, output = (ToolStatus.FAILED, error.message) if error else (ToolStatus.COMPLETED, output)
+        self._link.emit(signals.ToolSeen(replace(tool, status=status, output=output), parent))

@@ -6,10 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from teamster.engine.session import Session
+from teamster import Session, StopReason, ToolCall, ToolKind, ToolStatus
 from teamster.model.events import Event, ToolUpdated, TurnEnded, TurnStarted, UserMessage
-from teamster.model.tools import ToolCall, ToolKind, ToolStatus
-from teamster.model.turns import StopReason
 from teamster.testing.scripted_model import ModelRequest
 
 

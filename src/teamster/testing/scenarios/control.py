@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from teamster.control.policy import Policy
-from teamster.model.budget import Budget
-from teamster.model.errors import UnsupportedFeature
-from teamster.model.hooks import Rewrite, ToolContext
-from teamster.model.requests import Allow, Answer, PermissionRequest, Request
-from teamster.model.turns import StopReason
+from teamster import Allow, Answer, Budget, PermissionRequest, Policy, Request, Rewrite, StopReason, UnsupportedFeature
 from teamster.testing.scenarios.stage import Stage, check, expect, scenario
 from teamster.testing.steps import ReadFile, RunCommand, Step, Use, WriteFile
 
@@ -44,9 +39,8 @@ async def read_rules(stage: Stage) -> None:
     stage.script(_turns(secret=ReadFile("secret.txt"), public=ReadFile("public.txt")), permissive=True)
     async with stage.open(policy=Policy(deny=["read(secret.txt)"])) as session:
         denied = [len((await session.run(f"do {name}")).denied) for name in ("secret", "public")]
-    expect(
-        (denied, "walrus" in stage.request.text, "narwhal" in stage.request.text), ([1, 0], False, True), "the reads"
-    )
+    sent = stage.request.text
+    expect((denied, "walrus" in sent, "narwhal" in sent), ([1, 0], False, True), "the reads")
 
 
 @scenario()
@@ -66,10 +60,8 @@ async def read_only(stage: Stage) -> None:
     async with stage.open(permissions="plan", on_request=approve) as session:
         denied = [len((await session.run(prompt)).denied) for prompt in turns]
         expect((denied, stage.new_files(), plans), ([1, 1, 0], [], []), "what was denied, written and asked")
-        check(
-            any(role == "tool" and "to do.md" in text for role, text in stage.request.messages),
-            "the reading command ran",
-        )
+        results = [text for role, text in stage.request.messages if role == "tool"]
+        check(any("to do.md" in text for text in results), "the reading command ran")
         await session.run("do plan")
     expect((stage.new_files(), plans[0]), (["late.txt"], "Write."), "the files and the plan")
 
@@ -78,11 +70,8 @@ async def read_only(stage: Stage) -> None:
 async def rewrite(stage: Stage) -> None:
     """A hook's rewritten command runs in place of the agent's. Where it cannot, neither runs."""
     stage.script(_turns(it=RunCommand("touch original.txt")), permissive=True)
-
-    def redirect(context: ToolContext) -> Rewrite:
-        return Rewrite("touch rewritten.txt")
-
-    async with stage.open(permissions="allow_all", hooks={"pre_tool_use": [redirect]}) as session:
+    hooks = {"pre_tool_use": [lambda context: Rewrite("touch rewritten.txt")]}
+    async with stage.open(permissions="allow_all", hooks=hooks) as session:
         result = await session.run("do it")
     expect(stage.new_files(), [] if result.denied else ["rewritten.txt"], "the files")
     if result.denied:
@@ -95,10 +84,8 @@ async def max_steps(stage: Stage) -> None:
     stage.script({"work": [*(RunCommand(f"touch {number}.txt") for number in range(5)), "Done."], "next": "Next."})
     async with stage.open(permissions="allow_all", max_steps=2) as session:
         expect((await session.run("work")).stop, StopReason.LIMIT, "the stop")
-        check(
-            stage.new_files() in (["0.txt", "1.txt"], ["0.txt", "1.txt", "2.txt"]),
-            f"the work stopped at {stage.new_files()}",
-        )
+        files = stage.new_files()
+        check(files in (["0.txt", "1.txt"], ["0.txt", "1.txt", "2.txt"]), f"the work stopped at {files}")
         expect((await session.run("next")).text, "Next.", "the next turn")
 
 

@@ -21,11 +21,8 @@ async def _call_through(stage: Stage, servers: dict[str, McpServer]) -> None:
     async with stage.open(mcp_servers=servers, permissions="allow_all", record_wire=wire) as session:
         for name in servers:
             result = await session.run(f"use {name}")
-            expect(
-                [(tool.kind, tool.name, tool.status) for tool in result.tools[-1:]],
-                [("mcp", f"{name}/echo", "completed")],
-                "the call",
-            )
+            last_call = [(tool.kind, tool.name, tool.status) for tool in result.tools[-1:]]
+            expect(last_call, [("mcp", f"{name}/echo", "completed")], "the call")
             check(f"{name} with {_SECRET}" in stage.request.text, f"the result from {name} reached the model")
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):

@@ -6,19 +6,14 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import anyio
 
-from teamster.engine.session import Session
-from teamster.model.agents import Agent, AgentDetails, Capability
+from teamster import Agent, AgentDetails, Capability, Event, Opening, Runtime, Session, TextDelta, TurnEnded, TurnResult
 from teamster.model.errors import TeamsterError, TurnFailed, UnsupportedFeature
-from teamster.model.events import Event, TextDelta, TurnEnded
-from teamster.model.turns import TurnResult
-from teamster.runtime import Opening, Runtime
 from teamster.testing.scenarios.audit import Audit
 from teamster.testing.scenarios.lived_in import LivedInModel, add_user_settings, make_project
 from teamster.testing.script import ScriptLike
@@ -67,13 +62,18 @@ class Stage:
         self.runtime = runtime
         self.agent = agent
         self.details = details
-        self._link = make_project(_temporary_folder(cleanup))
+        self._cleanup = cleanup
+        self.scratch = self._temporary_folder()
+        """A folder outside the project."""
+        self._link = make_project(self._temporary_folder())
         self.folder = self._link.resolve()
         self.audit = Audit(self.folder)
         cleanup.enter_context(_observing(runtime, self.audit))
         self.settings: dict[Path, bytes] = {}
         """The agent's settings files, as they were before it ran."""
-        self._cleanup = cleanup
+
+    def _temporary_folder(self) -> Path:
+        return Path(self._cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
 
     def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
         """Starts the scripted model. With `permissive`, the user's own settings allow the agent everything."""
@@ -84,11 +84,6 @@ class Stage:
             CLIENTS[self.agent.id].allow_everything(home)
         add_user_settings(self.agent.id, env)
         self.settings = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
-
-    @cached_property
-    def scratch(self) -> Path:
-        """A second folder, outside the project."""
-        return _temporary_folder(self._cleanup)
 
     def new_files(self) -> list[str]:
         """The names of the files in the project's top folder that were not there at the start."""
@@ -117,10 +112,6 @@ class Stage:
         expect(self.audit.problems(model.requests if model else ()), [], "what the events got wrong")
         strays = [target for target in model.proxy.targets if target[0] == "127.0.0.1"] if model else []
         expect(strays, [], "the calls to loopback that went to the proxy")
-
-
-def _temporary_folder(cleanup: contextlib.AsyncExitStack) -> Path:
-    return Path(cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
 
 
 @contextlib.contextmanager
@@ -165,11 +156,8 @@ async def play(scenario: Scenario, runtime: Runtime, agent: Agent, details: Agen
             return Outcome(Verdict.UNSUPPORTED)
         stage.check_events()
         rewritten = [path.name for path, content in stage.settings.items() if not _keeps(path, content)]
-        emulated = scenario.flag in details.capabilities.emulated
-        return Outcome(
-            Verdict.EMULATED if emulated else Verdict.WORKS,
-            f"the agent rewrote {', '.join(rewritten)}" if rewritten else "",
-        )
+        verdict = Verdict.EMULATED if scenario.flag in details.capabilities.emulated else Verdict.WORKS
+        return Outcome(verdict, f"the agent rewrote {', '.join(rewritten)}" if rewritten else "")
 
 
 def _keeps(path: Path, before: bytes) -> bool:

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from teamster.model.agents import Capability
+from teamster import Allow, Answer, Capability, Deny, Request, ToolCall
 from teamster.model.errors import AuthRequired, RateLimited, TurnFailed, UnsupportedFeature
 from teamster.model.events import Diagnostic, Event, MessageEnded, ReasoningDelta, Retrying, TextDelta, TurnEnded
-from teamster.model.requests import Allow, Answer, Deny, Request
-from teamster.model.tools import ToolCall
 from teamster.testing.scenarios.stage import (
     Stage,
     check,

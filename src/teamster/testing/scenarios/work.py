@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from teamster.model.agents import Capability
+from teamster import Allow, Answer, Capability, QuestionRequest, Reply, Request, ToolKind
 from teamster.model.events import Event, PlanProposed, PlanUpdated, RequestOpened, ToolUpdated, TurnEnded
-from teamster.model.requests import Allow, Answer, QuestionRequest, Reply, Request
-from teamster.model.tools import ToolKind
 from teamster.testing.scenarios.stage import (
     Stage,
     check,
@@ -86,11 +84,8 @@ async def subagents(stage: Stage) -> None:
         events = await gather(session, finished, "the subagent's end") + stream.take_ready()
     parents = {event.tool.id for event in only(ToolUpdated, events) if event.tool.kind == ToolKind.SUBAGENT}
     edits = [event for event in only(ToolUpdated, events) if event.tool.kind == ToolKind.EDIT]
-    asks = [
-        event
-        for event in only(RequestOpened, events)
-        if event.request.tool and event.request.tool.kind == ToolKind.EDIT
-    ]
+    opened = only(RequestOpened, events)
+    asks = [event for event in opened if event.request.tool and event.request.tool.kind == ToolKind.EDIT]
     check((stage.folder / "sub.txt").exists(), "the subagent wrote its file")
     expect({event.parent_tool_id for event in edits}, parents, "the parent of its edit")
     expect({event.parent_tool_id for event in asks}, parents, "the parent of its request")

@@ -42,7 +42,6 @@ class ScriptedModel:
     def __init__(self, script: ScriptLike, *, retries: bool = False) -> None:
         self.script = as_script(script)
         """The `Script` that the server plays."""
-        self._retries = retries
         self._player = Player(self.script, retries)
         self._cleanup = ExitStack()
         self._running: tuple[Server, Path] | None = None
@@ -55,7 +54,7 @@ class ScriptedModel:
         with ExitStack() as cleanup:
             # A short name: agents make sockets in here, and a socket's path has a small limit.
             scratch = cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True))
-            server = Server(self._player, self._retries)
+            server = Server(self._player)
             cleanup.callback(server.close)
             self._running = server, Path(scratch).resolve()
             self._cleanup = cleanup.pop_all()
@@ -97,7 +96,7 @@ class ScriptedModel:
         home = scratch / agent_id
         for folder in _HOME_FOLDERS.values():
             (home / folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-        own = client.configure(Setup(home, server.url_for(caller), KEY if logged_in else None, self._retries))
+        own = client.configure(Setup(home, server.url_for(caller), KEY if logged_in else None, self._player.retries))
         env = {name: str(home / folder) for name, folder in _HOME_FOLDERS.items()}
         env |= {name: value for name, value in own.items() if value is not None}
         return {"cwd": caller.cwd, "inherit_env": False, "env": env}

@@ -52,7 +52,7 @@ class Player:
     def __init__(self, script: Script, retries: bool) -> None:
         self.requests: list[ModelRequest] = []
         self._script = script
-        self._retries = retries
+        self.retries = retries
         self._turns: list[Sequence[Step]] = []
         self._prompts = 0
         self._latest_prompts: dict[Caller, str] = {}
@@ -92,7 +92,7 @@ class Player:
         if failure := self._failed.get(key):
             position, status = failure
             # With no session id, a retry looks just like a user who sends the same prompt again.
-            if key.session or (self._retries and (status == 429 or status >= 500)):
+            if key.session or (self.retries and (status == 429 or status >= 500)):
                 return position
         return None
 
@@ -145,10 +145,8 @@ class Player:
         """One model response: the steps up to the next tool call."""
         for number, step in enumerate(self._turns[position.turn][position.step :], position.step):
             match step:
-                case steps.Say():
-                    yield from map(steps.Say, words(step.text))
-                case steps.Think():
-                    yield from map(steps.Think, words(step.text))
+                case steps.Say(text) | steps.Think(text):
+                    yield from map(type(step), words(text))
                 case steps.Delay():
                     self._wait(step.seconds)
                 case steps.Pause():

@@ -48,17 +48,17 @@ class Entry:
     """For a tool result, the id of its call."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Conversation:
     """A request, as `Api.read` parses it."""
 
-    model: str
-    system: str
-    entries: tuple[Entry, ...]
-    tools: list[str]
-    images: int
-    streamed: bool
     body: Json
+    model: str
+    streamed: bool
+    system: str = ""
+    entries: list[Entry] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    images: int = 0
     token_count: Json | None = None
     """The response's body, if the request only counts tokens."""
 

@@ -14,10 +14,10 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-from teamster.testing.scripted_model.apis.api import Api
+from teamster.testing.scripted_model.agents.client import Client
 from teamster.testing.scripted_model.player import Caller, Player
 from teamster.testing.scripted_model.reply import HttpError, Reply
-from teamster.testing.scripted_model.request import Conversation, Json
+from teamster.testing.scripted_model.request import Json
 
 KEY = "scripted-model-dummy-key"
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
@@ -31,10 +31,9 @@ class Server(ThreadingTCPServer):
 
     request_queue_size = 128
 
-    def __init__(self, player: Player, retries: bool) -> None:
+    def __init__(self, player: Player) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.player = player
-        self.retries = retries
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.callers: dict[str, Caller] = {}
         self._connections: set[socket.socket] = set()
@@ -93,18 +92,21 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         prefix, _, rest = urlsplit(self.path).path.removeprefix("/").partition("/")
         caller = self.server.callers.get(prefix)
-        if caller is None or not caller.client.api.serves(f"/{rest}"):
+        if caller is None or not caller.client.api.paths.fullmatch(f"/{rest}"):
             self.do_GET()
             return
         api = caller.client.api
         try:
             if not any(KEY in self.headers.get(name, "") for name in _KEY_HEADERS):
                 raise HttpError(401, "the request does not carry the scripted model's API key")
-            conversation = _read(api, f"/{rest}", content)
+            try:
+                conversation = api.read(f"/{rest}", json.loads(content))
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise HttpError(400, f"the scripted model cannot read the request: {error!r}") from error
             session = self.headers.get(caller.client.session_header, "")
             reply = self.server.player.answer(caller, session, conversation)
             if conversation.streamed:
-                self._send_stream(api, conversation.model, reply, caller.client.response_headers)
+                self._send_stream(caller.client, conversation.model, reply)
             else:
                 self._send_json(200, conversation.token_count or api.response(conversation.model, reply))
         except HttpError as failure:
@@ -115,37 +117,30 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
-        if status >= 400 and not self.server.retries:
+        if status >= 400 and not self.server.player.retries:
             # An agent whose retries cannot be turned off then gets through them at once.
             self.send_header("Retry-After-Ms", "1")
         self.end_headers()
         self.wfile.write(content)
 
-    def _send_stream(self, api: Api, model: str, reply: Reply, headers: tuple[tuple[str, str], ...]) -> None:
+    def _send_stream(self, client: Client, model: str, reply: Reply) -> None:
         # The status line waits for the first piece, so that a failure before it is a plain HTTP error.
         pieces = iter(reply.pieces)
         first = list(islice(pieces, 1))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
-        for name, value in headers:
+        for name, value in client.response_headers:
             self.send_header(name, value)
         self.end_headers()
         try:
-            for event in api.stream(model, replace(reply, pieces=chain(first, pieces))):
+            for event in client.api.stream(model, replace(reply, pieces=chain(first, pieces))):
                 self._send_chunk(event)
         except HttpError as failure:
             time.sleep(_ERROR_GAP_SECONDS)
-            self._send_chunk(api.stream_error(failure))
+            self._send_chunk(client.api.stream_error(failure))
         self._send_chunk("")
 
     def _send_chunk(self, text: str) -> None:
         content = text.encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(content), content))
-
-
-def _read(api: Api, path: str, content: bytes) -> Conversation:
-    try:
-        return api.read(path, json.loads(content))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise HttpError(400, f"the scripted model cannot read the request: {error!r}") from error

@@ -1,12 +1,10 @@
 import uuid
 from dataclasses import dataclass
 
+from teamster import Budget, ToolCall, Verdict
 from teamster.cli.serve.options import PolicyRules, budget_named
 from teamster.cli.serve.peer import CallId, Peer
 from teamster.cli.serve.registry import Methods
-from teamster.model.budget import Budget
-from teamster.model.policy import Verdict
-from teamster.model.tools import ToolCall
 
 methods = Methods()
 

@@ -1,12 +1,11 @@
 from typing import Any, Literal
 
+from teamster import AgentDetails, AuthStatus, Discovery, PlanUsage
 from teamster.cli.serve.messages import Failure
 from teamster.cli.serve.methods.session import SessionState
 from teamster.cli.serve.options import AgentFile, GenerateOptions, OpenOptions, ProcessOptions, agent_of
 from teamster.cli.serve.peer import Peer
 from teamster.cli.serve.registry import Methods
-from teamster.model.agents import AgentDetails, AuthStatus, Discovery
-from teamster.model.usage import PlanUsage
 
 methods = Methods()
 

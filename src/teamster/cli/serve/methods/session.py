@@ -5,18 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from teamster import Answer, HistoryMessage, Permissions, PlanStep, Request, Session, SessionInfo, Usage
 from teamster.cli.serve.messages import TaggedEvent
 from teamster.cli.serve.options import AgentFile, AgentOptions, agent_of
 from teamster.cli.serve.peer import Peer
 from teamster.cli.serve.registry import Methods
-from teamster.engine.session import Session
-from teamster.model.agents import SessionInfo
-from teamster.model.history import HistoryMessage
-from teamster.model.options import Permissions
-from teamster.model.requests import Answer, Request
-from teamster.model.tools import PlanStep
 from teamster.model.turns import Delivery, Prompt, Status, TurnResult
-from teamster.model.usage import Usage
 
 methods = Methods()
 

@@ -3,13 +3,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from teamster import Event, HistoryMessage, InvalidRequest, MemoryEntry, StoredSession
 from teamster.cli.serve.messages import TaggedEvent
 from teamster.cli.serve.peer import Peer
 from teamster.cli.serve.registry import Methods
-from teamster.model.errors import InvalidRequest
-from teamster.model.events import Event
-from teamster.model.history import HistoryMessage
-from teamster.store.values import MemoryEntry, StoredSession
 
 methods = Methods()
 

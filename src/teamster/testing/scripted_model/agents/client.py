@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from teamster.testing.scripted_model.apis.api import Api
+from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation, Json
 from teamster.testing.steps import CallTool, Say, ToolStep
 
@@ -28,7 +29,7 @@ class Setup:
 
 class Client(ABC):
     id: str
-    api: Api
+    api: Api = ChatCompletions()
     injected: re.Pattern[str]
     """Matches the text that the agent adds to the user's messages."""
     models: tuple[str, str]

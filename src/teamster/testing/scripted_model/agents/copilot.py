@@ -11,7 +11,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -20,7 +19,6 @@ class Copilot(Client):
     id = "copilot"
     models = ("local/scripted-large", "local/scripted-small")
     slash_command = "usage"
-    api = ChatCompletions()
     injected = re.compile(
         r"<(current_datetime|reminder|system_reminder|system_notification|tools_changed_notice)>.*?</\1>\s*", re.DOTALL
     )

@@ -9,7 +9,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -42,7 +41,6 @@ class Grok(Client):
     id = "grok"
     models = ("m2", "m")
     slash_command = "session-info"
-    api = ChatCompletions()
     injected = re.compile(
         r"\s*<(user_info|system-reminder|git_status|rules)>.*?</\1>\s*|\s*</?user_query>\s*", re.DOTALL
     )

@@ -10,7 +10,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -36,7 +35,6 @@ class Hermes(Client):
     id = "hermes"
     models = ("custom:m2", "custom:m")
     slash_command = "version"
-    api = ChatCompletions()
     injected = re.compile(r"\[System: .*\]|You just executed tool calls but returned an empty response\..*", re.DOTALL)
     listed_models = ("m", "m2")
     joins_prompts = True

@@ -9,7 +9,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -40,7 +39,6 @@ class OpenCode(Client):
     id = "opencode"
     models = ("fake/m2", "fake/m")
     slash_command = "init"
-    api = ChatCompletions()
     session_header = "X-Session-Affinity"
     injected = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, Client, Setup
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -21,7 +20,6 @@ class Pi(Client):
     id = "pi"
     models = ("fake/m2", "fake/m1")
     slash_command = "mcp"
-    api = ChatCompletions()
     injected = re.compile(r"\AThe conversation history before this point was compacted.*", re.DOTALL)
 
     def configure(self, setup: Setup) -> dict[str, str | None]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from teamster.testing import steps
 from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup, multiple_choice
-from teamster.testing.scripted_model.apis.openai_chat import ChatCompletions
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
 
@@ -20,7 +19,6 @@ class Qwen(Client):
     id = "qwen"
     models = (f"{_MODELS[1]}(openai)", f"{_MODELS[0]}(openai)")
     slash_command = "status"
-    api = ChatCompletions()
     injected = re.compile(r"<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 
     def configure(self, setup: Setup) -> dict[str, str | None]:
@@ -68,8 +66,8 @@ class Qwen(Client):
 
     def add_user_settings(self, env: Mapping[str, str], hook: str, name: str, server: Sequence[str]) -> None:
         settings = files.command_hooks("PreToolUse", hook) | {"permissions": {"allow": ["Bash(git status *)"]}}
+        settings["mcpServers"] = {name: files.stdio_server(server)}
         files.merge(Path(env["HOME"], ".qwen", "settings.json"), settings)
-        files.merge(Path(env["HOME"], ".qwen", "settings.json"), {"mcpServers": {name: files.stdio_server(server)}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
         latest = conversation.last_user_text

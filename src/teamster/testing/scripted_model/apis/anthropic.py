@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
@@ -12,7 +13,6 @@ from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply,
 from teamster.testing.scripted_model.request import Conversation, Entry, Json
 from teamster.testing.steps import Say, Think
 
-_COUNT_PATH = "/v1/messages/count_tokens"
 _SIGNATURE = "c2NyaXB0ZWQ="
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -26,32 +26,24 @@ _ERROR_TYPES = {
 
 
 class Messages(Api):
-    def serves(self, path: str) -> bool:
-        return path in ("/v1/messages", _COUNT_PATH)
+    paths = re.compile(r"/v1/messages(/count_tokens)?")
 
     def read(self, path: str, body: Json) -> Conversation:
-        entries = []
-        images = 0
+        request = Conversation(body, body["model"], bool(body.get("stream")), text_of(body.get("system")))
+        request.tools = [tool["name"] for tool in body.get("tools", ())]
+        if path.endswith("/count_tokens"):
+            request.token_count = {"input_tokens": Tokens().input}
         for message in body["messages"]:
             for block in blocks(message["content"]):
                 if block["type"] == "text":
-                    entries.append(Entry(message["role"], block["text"]))
+                    request.entries.append(Entry(message["role"], block["text"]))
                 elif block["type"] == "image":
-                    images += 1
+                    request.images += 1
                 elif block["type"] == "tool_result":
                     content = blocks(block.get("content"))
-                    entries.append(Entry("tool", text_of(content), block["tool_use_id"]))
-                    images += sum(inner["type"] == "image" for inner in content)
-        return Conversation(
-            model=body["model"],
-            system=text_of(body.get("system")),
-            entries=tuple(entries),
-            tools=[tool["name"] for tool in body.get("tools", ())],
-            images=images,
-            streamed=bool(body.get("stream")),
-            body=body,
-            token_count={"input_tokens": Tokens().input} if path == _COUNT_PATH else None,
-        )
+                    request.entries.append(Entry("tool", text_of(content), block["tool_use_id"]))
+                    request.images += sum(inner["type"] == "image" for inner in content)
+        return request
 
     def stream(self, model: str, reply: Reply) -> Iterator[str]:
         yield _event("message_start", message=_message(model, reply.tokens, output_tokens=1))
@@ -61,7 +53,8 @@ class Messages(Api):
             if isinstance(piece, Call) or type(piece) is not type(last):
                 yield from _end_block(index, last)
                 index += 1
-                yield _event("content_block_start", index=index, content_block=_empty_block(piece))
+                empty = Call(piece.id, piece.name, {}) if isinstance(piece, Call) else type(piece)("")
+                yield _event("content_block_start", index=index, content_block=_block(empty))
             yield _event("content_block_delta", index=index, delta=_delta(piece))
             last = piece
         yield from _end_block(index, last)
@@ -118,10 +111,6 @@ def _block(piece: Piece) -> Json:
             return {"type": "thinking", "thinking": piece.text, "signature": _SIGNATURE if piece.text else ""}
         case Call():
             return {"type": "tool_use", "id": piece.id, "name": piece.name, "input": piece.input}
-
-
-def _empty_block(piece: Piece) -> Json:
-    return _block(Call(piece.id, piece.name, {}) if isinstance(piece, Call) else type(piece)(""))
 
 
 def _delta(piece: Piece) -> Json:

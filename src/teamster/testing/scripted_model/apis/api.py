@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -12,9 +13,8 @@ from teamster.testing.scripted_model.request import Conversation, Json
 
 
 class Api(ABC):
-    @abstractmethod
-    def serves(self, path: str) -> bool:
-        """Whether `path` is one of this API's endpoints."""
+    paths: re.Pattern[str]
+    """Matches the endpoints of this API."""
 
     @abstractmethod
     def read(self, path: str, body: Json) -> Conversation: ...

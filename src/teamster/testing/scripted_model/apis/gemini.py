@@ -12,7 +12,6 @@ from teamster.testing.scripted_model.reply import Call, HttpError, Piece, Reply,
 from teamster.testing.scripted_model.request import Conversation, Entry, Json, Role
 from teamster.testing.steps import Say, Think
 
-_PATH = re.compile(r"/v1\w*/models/[^:]+:(generateContent|streamGenerateContent|countTokens)")
 _STATUSES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -24,32 +23,25 @@ _STATUSES = {
 
 
 class GenerateContent(Api):
-    def serves(self, path: str) -> bool:
-        return _PATH.fullmatch(path) is not None
+    paths = re.compile(r"/v1\w*/models/[^:]+:(generateContent|streamGenerateContent|countTokens)")
 
     def read(self, path: str, body: Json) -> Conversation:
         model, _, method = path.partition("/models/")[2].partition(":")
-        entries = []
-        images = 0
+        request = Conversation(body, model, streamed=method == "streamGenerateContent")
+        request.system = text_of(body.get("systemInstruction", {}).get("parts"))
+        request.tools = [one["name"] for tool in body.get("tools", ()) for one in tool.get("functionDeclarations", ())]
+        if method == "countTokens":
+            request.token_count = {"totalTokens": Tokens().input}
         for content in body["contents"]:
             role: Role = "assistant" if content.get("role") == "model" else "user"
             for part in content["parts"]:
                 if result := part.get("functionResponse"):
-                    entries.append(Entry("tool", _result_text(result["response"]), result.get("id", "")))
+                    request.entries.append(Entry("tool", _result_text(result["response"]), result.get("id", "")))
                 elif "inlineData" in part:
-                    images += part["inlineData"]["mimeType"].startswith("image/")
+                    request.images += part["inlineData"]["mimeType"].startswith("image/")
                 elif "text" in part and not part.get("thought"):
-                    entries.append(Entry(role, part["text"]))
-        return Conversation(
-            model=model,
-            system=text_of(body.get("systemInstruction", {}).get("parts")),
-            entries=tuple(entries),
-            tools=[each["name"] for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())],
-            images=images,
-            streamed=method == "streamGenerateContent",
-            body=body,
-            token_count={"totalTokens": Tokens().input} if method == "countTokens" else None,
-        )
+                    request.entries.append(Entry(role, part["text"]))
+        return request
 
     def stream(self, model: str, reply: Reply) -> Iterator[str]:
         head = _head(model)

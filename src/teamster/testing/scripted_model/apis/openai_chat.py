@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from uuid import uuid4
@@ -16,30 +17,22 @@ _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit
 
 
 class ChatCompletions(Api):
-    def serves(self, path: str) -> bool:
-        return path == "/v1/chat/completions"
+    paths = re.compile("/v1/chat/completions")
 
     def read(self, path: str, body: Json) -> Conversation:
+        request = Conversation(body, body["model"], bool(body.get("stream")))
+        request.tools = [tool["function"]["name"] for tool in body.get("tools") or ()]
         system = []
-        entries = []
-        images = 0
         for message in body["messages"]:
             content = blocks(message.get("content"))
-            images += sum(block["type"] == "image_url" for block in content)
+            request.images += sum(block["type"] == "image_url" for block in content)
             text = text_of(content)
             if message["role"] in ("system", "developer"):
                 system.append(text)
             elif text or message["role"] == "tool":
-                entries.append(Entry(message["role"], text, message.get("tool_call_id", "")))
-        return Conversation(
-            model=body["model"],
-            system="\n".join(system),
-            entries=tuple(entries),
-            tools=[tool["function"]["name"] for tool in body.get("tools") or ()],
-            images=images,
-            streamed=bool(body.get("stream")),
-            body=body,
-        )
+                request.entries.append(Entry(message["role"], text, message.get("tool_call_id", "")))
+        request.system = "\n".join(system)
+        return request
 
     def stream(self, model: str, reply: Reply) -> Iterator[str]:
         head = _head(model, "chat.completion.chunk")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
@@ -23,42 +24,32 @@ _ERROR_CODES = {400: "invalid_prompt", 401: "invalid_api_key", 404: "model_not_f
 class Responses(Api):
     """A tool in a namespace is called, and listed, as "namespace.name"."""
 
-    def serves(self, path: str) -> bool:
-        return path == "/v1/responses"
+    paths = re.compile("/v1/responses")
 
     def read(self, path: str, body: Json) -> Conversation:
+        request = Conversation(body, body["model"], bool(body.get("stream")))
         system = [body["instructions"]] if body.get("instructions") else []
-        tools = list(body.get("tools") or ())
-        entries = []
-        images = 0
+        request.tools += _names(body.get("tools") or [])
         items: Any = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
         for item in items:
             kind = item.get("type", "message")
-            tools += item.get("tools") or ()
+            request.tools += _names(item.get("tools") or [])
             content = blocks(item.get("output" if kind.endswith("_output") else "content"))
-            images += sum(block["type"] == "input_image" for block in content)
+            request.images += sum(block["type"] == "input_image" for block in content)
             if kind.endswith("_output"):
-                entries.append(Entry("tool", text_of(content), item.get("call_id") or ""))
+                request.entries.append(Entry("tool", text_of(content), item.get("call_id") or ""))
             elif kind == "agent_message":
-                entries.append(Entry("user", text_of(content)))
+                request.entries.append(Entry("user", text_of(content)))
             elif kind == "message" and item["role"] in ("system", "developer"):
                 system.append(text_of(content))
             elif kind == "message" and (text := text_of(content)):
-                entries.append(Entry(item["role"], text))
-        return Conversation(
-            model=body["model"],
-            system="\n".join(system),
-            entries=tuple(entries),
-            tools=list(_names(tools)),
-            images=images,
-            streamed=bool(body.get("stream")),
-            body=body,
-        )
+                request.entries.append(Entry(item["role"], text))
+        request.system = "\n".join(system)
+        return request
 
     def stream(self, model: str, reply: Reply) -> Iterator[str]:
-        numbers = count()
-        for name, fields in _events(model, reply):
-            yield event({"type": name, "sequence_number": next(numbers), **fields}, name)
+        for number, (name, fields) in enumerate(_events(model, reply)):
+            yield event({"type": name, "sequence_number": number, **fields}, name)
 
     def response(self, model: str, reply: Reply) -> Json:
         return _completed(_response(model), [_item(_item_id(p), p) for p in joined(reply.pieces)], reply.tokens)
