@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import settings, strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import teamster as t
@@ -250,3 +250,32 @@ TestTurnRules = Machine.TestCase
 TestTurnRules.settings = settings(
     max_examples=150, stateful_step_count=50, derandomize=True, database=None, deadline=None
 )
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(data=st.data())
+def test_a_turn_of_many_messages(data):
+    """The machine above spreads its steps over all rules, and seldom gets deep into one turn. This does."""
+    machine, draw = Machine(), data.draw
+    steps = {
+        Phase.PREPARING: [lambda: machine.send(None)],
+        Phase.ANSWERING: [
+            lambda: machine.answer_the_message(draw(st.sampled_from(t.StopReason))),
+            lambda: machine.fall_back(draw(st.booleans())),
+            lambda: machine.end_a_turn(data, t.StopReason.COMPLETED),
+            lambda: machine.ask(draw(TOOL_IDS), None),
+            lambda: machine.submit(True, True),
+        ],
+        Phase.REVIEWING: [
+            lambda: machine.send(draw(st.sampled_from(FollowUp))),
+            lambda: machine.follow_up_without_end(draw(st.sampled_from(list(LIMITS)))),
+            lambda: machine.cancel(draw(st.sampled_from([t.StopReason.CANCELLED, t.StopReason.LIMIT]))),
+        ],
+        Phase.FINISHING: [lambda: machine.finish(draw(st.booleans()))],
+        None: [lambda: machine.submit(True, False)],
+    }
+    for _ in range(25):
+        choices = steps[machine.rules.phase]
+        choices[draw(st.integers(0, len(choices) - 1))]()
+        machine.promises_hold()
+    machine.teardown()
