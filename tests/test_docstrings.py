@@ -6,13 +6,12 @@ This reads the source, as an editor does: the docstring of a field or a type ali
 import ast
 import importlib
 import inspect
+import re
 from functools import cache
 from itertools import pairwise
 
 MODULES = ["teamster", "teamster.sync", "teamster.testing", "teamster.store.base"]
 MODULES += [f"teamster.wire.{name}" for name in ("adapter", "fields", "framing", "jsonrpc", "signals")]
-UNCHECKED = ("teamster.control.", "teamster.store.", "teamster.testing.", "teamster.wire.")
-"""Names that are defined under these prefixes may lack a docstring."""
 
 
 @cache
@@ -76,7 +75,8 @@ def undocumented(module):
 
 
 def test_everything_public_has_a_docstring():
-    missing = [name for module in MODULES for name in undocumented(module) if not name.startswith(UNCHECKED)]
+    missing = [name for module in MODULES for name in undocumented(module)]
+    missing = [name for name in missing if not re.fullmatch(r".*\.steps\.\w+\.type", name)]  # only a tag for JSON
     assert not missing, "these need a docstring:\n" + "\n".join(missing)
 
 

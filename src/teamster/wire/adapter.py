@@ -60,16 +60,21 @@ class Finished:
     """The exit status and the output of `Link.run`."""
 
     status: int
+    """The exit status. A negative one is a signal's number."""
     stdout: str
+    """All of the standard output."""
     stderr: str
+    """The last 16 KiB of the standard error."""
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """An image in a message: its media type, such as `image/png`, and its bytes in base64."""
+    """An image in a message."""
 
     media_type: str
+    """Such as `image/png`."""
     base64: str
+    """The image's bytes, in base64."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,27 +84,33 @@ class Message:
     id: str
     """The id by which `TurnDone` and `Steered` refer to this message."""
     text: str
+    """The text, with any replayed history and notes in front of it."""
     literal: bool = False
     """The agent must not expand or run anything in the text, such as a slash command or an `@file`."""
     images: tuple[Image, ...] = ()
+    """Empty unless the adapter reported the capability `images`."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the answer must fit. Set only if `Adapter.takes_schema` accepted it."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """What `Link.call_tool` returns: the text for the model, and whether the call failed or was denied."""
+    """What `Link.call_tool` returns."""
 
     text: str
+    """The text for the model."""
     failed: bool = False
+    """Whether the call failed, was denied or was cancelled."""
 
 
 @dataclass(frozen=True, slots=True)
 class PastTurn:
-    """An earlier turn: the id of its `Message`, and the `fork_point` of its `TurnDone`."""
+    """An earlier turn, as the agent knows it."""
 
     id: str
+    """The id of the turn's `Message`."""
     fork_point: str | None
+    """The `fork_point` of the turn's `TurnDone`."""
 
 
 class Link(Protocol):
@@ -160,9 +171,13 @@ class Setup:
     """What an `Adapter` is built from: the profile, the executable, the session's options and the `Link`."""
 
     profile: Profile
+    """The agent's entry in the catalog."""
     agent: Agent
+    """The executable that was found."""
     options: Options
+    """The session's checked options."""
     link: Link
+    """The adapter's way to start and reach the agent."""
 
 
 class Adapter(ABC):
@@ -187,9 +202,13 @@ class Adapter(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.profile = setup.profile
+        """The agent's entry in the catalog."""
         self.agent = setup.agent
+        """The executable that was found."""
         self.options = setup.options
+        """The session's checked options."""
         self.link = setup.link
+        """The adapter's way to start and reach the agent."""
 
     @abstractmethod
     async def open(self, resume: str | None) -> SessionInfo:

@@ -18,7 +18,9 @@ class RpcError(Exception):
 
     def __init__(self, error: Any) -> None:
         self.code = fields.get(error, "code")
+        """The error's code, as the agent sent it."""
         self.data = fields.get(error, "data")
+        """The error's `data`, or None."""
         message = fields.text(error, "message") or fields.text(error) or "unknown error"
         detail = fields.text(self.data) or fields.text(self.data, "details") or fields.text(self.data, "message")
         if not detail and self.data and message == "Internal error":

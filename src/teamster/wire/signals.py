@@ -20,29 +20,38 @@ from teamster.wire.framing import Frame
 
 @dataclass(slots=True)
 class Text:
-    """More of the answer, or of the reasoning. A change of `message_id` ends the message before."""
+    """More of the answer, or of the reasoning."""
 
     text: str
+    """The new piece of text."""
     message_id: str = ""
+    """The agent's own id for the message. A new id ends the message before."""
     reasoning: bool = False
+    """Whether the text is reasoning, and not the answer."""
     parent: str | None = None
+    """The id of the subagent's tool call, if this comes from a subagent."""
 
 
 @dataclass(slots=True)
 class MessageDone:
-    """The message that was streaming has ended. With `discarded`, its text is void, as before a retry."""
+    """The message that was streaming has ended."""
 
     discarded: bool = False
+    """The message's text is void, as before a retry."""
     parent: str | None = None
+    """The id of the subagent's tool call, if this comes from a subagent."""
 
 
 @dataclass(slots=True)
 class ToolSeen:
-    """The latest snapshot of a tool call. `extensions` holds the agent's own fields."""
+    """The latest snapshot of a tool call."""
 
     tool: ToolCall
+    """The whole call as it now stands."""
     parent: str | None = None
+    """The id of the subagent's tool call, if this comes from a subagent."""
     extensions: Frame = field(default_factory=dict)
+    """The agent's own fields, for the event's `extensions`."""
 
 
 @dataclass(slots=True)
@@ -50,7 +59,9 @@ class Asked:
     """The agent waits for `Adapter.answer`, which is called exactly once unless `Retracted` comes first."""
 
     request: Request
+    """The request, with the id that `Adapter.answer` will be given."""
     parent: str | None = None
+    """The id of the subagent's tool call, if this comes from a subagent."""
     routine: bool = False
     """The agent would have gone ahead, as for a read in the project, and asks only because the session is `guarded`."""
 
@@ -60,6 +71,7 @@ class Retracted:
     """The agent no longer waits for an answer to this request."""
 
     request_id: str
+    """The id that the request had in `Asked`."""
 
 
 @dataclass(slots=True)
@@ -70,7 +82,9 @@ class Unapproved:
     """
 
     tool: ToolCall
+    """The call that began."""
     parent: str | None = None
+    """The id of the subagent's tool call, if this comes from a subagent."""
 
 
 @dataclass(slots=True)
@@ -78,7 +92,9 @@ class Used:
     """Usage to add to the session, and to the turn if one is running. Leave out a cost that the agent does not know."""
 
     usage: Usage
+    """What was used since the last report, not a running total."""
     model: str | None = None
+    """The model that was called. None stands for the session's model."""
 
 
 @dataclass(slots=True)
@@ -86,6 +102,7 @@ class Steered:
     """The steering message with this id has reached the conversation, or is now sure to within this turn."""
 
     prompt_id: str
+    """The id of the steering `Message`."""
 
 
 @dataclass(slots=True)
@@ -95,12 +112,16 @@ class AgentTurnBegan:
 
 @dataclass(slots=True)
 class TurnDone:
-    """The turn of the message `prompt_id` is over. None stands for a turn that began with `AgentTurnBegan`."""
+    """The agent has finished a turn."""
 
     prompt_id: str | None
+    """The id of the `Message`, or None for a turn that began with `AgentTurnBegan`."""
     stop: StopReason
+    """Why the turn ended."""
     error: TurnError | None = None
+    """The failure, if `stop` is `failed`."""
     extensions: Frame = field(default_factory=dict)
+    """The agent's own fields, for the event's `extensions`."""
     fork_point: str | None = None
     """Whatever this adapter's `fork` and `rollback` need to find the turn again."""
     output: str | None = None
@@ -109,10 +130,12 @@ class TurnDone:
 
 @dataclass(slots=True)
 class InfoChanged:
-    """New values for fields of `SessionInfo`, and of its `details`."""
+    """The agent has reported a change to itself, such as a new model."""
 
     info: dict[str, Any] = field(default_factory=dict)
+    """New values for fields of `SessionInfo`, by name."""
     details: dict[str, Any] = field(default_factory=dict)
+    """New values for fields of `AgentDetails`, by name."""
 
 
 @dataclass(slots=True)
@@ -120,7 +143,9 @@ class Response:
     """The frame that `Link.call` is waiting for under this key."""
 
     key: int | str
+    """The key that was given to `Link.call` or `Link.expect`."""
     frame: Frame
+    """What that call returns."""
 
 
 @dataclass(slots=True)
@@ -128,6 +153,7 @@ class Send:
     """A frame to write back at once."""
 
     frame: Frame
+    """The frame to write."""
 
 
 Signal = (
