@@ -20,7 +20,7 @@ from teamster.model.errors import SessionBusy
 from teamster.process.pipes import on_trio
 
 THREAD_GRACE_SECONDS = 0.5
-"""A callback in a thread gives no sign of what it waits for. If it has not returned by then, it waits for its call."""
+"""A callback in a thread gives no sign of what it waits for. One that takes longer is taken to wait for the turn."""
 
 
 @dataclass(slots=True)

@@ -119,7 +119,7 @@ class Checkpointing(Feature):
         return turn.stopping is not None or self.context.closing
 
     def _report_too_large(self) -> None:
-        """Each such file is reported when it is first seen, and again when it has changed or gone."""
+        """A file over the size limit is reported when it is first seen, and again when it has changed or gone."""
         before, self._reported_too_large = self._reported_too_large, self._checkpoints.too_large
         if paths := {path for path, _ in before.items() ^ self._reported_too_large.items()}:
             message = f"checkpoints leave out the content of files over {SIZE_LIMIT >> 20} MiB: {_listed(paths)}"
@@ -154,7 +154,7 @@ class Checkpointing(Feature):
         return backup
 
     async def close(self) -> None:
-        if self._begun and not self._scratch:  # or later edits by someone else could not be before from that turn's
+        if self._begun and not self._scratch:  # or someone else's later edits would count as that turn's
             await self._end(self._begun, lambda: True)
 
     def release(self) -> None:

@@ -1,4 +1,4 @@
-"""`hooks` that are reported what has happened, and the `stop` hook. They run in order, beside the agent's output."""
+"""`hooks` that are told what has happened, and the `stop` hook. They run in order, beside the agent's output."""
 
 from __future__ import annotations
 

@@ -109,7 +109,7 @@ class HostTools(Feature):
         return result
 
     async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
-        """The agent's own report of this call. It comes by another pipe, so it may be a little behind."""
+        """The agent's own report of this call. The report comes by another pipe, so it may be a little late."""
         with anyio.move_on_after(_REPORT_SECONDS), self._hub.waiting():
             while True:
                 calls = {
@@ -127,7 +127,7 @@ class HostTools(Feature):
         future: Future[ToolResult] = Future()
 
         async def serve(scope: anyio.CancelScope) -> None:
-            # `begin` cannot run in that context: outside a task, anyio would not find the event loop there.
+            # Set here, since `begin` runs outside a task, where anyio would not find the event loop in that context.
             for variable, value in self._variables_at_open.items():
                 variable.set(value)
             result = _CANCELLED

@@ -22,7 +22,7 @@ Connect = Callable[[Callable[[Lines], None], Callable[[TeamsterError], None]], C
 
 
 class ControlShell:
-    """It has its own run of the launcher, so that it sees the host go even if the agent has stopped reading."""
+    """The shell has its own run of the launcher, so it notices the host's exit even if the agent stops reading."""
 
     def __init__(self, connect: Connect, tag: str, hub: Hub, on_lost: Callable[[TeamsterError], None]) -> None:
         self.stopping = False
