@@ -1,7 +1,5 @@
 """Agents that have been launched ahead of the calls that will use them."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """One agent as a tool of another."""
 
-from __future__ import annotations
-
 import re
 from typing import Unpack
 

@@ -1,7 +1,5 @@
 """Named sets of options, from a TOML file."""
 
-from __future__ import annotations
-
 import codecs
 import inspect
 import tomllib

@@ -1,7 +1,5 @@
 """Ask the person at the terminal about a permission or a question."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

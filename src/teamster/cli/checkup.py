@@ -1,7 +1,5 @@
 """Runs the scenarios on an installed agent for `teamster doctor`, and reports on them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any

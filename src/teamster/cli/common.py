@@ -1,7 +1,5 @@
 """Runs a command's work in a runtime, and finds the agents for that work."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 

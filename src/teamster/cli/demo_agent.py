@@ -1,7 +1,5 @@
 """The scripted ACP agent of `teamster demo`. It runs as a program of its own, on the standard library alone."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

@@ -1,7 +1,5 @@
 """The exit codes, and how an error is shown."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """An agent's Markdown as lines of styled text."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from markdown_it import MarkdownIt

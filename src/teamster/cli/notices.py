@@ -1,7 +1,5 @@
 """Formats questions, plans, task lists, retries and usage for the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from rich.text import Text

@@ -1,7 +1,5 @@
 """Events for a person: the answer on stdout, and all else on stderr."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """Output that is safe to show. Whatever came from an agent goes through `plain` or `literal`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from typing import Any

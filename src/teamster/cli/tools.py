@@ -1,7 +1,5 @@
 """Formats tool calls for the terminal."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import replace

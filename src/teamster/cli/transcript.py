@@ -1,7 +1,5 @@
 """A whole conversation on one screen: prompts, answers as Markdown, and tools."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Runs one turn on the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

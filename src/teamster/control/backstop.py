@@ -1,7 +1,5 @@
 """Detects plainly destructive commands. The aim is to catch accidents, so an unknown command counts as harmless."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Calls the application's functions."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """How the pattern of an `execute` rule matches one command."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """`@tool`: a host tool from a typed function."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable

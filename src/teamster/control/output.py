@@ -1,7 +1,5 @@
 """The schema that `output=` asks for, and the parsing of an answer that should fit it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Paths, and the patterns that rules match them with."""
 
-from __future__ import annotations
-
 import os
 import sys
 import unicodedata

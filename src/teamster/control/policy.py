@@ -1,7 +1,5 @@
 """Rules that allow, ask about or deny a tool call, and mean the same on every agent."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Files that give an agent rights, or that some tool later runs without asking. Editing one can run a command."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import deque

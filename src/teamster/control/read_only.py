@@ -1,7 +1,5 @@
 """Shell lines that are known to change nothing."""
 
-from __future__ import annotations
-
 import glob
 import re
 import sys

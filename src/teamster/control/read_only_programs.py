@@ -1,7 +1,5 @@
 """The programs that a read-only session may run, and with which arguments."""
 
-from __future__ import annotations
-
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())

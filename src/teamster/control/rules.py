@@ -1,7 +1,5 @@
 """The syntax of a rule, and how its pattern matches a host or a tool's name."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches

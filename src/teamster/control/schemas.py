@@ -1,7 +1,5 @@
 """Validates the JSON Schemas that callers give, and values against them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Skills: prompts in Markdown files that run as `/name args`."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

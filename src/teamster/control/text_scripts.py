@@ -1,7 +1,5 @@
 """Scripts for sed and awk that only print. Whatever the programs' versions could read differently is refused."""
 
-from __future__ import annotations
-
 import re
 
 _BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|\\[sdwtn.\\-]|[^\[\]\\\n])*+\]"

@@ -3,8 +3,6 @@
 The server has its own thread and asyncio loop, since uvicorn cannot run on trio. Each request needs its bearer token.
 """
 
-from __future__ import annotations
-
 import asyncio
 import secrets
 import socket

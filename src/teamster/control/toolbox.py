@@ -1,7 +1,5 @@
 """A session's host tools: what the model is shown, and how a call is run."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import json

@@ -1,7 +1,5 @@
 """Programs that run another command, and where that command is among their arguments."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
 from itertools import pairwise

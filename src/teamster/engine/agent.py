@@ -1,7 +1,5 @@
 """Gives a session its agent: at `open`, after a restart, and at a handoff."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 `state/requests.py` decides who is asked, and the `Gate` answers for the policy and the permission mode.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager

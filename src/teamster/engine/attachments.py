@@ -1,7 +1,5 @@
 """A prompt's files: images go inline where the agent takes them, and anything else goes as a path."""
 
-from __future__ import annotations
-
 import os
 import re
 from base64 import b64encode

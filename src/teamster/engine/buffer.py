@@ -1,7 +1,5 @@
 """Buffers for unread events. Events arrive a read at a time, and a full buffer pauses reading from the agent."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The conversation as teamster knows it, and the part of it that the current agent has yet to be sent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from uuid import uuid4
 

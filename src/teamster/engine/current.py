@@ -1,7 +1,5 @@
 """The facts about the agent that has the session now. Every part reads them, and only `agent.py` changes them."""
 
-from __future__ import annotations
-
 from teamster.engine.binding import Binding
 from teamster.engine.link.local import ProcessLink
 from teamster.model.agents import Capability, SessionInfo

@@ -3,8 +3,6 @@
 Nothing here awaits, so the application's commands and the agent's signals never interleave.
 """
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator

@@ -3,8 +3,6 @@
 Each operation returns once it has happened, and raises if it has not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Hands a session's events to its buffers. With a store, an event is held back until it has been saved."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ A context variable says which callback a call descends from. That is not enough,
 that runs a turn later, and not wait for that task. So the call is refused only if the callback is waiting for it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import inspect

@@ -4,8 +4,6 @@ Every turn passes through the phases of `state/turn.py`. Before a message, after
 features have a step. The turn waits for a step only if a feature has work in it.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar, copy_context

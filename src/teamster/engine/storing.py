@@ -1,7 +1,5 @@
 """A session's calls to its store, which is the application's code and may raise anything, or hang."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """Asks the agent for a summary of its conversation. This is no turn, so the application sees none of the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from teamster.engine.current import CurrentAgent

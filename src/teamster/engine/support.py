@@ -1,7 +1,5 @@
 """Raises `UnsupportedFeature` for an option that the agent cannot honour, so that none is silently ignored."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from teamster.model.agents import Capabilities, Capability, ConfigOption, SessionInfo

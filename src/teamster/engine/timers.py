@@ -1,7 +1,5 @@
 """A turn's timers: `stall_after`, `turn_timeout`, and the time that the agent gets to obey a cancel."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Awaitable, Callable
 

@@ -1,7 +1,5 @@
 """Adds up a session's usage, and estimates a cost that the agent does not report."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Small things to wait on, and the start of a task that no caller owns."""
 
-from __future__ import annotations
-
 import contextvars
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar

@@ -1,7 +1,5 @@
 """A limit on what sessions may use together."""
 
-from __future__ import annotations
-
 import threading
 
 from teamster.model.errors import InvalidConfiguration

@@ -3,8 +3,6 @@
 Plain functions, because every `open` runs them and loading pydantic would double a short script's CPU time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial

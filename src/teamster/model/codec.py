@@ -1,7 +1,5 @@
 """Converts the model's dataclasses to and from JSON. Imported on first use, since pydantic is slow to load."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache

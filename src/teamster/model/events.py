@@ -1,7 +1,5 @@
 """What a session reports. New classes and enum members may come in any release."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """A conversation as messages, in the same form whichever agents took part."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 

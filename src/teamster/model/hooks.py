@@ -1,7 +1,5 @@
 """What a hook is given, and what it may return."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

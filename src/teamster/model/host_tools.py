@@ -1,7 +1,5 @@
 """Tools that run in the application's own process."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass

@@ -3,8 +3,6 @@
 Every value is taken literally, so a `$` in a secret is safe. Only a server that is given as a dict expands `${NAME}`.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -4,8 +4,6 @@ A dict may be in the shape of any client's settings file, since servers' READMEs
 shape, and `resolve` fills in what depends on the session: variables and folders.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """A policy's answer. The rules themselves are in `control`."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """What an agent asks, and the answers."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum

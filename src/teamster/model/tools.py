@@ -1,7 +1,5 @@
 """A tool call, as the same snapshot on every agent."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Checks on plain values. Each `as_` function returns the value to keep, or raises `TypeError` or `ValueError`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence

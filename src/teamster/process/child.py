@@ -1,7 +1,5 @@
 """One child process, and its shutdown."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess

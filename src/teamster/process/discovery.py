@@ -1,7 +1,5 @@
 """Finds agents' executables, and the program behind an npm shim, without running any."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """The environment that an agent gets."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 

@@ -4,8 +4,6 @@ A mark is an environment variable with a random name, which descendants inherit.
 package, so it imports nothing of teamster's.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

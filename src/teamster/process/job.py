@@ -1,7 +1,5 @@
 """A Windows Job Object. The system ends the job's processes when its last handle closes, as when the host dies."""
 
-from __future__ import annotations
-
 import sys
 
 if sys.platform == "win32":

@@ -1,7 +1,5 @@
 """PATH as the user's terminal has it, for programs started from a desktop."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

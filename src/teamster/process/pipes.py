@@ -3,8 +3,6 @@
 The event loops' own subprocess streams read ahead and tie the exit to EOF, which a grandchild can hold off for ever.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Builds the scripts for a launcher. Its argv only starts a shell, which reads everything else from stdin."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping, Sequence

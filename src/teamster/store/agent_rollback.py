@@ -4,8 +4,6 @@ Without checkpoints nothing is copied while turns run. So the files at risk are 
 and what the agent then did to them is judged afterwards, while that can still be undone.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

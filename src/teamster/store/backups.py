@@ -4,8 +4,6 @@ A backup is a folder that is named after its time. Its `project` folder mirrors 
 mirrors the whole file system, for the files elsewhere that an agent's own rollback touches.
 """
 
-from __future__ import annotations
-
 import filecmp
 import os
 import shutil

@@ -9,8 +9,6 @@ The shadow folder is a git repository of file contents, with these files beside 
     turn-ID.undoing  a rollback of that turn has begun
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """The times that a file system keeps. They show whether a file was made or changed during a turn."""
 
-from __future__ import annotations
-
 import os
 import struct
 import sys

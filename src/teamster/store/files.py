@@ -1,7 +1,5 @@
 """File helpers for checkpoints and backups. Paths are relative to the project, with forward slashes."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """A store that lasts as long as its process."""
 
-from __future__ import annotations
-
 import threading
 from bisect import bisect_right
 from collections import defaultdict

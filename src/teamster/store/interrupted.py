@@ -1,7 +1,5 @@
 """Closes the turn that a process left open when it died."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

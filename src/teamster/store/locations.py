@@ -3,8 +3,6 @@
 Each such folder is named `KEY-RANDOM`. The key names its owner, and the `project.json` in it names its project.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

@@ -4,8 +4,6 @@ A record is an event's `to_dict`, or a run of one message's deltas from one read
 in place of `type`, and its `sequence` and `text` are lists. Its `at` is one time, or a list too.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from datetime import datetime

@@ -4,8 +4,6 @@ Each message is one line of JSON in which `<`, `>` and `@` are escaped. So no st
 line, pose as another role, or name a file for the agent to expand.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """The tables and queries that SQLite and PostgreSQL share."""
 
-from __future__ import annotations
-
 import json
 import threading
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """A conversation's messages, gathered from its events."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

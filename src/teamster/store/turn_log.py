@@ -1,7 +1,5 @@
 """Logs when each turn ran and which files its tool calls named, at the cost of one `stat` for each such file."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

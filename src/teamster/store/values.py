@@ -1,7 +1,5 @@
 """What a store keeps and returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple

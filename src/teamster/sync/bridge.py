@@ -1,7 +1,5 @@
 """Carries blocking calls to an event loop in a daemon thread."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

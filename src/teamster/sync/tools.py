@@ -1,7 +1,5 @@
 """Tools that need a runtime."""
 
-from __future__ import annotations
-
 from typing import Unpack
 
 from teamster.addons import agent_tool as addon

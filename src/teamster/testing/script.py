@@ -1,7 +1,5 @@
 """A script: which steps answer which prompt."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """The steps of a scripted turn. The mock agent and the scripted model play the same ones."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What every `SessionStore` must do, as tests for pytest."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 

@@ -1,7 +1,5 @@
 """Read a frame's fields without trusting their types. What is missing or mistyped reads as empty."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from teamster.wire.framing import Frame

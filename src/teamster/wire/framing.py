@@ -1,7 +1,5 @@
 """Bytes to JSON frames, one to a line."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """JSON-RPC 2.0 frames."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from teamster.wire import fields

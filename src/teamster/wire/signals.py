@@ -5,8 +5,6 @@ engine adds the session's and the turn's ids and passes the event on. A signal's
 that started the subagent from which the signal comes, and None for the agent itself.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Connects a session to the chat window."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence

@@ -1,7 +1,5 @@
 """The agent's requests, put to the person one at a time."""
 
-from __future__ import annotations
-
 from rich.text import Text
 
 from teamster import Answer, PermissionRequest, QuestionRequest, Reply, Request, Session

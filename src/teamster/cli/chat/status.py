@@ -1,7 +1,5 @@
 """The lines around the input: what the agent is doing, and what it has used."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

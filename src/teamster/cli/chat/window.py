@@ -1,7 +1,5 @@
 """The terminal: an input with live lines around it. All else is printed above, into the ordinary scrollback."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The server's state for its client: open sessions, budgets and running calls."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import anyio

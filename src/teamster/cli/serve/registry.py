@@ -1,7 +1,5 @@
 """Registers the protocol's methods. A method's signature checks its calls and yields its schema."""
 
-from __future__ import annotations
-
 import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection

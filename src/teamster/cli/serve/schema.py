@@ -1,7 +1,5 @@
 """The protocol's JSON Schema, made from the definitions that check the calls and write the replies."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

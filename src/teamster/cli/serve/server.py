@@ -1,7 +1,5 @@
 """The server's loop. Each line is a call, which runs in its own task and gets one reply."""
 
-from __future__ import annotations
-
 import errno
 import logging
 import re

@@ -1,7 +1,5 @@
 """Lines in from stdin and out to stdout. Threads do the waiting, so that pipes, files and terminals all work."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import sys

@@ -1,7 +1,5 @@
 """`budget`: charges each use of a model to the budget, and stops turns once it is spent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from teamster.engine.feature import Context, Draft, EndTurn, Feature

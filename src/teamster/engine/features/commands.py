@@ -1,7 +1,5 @@
 """`commands` and `skills`: the slash commands that teamster answers or expands."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """`auto_compact`: compacts a full context before the next prompt, so a finished conversation costs no summary."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 
 from teamster.engine.feature import Context, Draft, Feature

@@ -1,7 +1,5 @@
 """`hooks` that are told what has happened, and the `stop` hook. They run in order, beside the agent's output."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import deque
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`fallback`: hands a turn that cannot go on to the next agent."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial

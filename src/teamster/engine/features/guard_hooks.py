@@ -1,7 +1,5 @@
 """`hooks` that run before a session, a prompt or a call, and may block or rewrite it. A hook that fails, blocks."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace

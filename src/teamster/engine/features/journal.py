@@ -1,7 +1,5 @@
 """`store`: saves each event before any reader gets it, and restores a stored session at `open`."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable

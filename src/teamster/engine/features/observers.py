@@ -1,7 +1,5 @@
 """`Runtime(observers=...)`: shows every event to the observers. An observer that fails is logged and harms nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence

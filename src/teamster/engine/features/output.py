@@ -1,7 +1,5 @@
 """`output=`: reads the answer as the type that was asked for, and asks once for a repair if it does not fit."""
 
-from __future__ import annotations
-
 from teamster.engine.feature import Draft, EndTurn, Feature, follow_up
 from teamster.engine.state.turn import FollowUp, Phase, Turn
 from teamster.model.errors import InvalidOutput

@@ -1,7 +1,5 @@
 """`permissions="plan"`, on any agent. The gate keeps the agent read-only; this asks for a plan and its approval."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

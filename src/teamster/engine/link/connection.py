@@ -1,7 +1,5 @@
 """The pumps for one agent process: its three pipes, its exit, and the steps of its shutdown."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """A shell on a launcher's machine, which answers questions about files there and ends the agent's processes."""
 
-from __future__ import annotations
-
 import contextlib
 import shlex
 from collections import deque

@@ -1,7 +1,5 @@
 """The engine's side of `Link`: the processes and files that an adapter asks for."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

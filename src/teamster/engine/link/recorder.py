@@ -1,7 +1,5 @@
 """`record_wire`: both directions of the wire, in a file that only this user can read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path

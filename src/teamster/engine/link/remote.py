@@ -1,7 +1,5 @@
 """`Link` for an agent behind a launcher."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace

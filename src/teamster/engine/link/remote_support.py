@@ -1,7 +1,5 @@
 """Raises `UnsupportedFeature` for what needs this machine's files or loopback, and so cannot use a launcher."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 

@@ -1,7 +1,5 @@
 """What the turn rules put out: events for the application, and effects for the engine to carry out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 

@@ -1,7 +1,5 @@
 """The turn rules for requests: who is asked, and that each request closes exactly once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol

@@ -11,8 +11,6 @@ outbox. Whatever the order of the inputs:
 - A queued turn starts only in `settle`, after a whole read, so that a turn's trailing output is not the next one's.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """One turn's state, from the queue to its result, and the phases that it passes through."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any

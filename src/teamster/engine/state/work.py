@@ -1,7 +1,5 @@
 """The turn rules for messages and tools: which turn each belongs to, and that each ends."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The mock agent: an adapter that plays a script to the real engine, with no process."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 

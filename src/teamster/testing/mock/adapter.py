@@ -1,7 +1,5 @@
 """The mock agent's adapter. It records each command in `script.received`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """Turns a script's steps into the mock's signals, without running a command or writing a file."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Checks a scenario's events against the files on disk and the requests that the model got."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What teamster enforces: the policy, the read-only modes, hooks and limits."""
 
-from __future__ import annotations
-
 from teamster import Allow, Answer, Budget, PermissionRequest, Policy, Request, Rewrite, StopReason, UnsupportedFeature
 from teamster.testing.scenarios.stage import Stage, check, expect, scenario
 from teamster.testing.steps import ReadFile, RunCommand, Step, Use, WriteFile

@@ -1,7 +1,5 @@
 """What teamster adds to every agent: host tools, typed output, the store and checkpoints."""
 
-from __future__ import annotations
-
 from pydantic import BaseModel
 
 from teamster import Capability, InMemoryStore, ToolStatus, tool

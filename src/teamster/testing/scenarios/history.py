@@ -1,7 +1,5 @@
 """Resume, fork, rollback and compact."""
 
-from __future__ import annotations
-
 from teamster import Capability, CompactionStarted, ContextCompacted, HistoryChanged, ResumeFailed
 from teamster.testing.scenarios.stage import Stage, check, expect, only, raises, scenario, text_of
 from teamster.testing.scripted_model.agents.client import SUMMARY

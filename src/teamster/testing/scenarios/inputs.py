@@ -1,7 +1,5 @@
 """What can go into a turn: steering, attachments and slash commands."""
 
-from __future__ import annotations
-
 from base64 import b64decode
 
 import anyio

@@ -1,7 +1,5 @@
 """A home and a project with a developer's usual clutter. Many faults do not show in empty folders."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess

@@ -1,7 +1,5 @@
 """MCP servers."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 

@@ -3,8 +3,6 @@
 Its one tool, `echo`, answers with its text and with the secret that the server was given.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

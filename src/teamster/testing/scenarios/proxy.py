@@ -1,7 +1,5 @@
 """An HTTP proxy on loopback, like an office network's. It forwards only to the model's port, and logs each target."""
 
-from __future__ import annotations
-
 import contextlib
 import select
 import socket

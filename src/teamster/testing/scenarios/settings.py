@@ -1,7 +1,5 @@
 """The model, its instructions and its tools."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Awaitable, Callable
 

@@ -1,7 +1,5 @@
 """Defines a scenario, sets up its folders and model, runs it, and provides the checks that scenarios use."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Turns: text, permissions, cancels, failures, and `generate`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Tokens, context and quotas."""
 
-from __future__ import annotations
-
 from teamster import Capability, ContextUsage, UnsupportedFeature, Usage
 from teamster.testing.scenarios.stage import NotRun, Stage, check, expect, gather, only, scenario
 from teamster.testing.scripted_model.agents import CLIENTS

@@ -1,7 +1,5 @@
 """Questions, task lists, plans, subagents and background work."""
 
-from __future__ import annotations
-
 from teamster import Allow, Answer, Capability, QuestionRequest, Reply, Request, ToolKind
 from teamster.model.events import Event, PlanProposed, PlanUpdated, RequestOpened, ToolUpdated, TurnEnded
 from teamster.testing.scenarios.stage import (

@@ -1,7 +1,5 @@
 """`ScriptedModel`: the server and the scratch homes that a test uses."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Decides which steps answer a request, and plays them."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The model's reply, independent of any vendor's format."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

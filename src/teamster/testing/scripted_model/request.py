@@ -1,7 +1,5 @@
 """An agent's request to the model, independent of any vendor's format."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The HTTP side of the scripted model."""
 
-from __future__ import annotations
-
 import json
 import socket
 import threading

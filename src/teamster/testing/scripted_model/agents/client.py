@@ -1,7 +1,5 @@
 """What the scripted model must know about an agent that calls it."""
 
-from __future__ import annotations
-
 import json
 import re
 from abc import ABC, abstractmethod

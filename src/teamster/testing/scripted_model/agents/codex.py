@@ -1,7 +1,5 @@
 """Codex."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

@@ -1,7 +1,5 @@
 """GitHub Copilot CLI."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Writes the agents' settings files in a scratch home."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Hermes."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping, Sequence

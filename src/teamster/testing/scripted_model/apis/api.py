@@ -1,7 +1,5 @@
 """What the server needs from a vendor's API."""
 
-from __future__ import annotations
-
 import json
 import re
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """The OpenAI Responses API."""
 
-from __future__ import annotations
-
 import json
 import re
 import time
