@@ -244,3 +244,9 @@ async def test_a_host_tool_gets_its_rewritten_input(play):
 async def test_bad_hooks_are_named(hooks, message, play):
     with pytest.raises(t.InvalidConfiguration, match=message):
         await play("hi", hooks=hooks)
+
+
+async def test_a_rewritten_subagent_call_ends_with_its_new_input(play):
+    hooks = {"pre_tool_use": [lambda _: t.Rewrite({"prompt": "new"})]}
+    session = await play([[Subagent("old", ["done"])]], hooks=hooks, permissions="allow_all")
+    assert [(tool.status, tool.input) for tool in (await session.run("go")).tools] == [("completed", {"prompt": "new"})]

@@ -123,19 +123,16 @@ class StepRunner:
                     await self._finish(tool, step, parent, "")
             case steps.Subagent(prompt):
                 tool = ToolCall(id, ToolKind.SUBAGENT, prompt, name="subagent", input={"prompt": prompt})
-                if await self._start(tool, parent, asks=False):
-                    await self._run(tool, step, parent, "")
+                await self._call(tool, step, parent, "", asks=False)
 
     async def _call(self, tool: ToolCall, step: steps.Step, parent: str | None, output: str, asks: bool = True) -> None:
-        if allowed := await self._start(tool, parent, asks):
-            await self._run(allowed, step, parent, output)
-
-    async def _run(self, tool: ToolCall, step: steps.Step, parent: str | None, output: str) -> None:
+        if (allowed := await self._start(tool, parent, asks)) is None:
+            return
         if isinstance(step, steps.RunCommand | steps.Subagent) and step.background:
-            self._link.emit(signals.ToolSeen(replace(tool, status=ToolStatus.BACKGROUND), parent))
-            self.background.append(partial(self._finish, tool, step, parent, output))
+            self._link.emit(signals.ToolSeen(replace(allowed, status=ToolStatus.BACKGROUND), parent))
+            self.background.append(partial(self._finish, allowed, step, parent, output))
         else:
-            await self._finish(tool, step, parent, output)
+            await self._finish(allowed, step, parent, output)
 
     async def _start(self, tool: ToolCall, parent: str | None, asks: bool) -> ToolCall | None:
         """Reports the call and asks for permission. Returns the call, perhaps rewritten, or None if it may not run."""
