@@ -33,7 +33,7 @@ class Gate:
         self._project_policy: PolicyLike | None = None
 
     def enforce(self, project_denials: Sequence[str]) -> None:
-        """Applies the project's deny rules that the present agent cannot be given to enforce itself."""
+        """Enforce those deny rules of the project that the current agent cannot enforce itself."""
         self._project_policy = None
         if project_denials:
             from teamster.control.policy import Policy

@@ -182,7 +182,7 @@ class AgentManager:
             self._conversation.transcript.observe([loaded])
 
     async def _resume(self, token: str) -> SessionInfo:
-        """An adapter has resumed if it declares that it can, whatever token it gives, or gives the same token back."""
+        """The resume counts if the adapter has the capability `resume`, or returns the same token."""
         info = await self._agent.adapter.open(token)
         resumed = info.details.capabilities.supports(Capability.RESUME) or info.resume_token == token
         if not resumed and info.details.auth.logged_in is not False:

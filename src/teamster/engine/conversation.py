@@ -104,6 +104,7 @@ class Conversation:
         return [past for id in dropped for past in native[id]], kept[-1] if kept else None
 
     def forget(self, dropped: Sequence[str]) -> None:
+        """The turns have left the history. The unsent notes were about them, and go too."""
         for id in dropped:
             self._native_turns.pop(id, None)
-            self.context = None
+            self.context, self.notes = None, []

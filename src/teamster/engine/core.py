@@ -112,7 +112,7 @@ class Engine:
         if options.fallback:
             from teamster.engine.features.fallback import Fallback
 
-            yield Fallback(context, self.manager)
+            yield Fallback(context, self.manager, self._approvals.gate)
         if options.auto_compact:
             from teamster.engine.features.compaction import AutoCompaction
 

@@ -1,6 +1,6 @@
-"""The one way into the turn rules. After each change, it passes on the events and effects that follow.
+"""Feeds the turn rules, and after each change passes on the events and effects that follow.
 
-Nothing here awaits, so the application's commands and the agent's signals never interleave.
+A change never awaits, so the application's commands and the agent's signals never interleave.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ class Dispatcher:
         on_effect: Callable[[Effect], None],
     ) -> None:
         self.rules = rules
-        """Read it freely, but change it only inside `update`."""
+        """Any call that may put out an event or an effect belongs inside `update`."""
         self.hub = Hub()
         self.publisher = Publisher(self.hub)
         self.changed = Wakeup()

@@ -126,7 +126,7 @@ class Feature:
         return False
 
     async def screen(self, draft: Draft) -> Draft:
-        """What to send in place of the application's prompt. Called for steering prompts too."""
+        """What to use in place of the application's prompt, steering or not. Slash commands are not yet expanded."""
         return draft
 
     async def before_turn(self, turn: Turn, draft: Draft) -> Draft:

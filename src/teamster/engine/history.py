@@ -68,7 +68,7 @@ class History:
             case CompactionStarted() | ContextCompacted() if event.parent_tool_id is None:
                 if isinstance(event, ContextCompacted) and event.summary is None:
                     conversation.compacted_by_agent()
-                # To the agent, a compaction for `auto_compact` is one that it was asked for.
+                # The agent reports a compaction for `auto_compact` as manual, since teamster asked for it.
                 return replace(event, automatic=event.automatic or self._auto_compacting)
         return event
 

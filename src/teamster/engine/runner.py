@@ -44,6 +44,8 @@ class _Run:
     variables: Context = field(default_factory=copy_context)
     """Every step has the context variables of the call that began the turn."""
     step: anyio.CancelScope | None = None
+    notes: list[str] = field(default_factory=list)
+    """The notes sent so far. They are no part of the history, so a fallback agent is sent them again."""
     sent_preamble: bool = False
     output_before: int = 0
 
@@ -103,8 +105,9 @@ class Runner:
 
     def _start_step(self, run: _Run) -> None:
         turn = run.turn
-        skipped = turn.stopping and turn.phase is not Phase.FINISHING
-        if not skipped and any(feature.has_work(turn, run.draft) for feature in self._features):
+        screened = turn.phase is Phase.PREPARING and self._screens_prompts
+        has_work = screened or any(feature.has_work(turn, run.draft) for feature in self._features)
+        if has_work and (turn.phase is Phase.FINISHING or not turn.stopping):
             scope = anyio.CancelScope()
             run.step = None if turn.phase is Phase.FINISHING else scope
             run.variables.run(self._tasks.spawn, partial(self._wait_for_step, run, scope))
@@ -168,7 +171,9 @@ class Runner:
         self._dispatcher.release_deferred()
         run.sent_preamble = not self._is_command(draft.prompt)  # a command works only at the start of the text
         if run.sent_preamble:
-            parts = [*conversation.preamble(mid_turn, agent.options.context_limit), *conversation.take_notes()]
+            run.notes += (notes := conversation.take_notes())
+            parts = conversation.preamble(mid_turn, agent.options.context_limit)
+            parts += run.notes if draft.follow_up is FollowUp.FALLBACK else notes
             parts += [message.text, draft.postscript]
             if draft.output_schema and agent.adapter.takes_schema(draft.output_schema.schema):
                 message = replace(message, schema=draft.output_schema.schema)
@@ -217,6 +222,10 @@ class Runner:
         takes_images, remote = self._agent.supports(Capability.IMAGES), bool(self._agent.options.launcher)
         return attachments.message_for(draft.prompt, draft.files, takes_images, remote)
 
+    @property
+    def _screens_prompts(self) -> bool:
+        return any(feature.screens_prompts for feature in self._features)
+
     async def _screened(self, draft: Draft) -> Draft:
         for feature in self._features:
             draft = await feature.screen(draft)
@@ -226,7 +235,7 @@ class Runner:
 
     def steer(self, turn: Turn, prompt: Prompt) -> None:
         draft = self._drafts[prompt.id]
-        if any(feature.screens_prompts for feature in self._features):
+        if self._screens_prompts:
             self._tasks.spawn(partial(self._screen_and_steer, turn, draft))
         else:
             self._send_steer(turn, draft)
@@ -245,8 +254,10 @@ class Runner:
     def _send_steer(self, turn: Turn, draft: Draft) -> None:
         if self._dispatcher.rules.send_steer(turn, draft.prompt):
             message = self._message(draft)
-            text = "\n\n".join([*self._conversation.take_notes(), message.text])
-            self._agent.adapter.steer(replace(message, text=text))
+            notes = self._conversation.take_notes()
+            if self._run:
+                self._run.notes += notes
+            self._agent.adapter.steer(replace(message, text="\n\n".join([*notes, message.text])))
 
     def steer_settled(self, prompt_id: str) -> None:
         """The steering prompt was confirmed or blocked, so it will not become a turn of its own."""

@@ -47,9 +47,10 @@ T = TypeVar("T")
 class Session:
     """One conversation with an agent, from `Runtime.open`. One turn runs at a time.
 
-    Any task of the same event loop may call a session, and close it. A method raises `InvalidRequest` for an argument
-    that cannot be used. Once the session has ended, a method that needs the agent raises `SessionClosed`, or the error
-    that ended the session.
+    Any task of the same event loop may call a session, and close it. An argument that cannot be used raises
+    `InvalidRequest`, or `InvalidConfiguration` if it is an option, a setting or an agent. A method that needs an idle
+    session raises `SessionBusy` during a turn or another such method. Once the session has ended, a method that needs
+    the agent raises `SessionClosed`, or the error that ended the session.
     """
 
     def __init__(
@@ -96,7 +97,7 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        """True once `aclose` has been called, or the agent has died."""
+        """True once `aclose` has been called, or an error has ended the session, such as the agent's death."""
         return self._tasks.ending is not None
 
     @property
@@ -301,7 +302,7 @@ class Session:
     async def compact(self) -> None:
         """Have the conversation summarised, to free the model's context. `cancel()` stops the compaction.
 
-        Raises `SessionBusy` during a turn, and `TurnFailed` if the conversation was not compacted.
+        Raises `SessionBusy` during a turn, and `TurnFailed` or `AuthRequired` if the conversation was not compacted.
         """
         await self._history.compact()
 

@@ -105,7 +105,7 @@ class Origins:
         for path in paths:
             if (status := status_of(self._root + path)) is None or not status.st_size:
                 continue
-            # Elsewhere than on Linux, a file that an editor replaces inherits the birth time of the one before it.
+            # Outside Linux, a file that an editor replaces inherits the birth time of the one before it.
             older = (sys.platform == "linux" or path in created) and self._is_older(path)
             moved_in = older and status.st_ino not in covered and status.st_nlink == 1
             # A move from another disk makes a new file, which keeps only its modification time.

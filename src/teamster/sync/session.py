@@ -31,7 +31,8 @@ T = TypeVar("T")
 class Session:
     """One conversation with an agent, from `Runtime.open`. Any thread may call it, and close it.
 
-    Once the session is closed, a method that needs the agent raises `SessionClosed`.
+    A method that needs an idle session raises `SessionBusy` during a turn or another such method. Once the session has
+    ended, a method that needs the agent raises `SessionClosed`, or the error that ended the session.
     """
 
     def __init__(self, bridge: Bridge, opened: session.Session) -> None:
@@ -58,7 +59,7 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        """True once `close` has been called, or the agent has died."""
+        """True once `close` has been called, or an error has ended the session, such as the agent's death."""
         return self._async.closed
 
     @property
@@ -204,7 +205,7 @@ class Session:
         return self._bridge.wait(self._async.configure, id, value)
 
     def compact(self) -> None:
-        """Replace the context with a summary. Raises `SessionBusy` during a turn, or `TurnFailed` after `cancel()`."""
+        """Summarise the conversation. Raises `SessionBusy` in a turn, and `TurnFailed` or `AuthRequired` on failure."""
         return self._bridge.wait(self._async.compact)
 
     def rollback(

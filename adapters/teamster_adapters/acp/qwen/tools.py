@@ -13,6 +13,7 @@ NAMES = {
     ToolKind.EXECUTE: ("run_shell_command", "monitor"),
     ToolKind.FETCH: ("web_fetch", "web_search"),
 }
+"""A tool's kind decides whether it runs unasked, which rules apply to it, and whether `builtin_tools` turns it off."""
 HARMLESS = frozenset({"todo_write", "tool_search", "enter_plan_mode", "get_goal", "list_agents", "cron_list"})
 """These tools touch only the conversation. Any other tool of no known kind is asked about."""
 

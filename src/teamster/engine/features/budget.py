@@ -49,7 +49,7 @@ class Budgeting(Feature):
         self.observe(())
 
     def observe(self, events: Sequence[Event]) -> None:
-        """Checks at every batch, since another session may have spent the budget. A command that has begun may end."""
+        """Checked at every batch, since other sessions share the budget. A running Python command may finish."""
         turn = self.context.turn
         if turn and self._spent and (not turn.local or any(type(event) is TurnStarted for event in events)):
             self.context.stop_turn(StopReason.LIMIT)

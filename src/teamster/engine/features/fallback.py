@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from teamster.control.permissions import Gate
 from teamster.engine.agent import AgentManager
 from teamster.engine.feature import Context, Draft, Feature, follow_up
 from teamster.engine.state.turn import FollowUp, Phase, Turn
 from teamster.model.agents import Agent
 from teamster.model.errors import AuthRequired, NotInstalled, TeamsterError
 from teamster.model.events import Diagnostic, Event, Retrying, TurnStarted
+from teamster.model.options import Permissions
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 
 _CAUSES = (ErrorKind.RATE_LIMIT, ErrorKind.OVERLOADED, ErrorKind.AUTH)
@@ -22,9 +24,10 @@ _GO_ON = (
 
 
 class Fallback(Feature):
-    def __init__(self, context: Context, manager: AgentManager) -> None:
+    def __init__(self, context: Context, manager: AgentManager, gate: Gate) -> None:
         super().__init__(context)
         self._manager = manager
+        self._gate = gate
         self._retries = 0
 
     @cached_property
@@ -65,7 +68,8 @@ class Fallback(Feature):
         cause = _cause(turn)
         if cause is None or not await self.context.perform(partial(self._hand_off, cause)):
             return None
-        return replace(follow_up(FollowUp.FALLBACK, _GO_ON), files=draft.files)
+        asking_for_plan = draft.postscript if self._gate.mode == Permissions.PLAN else ""  # unless it is approved
+        return replace(follow_up(FollowUp.FALLBACK, _GO_ON), files=draft.files, postscript=asking_for_plan)
 
     async def _hand_off(self, cause: TurnError) -> bool:
         """False if none of the untried agents opens."""

@@ -10,7 +10,6 @@ import anyio
 from teamster.control.calling import CallbackFailed, call_back
 from teamster.engine.approvals import Approvals
 from teamster.engine.feature import Context, DenyRequest, Draft, EndTurn, Feature
-from teamster.engine.state.turn import Phase, Turn
 from teamster.model import hooks
 from teamster.model.errors import HookBlocked
 from teamster.model.events import Diagnostic
@@ -34,11 +33,12 @@ def hook_context(context: Context, kind: type[_HookContext], hook: str, **fields
 
 
 async def call_hook(
-    context: Context, function: Callable[[Any], Any], about: HookContext, *allowed: type
+    context: Context, function: Callable[[Any], Any], about: HookContext, *allowed: type, notes: list[str] | None = None
 ) -> Block | Rewrite | None:
     """Call one hook, which may return None, an `AddContext` or one of the `allowed` types.
 
-    If the hook raises, times out or returns anything else, this emits a diagnostic and raises `CallbackFailed`.
+    Added context goes to `notes`, by default the conversation's. If the hook raises, times out or returns anything
+    else, this emits a diagnostic and raises `CallbackFailed`.
     """
     seconds = context.options.hook_timeout
     try:
@@ -52,7 +52,7 @@ async def call_hook(
         context.notify(Diagnostic(HOOK_FAILED, f"a {about.hook} hook failed: {error}"))
         raise
     if isinstance(result, AddContext):
-        context.conversation.notes.append(result.text)
+        (context.conversation.notes if notes is None else notes).append(result.text)
     return result if isinstance(result, Block | Rewrite) else None
 
 
@@ -81,9 +81,11 @@ class GuardHooks(Feature):
     def _functions(self, hook: str) -> tuple[Callable[[Any], Any], ...]:
         return self.context.options.hooks.get(hook, ())
 
-    async def _guard(self, function: Callable[[Any], Any], about: HookContext, *allowed: type) -> Rewrite | None:
+    async def _guard(
+        self, function: Callable[[Any], Any], about: HookContext, *allowed: type, notes: list[str] | None = None
+    ) -> Rewrite | None:
         try:
-            result = await call_hook(self.context, function, about, Block, *allowed)
+            result = await call_hook(self.context, function, about, Block, *allowed, notes=notes)
         except CallbackFailed as error:
             raise HookBlocked(about.hook, f"the hook failed: {error}") from error.__cause__
         if isinstance(result, Block):
@@ -94,20 +96,19 @@ class GuardHooks(Feature):
         for function in self._functions("session_start"):
             await self._guard(function, hook_context(self.context, HookContext, "session_start"))
 
-    def has_work(self, turn: Turn, draft: Draft) -> bool:
-        return turn.phase is Phase.PREPARING and self.screens_prompts
-
     async def screen(self, draft: Draft) -> Draft:
         hook = "user_prompt_submit"
+        notes: list[str] = []  # kept apart, since context about a blocked prompt must not reach the model
         try:
             for function in self._functions(hook):
                 about = hook_context(self.context, hooks.PromptContext, hook, text=draft.prompt.text)
-                if rewrite := await self._guard(function, about, Rewrite):
+                if rewrite := await self._guard(function, about, Rewrite, notes=notes):
                     if not isinstance(rewrite.value, str):
                         raise HookBlocked(hook, "a prompt can be rewritten only to a string")
                     draft = replace(draft, prompt=replace(draft.prompt, text=rewrite.value))
         except HookBlocked as blocked:
             raise EndTurn(StopReason.FAILED, TurnError(ErrorKind.BLOCKED, str(blocked)), blocked) from None
+        self.context.conversation.notes += notes
         return draft
 
     async def review_request(self, request: Request, routine: bool) -> Request:

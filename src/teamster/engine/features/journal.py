@@ -81,7 +81,7 @@ class Journal(Feature):
         events = [event async for event in self._store.events(id)]
         if closing := closing_events(events):
             if options.hooks.get("user_prompt_submit"):
-                closing = [_unless_screened(event, events) for event in closing]
+                closing = [_mark_unscreened_as_local(event, events) for event in closing]
             await self._store.append(earlier, closing)
         context.conversation.restore(events + closing)
         self.saved = self._outbox.sequence = closing[-1].sequence if closing else earlier.last_sequence
@@ -158,7 +158,7 @@ class Journal(Feature):
         self.progress.notify()
 
 
-def _unless_screened(closing: Event, events: list[Event]) -> Event:
+def _mark_unscreened_as_local(closing: Event, events: list[Event]) -> Event:
     """The host may have died while a hook was checking the prompt. An unchecked prompt must not be replayed."""
     if not isinstance(closing, TurnEnded):
         return closing

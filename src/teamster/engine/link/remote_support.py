@@ -32,7 +32,7 @@ def check_options(profile: Profile, options: Options) -> None:
 def check_mode(agent: str, mode: Permissions) -> None:
     if mode == Permissions.ACCEPT_EDITS:
         raise UnsupportedFeature(
-            agent, mode.value, f"with a launcher, {_LINKS}, nor so whether an edit is in the project"
+            agent, mode.value, f"with a launcher, {_LINKS}, so it cannot tell whether an edit is in the project"
         )
 
 

@@ -35,7 +35,7 @@ class Call:
     tool: ToolCall
     turn: Turn | None
     parent: str | None
-    inferred: bool = False
+    status_is_ours: bool = False
     """teamster set the call's status, and the agent may yet report on the call."""
     refused: bool = False
     """The agent was told not to run the call, and has not yet reported its end."""
@@ -122,7 +122,7 @@ class Work:
         elif tool.status == ToolStatus.FAILED and call.turn and call.turn.stopping:
             tool = replace(tool, status=ToolStatus.CANCELLED)
         if signal.tool.status.final:
-            call.inferred = call.refused = False
+            call.status_is_ours = call.refused = False
             self._end_children(tool.id)
         if tool != call.tool:
             call.tool = tool
@@ -142,7 +142,7 @@ class Work:
 
     def set_status(self, call: Call, status: ToolStatus) -> None:
         call.tool = replace(call.tool, status=status)
-        call.inferred = True
+        call.status_is_ours = True
         self._publish(call)
 
     def _publish(self, call: Call, signal: ToolSeen | None = None) -> None:
@@ -181,7 +181,7 @@ class Work:
 
     def forget_finished(self) -> None:
         """Frees ids, which some agents reuse. A call that teamster ended is kept, so a late report finds its turn."""
-        late = set([id for id, call in self._calls.items() if call.inferred][-_MAX_LATE_TOOLS:])
+        late = set([id for id, call in self._calls.items() if call.status_is_ours][-_MAX_LATE_TOOLS:])
         for id, call in list(self._calls.items()):
             if call.tool.status.final and id not in late:
                 self.end_message(id)
