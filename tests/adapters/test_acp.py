@@ -92,3 +92,18 @@ async def test_a_subclass_chooses_the_decoder_by_either_name(base, name, executa
         result = await session.run("go")
     assert result.text.isupper()
     assert set(inherited) == {Decoder if base is AcpAdapter else GeminiDecoder}
+
+
+@pytest.mark.parametrize("name", ["start_session", "_start", "open_session", "_open_session"])
+async def test_a_subclass_takes_part_in_the_start_by_either_name(name, executable, tmp_path):
+    calls = []
+
+    async def method(self, token, forking):
+        calls.append((token, forking))
+        return await getattr(AcpAdapter, name)(self, token, forking)
+
+    profile = Profile("mine", "Mine", type("Mine", (AcpAdapter,), {name: method}))
+    agent = Agent.at("mine", executable(Path(__file__).parents[1] / "replay_agent.py"))
+    env = {"REPLAY": recordings.FOLDER / "gemini.jsonl"}
+    async with Runtime(profiles=[profile]) as runtime, runtime.open(agent, cwd=tmp_path, env=env):
+        assert calls == [(None, False)]

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import re
+from contextvars import ContextVar
 from dataclasses import fields
 from pathlib import Path
 
@@ -25,8 +26,7 @@ async def slow(_):
 IDLE_OPTIONS = {
     "observer": {},
     "store": {"store": t.InMemoryStore()},
-    "tool hook": {"hooks": {"post_tool_use": [slow]}},
-    "stop hook": {"hooks": {"stop": [slow]}},
+    "session hooks": {"hooks": {"session_start": [slow], "session_end": [slow]}},
     "budget": {"budget": t.Budget(tokens=10**9)},
     "commands": {"commands": [t.Command("other", slow)]},
     "fallback": {"fallback": [t.Agent.at("eager", "/bin/sh")]},
@@ -94,7 +94,7 @@ async def record(scenario, folder, observers=(), **options):
     profile = Profile("eager", "Eager", type("Recording", (Eager,), {"sent": sent}), reports=frozenset({"tokens"}))
     async with t.Runtime(profiles=[profile], observers=observers) as runtime:
         agent = t.Agent.at("eager", "/bin/sh")  # never started
-        session = await runtime.open(agent, cwd=folder, on_request=lambda _: t.Deny("no"), **options)
+        session = await runtime.open(agent, cwd=folder, **{"on_request": lambda _: t.Deny("no"), **options})
         await scenario(session)
         with anyio.fail_after(20):
             async for event in session.events:
@@ -113,10 +113,55 @@ async def test_an_idle_option_changes_nothing(scenario, option, tmp_path, anyio_
     assert await record(scenario, tmp_path, observers, **IDLE_OPTIONS[option]) == await record(scenario, tmp_path)
 
 
-async def test_the_agents_own_turn_waits_for_the_hooks_of_the_one_before(tmp_path, anyio_backend):
-    sent, seen = await record(wake_with_a_prompt_waiting, tmp_path, hooks={"stop": [slow]})
+@pytest.mark.parametrize("hook", ["post_tool_use", "stop"])
+@pytest.mark.parametrize("scenario", [steer_at_once, cancel_at_once])
+async def test_a_hook_that_only_watches_changes_nothing(scenario, hook, tmp_path, anyio_backend):
+    assert await record(scenario, tmp_path, hooks={hook: [slow]}) == await record(scenario, tmp_path)
+
+
+async def test_a_hook_does_not_hold_up_the_agents_own_turn_and_the_queue_waits_for_it(tmp_path, anyio_backend):
+    asked, second_turn, started = anyio.Event(), anyio.Event(), []
+
+    async def stop(_):
+        await asked.wait()
+
+    async def decide(_):
+        asked.set()
+        await second_turn.wait()
+        return t.Deny("no")
+
+    def watch(event):
+        if isinstance(event, t.TurnStarted):
+            started.append(event.prompt and event.prompt.text)
+            if len(started) == 2:
+                second_turn.set()
+
+    observers = [lambda _: contextlib.nullcontext(watch)]
+    sent, _ = await record(wake_with_a_prompt_waiting, tmp_path, observers, hooks={"stop": [stop]}, on_request=decide)
     assert sent == [("prompt", "wake"), ("answer", t.Deny("no")), ("prompt", "next")]
-    assert [(turn, text) for _, turn, text, *_ in seen if text] == [(1, "answer"), (2, "awake"), (3, "answer")]
+    assert started == ["wake", None, "next"]
+
+
+async def test_a_turns_hooks_share_the_context_variables_of_its_own_caller(play):
+    user, span, tokens, seen = ContextVar("user"), ContextVar("span"), [], []
+
+    async def begin(_):
+        tokens.append(span.set("open"))
+
+    async def end(_):
+        seen.append((user.get(), span.get()))
+        span.reset(tokens.pop())  # which raises in any other context
+        seen.append(span.get(None))
+
+    async def run(name):
+        user.set(name)
+        await session.run(name)
+
+    session = await play(["one", "two"], hooks={"user_prompt_submit": [begin], "stop": [end]})
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(run, "a")
+        tasks.start_soon(run, "b")
+    assert (sorted(seen[::2]), seen[1::2]) == ([("a", "open"), ("b", "open")], [None, None])
 
 
 def test_only_the_turn_rules_change_a_turn():

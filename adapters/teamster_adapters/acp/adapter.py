@@ -62,9 +62,16 @@ class AcpAdapter(Adapter):
         decoder.settings.asking_modes = self.asking_modes
         return decoder
 
+    # The released names of three methods. The adapter calls these, so a subclass may override either name.
+
     def _new_decoder(self) -> Decoder:
-        """The earlier name of `new_decoder`. The adapter calls this name, so a subclass may override either."""
         return self.new_decoder()
+
+    async def _start(self, token: str | None, forking: bool) -> SessionInfo:
+        return await self.start_session(token, forking)
+
+    async def _open_session(self, token: str | None, forking: bool) -> bool:
+        return await self.open_session(token, forking)
 
     def arguments(self) -> list[str]:
         """The adapter's own command-line arguments."""
@@ -78,11 +85,11 @@ class AcpAdapter(Adapter):
         await self.link.launch([*self.arguments(), *self.agent.args, *self.options.args], self.environment())
 
     async def open(self, resume: str | None) -> SessionInfo:
-        return await self.start_session(resume, forking=False)
+        return await self._start(resume, forking=False)
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         self.fork_point = at
-        return await self.start_session(token, forking=True)
+        return await self._start(token, forking=True)
 
     async def start_session(self, token: str | None, forking: bool) -> SessionInfo:
         """The steps of both `open` and `fork`: launch, `initialize`, `open_session` and `session_opened`."""
@@ -91,7 +98,7 @@ class AcpAdapter(Adapter):
         self.decoder = self._new_decoder()
         try:
             hello = await self.initialize()
-            if logged_in := await self.open_session(token, forking):
+            if logged_in := await self._open_session(token, forking):
                 await self.session_opened()
         except RpcError as error:
             raise ProtocolFailed(self.agent.id, f"refused to open a session: {error}") from error

@@ -303,7 +303,6 @@ class AgentManager:
             feature.interrupted()
         await self._agent.link.stop()
         with self._dispatcher.update() as rules:
-            self._dispatcher.release_deferred()
             rules.agent_gone()
 
     async def relaunch_guarded(self, mode: Permissions) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import filterfalse
 
 import anyio
 
@@ -15,11 +16,10 @@ from teamster.engine.current import CurrentAgent
 from teamster.engine.publisher import Publisher
 from teamster.engine.state.outbox import Effect
 from teamster.engine.state.rules import TurnRules
-from teamster.engine.state.turn import Phase
 from teamster.engine.waiting import Wakeup
 from teamster.model.events import Diagnostic, Event
 from teamster.model.turns import StopReason, TurnError
-from teamster.wire.signals import AgentTurnBegan, InfoChanged, Response, Send, Signal, Text, Unapproved
+from teamster.wire.signals import Signal, Text
 
 _log = logging.getLogger("teamster")
 
@@ -45,7 +45,6 @@ class Dispatcher:
         """If set, it sees each of the agent's signals first, and returns True to keep one from the session."""
         self._agent = agent
         self._on_signal, self._on_events, self._on_effect = on_signal, on_events, on_effect
-        self._deferred: list[Signal] = []
         self._updating = False
 
     @contextlib.contextmanager
@@ -66,14 +65,12 @@ class Dispatcher:
         """Take the signals of one read from the agent."""
         self.last_activity = anyio.current_time()
         with self.update(wire_bytes) as rules:
-            add_text, fast = rules.work.text, not (rules.closed or self.intercept or self._deferred)
-            for signal in batch:
-                if type(signal) is Text and fast:  # nearly all signals are text, and need no routing
+            add_text = rules.receive if rules.closed else rules.work.text
+            for signal in filterfalse(self.intercept, batch) if self.intercept else batch:
+                if type(signal) is Text:  # nearly all signals are text, and need no routing
                     add_text(signal)
-                elif not (self.intercept and self.intercept(signal)) and not self._defer(signal):
-                    self._on_signal(signal)
                 else:
-                    fast = False
+                    self._on_signal(signal)
 
     def emit(self, *signals: Signal) -> None:
         """Take signals that teamster itself has made."""
@@ -81,24 +78,6 @@ class Dispatcher:
         with self.update():
             for signal in signals:
                 self._on_signal(signal)
-
-    def _defer(self, signal: Signal) -> bool:
-        """A turn that the agent begins while features still work on the previous one waits until they are done."""
-        if not self._deferred:
-            waits = type(signal) is AgentTurnBegan and self.rules.phase in (Phase.REVIEWING, Phase.FINISHING)
-        elif isinstance(signal, Unapproved):  # this must end the session at once
-            self.release_deferred()
-            return False
-        else:
-            waits = not isinstance(signal, Response | Send | InfoChanged)
-        if waits:
-            self._deferred.append(signal)
-        return waits
-
-    def release_deferred(self) -> None:
-        if deferred := self._deferred:
-            self._deferred = []
-            self.emit(*deferred)
 
     def notify(self, diagnostic: Diagnostic) -> None:
         """Report a diagnostic of teamster's own, as part of the running turn if there is one."""

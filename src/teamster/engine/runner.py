@@ -41,13 +41,21 @@ class _Run:
     turn: Turn
     draft: Draft
     """The turn's first message."""
-    variables: Context = field(default_factory=copy_context)
-    """Every step has the context variables of the call that began the turn."""
+    variables: Context
+    """The context variables of the call that submitted the prompt."""
+    has_task: bool = False
     step: anyio.CancelScope | None = None
+    """Set from when a step is due until it is done."""
     notes: list[str] = field(default_factory=list)
     """The notes sent so far. They are no part of the history, so a fallback agent is sent them again."""
     sent_preamble: bool = False
     output_before: int = 0
+    finishing: bool = False
+
+    def cancel_step(self) -> None:
+        """The last step is never cancelled, since it may be saving the turn's files."""
+        if self.step and not self.finishing:
+            self.step.cancel()
 
 
 class Runner:
@@ -66,7 +74,7 @@ class Runner:
         self._conversation = conversation
         self._features = features
         self._refresh_info = refresh_info
-        self._drafts: dict[str, Draft] = {}
+        self._drafts: dict[str, tuple[Draft, Context]] = {}
         """The prompts as they were given, until their turn ends or the agent confirms them as steers."""
         self._awaited: dict[str, tuple[Outcome[TurnResult], Buffer | None]] = {}
         """The turns that `run` or `stream` is waiting for."""
@@ -77,7 +85,7 @@ class Runner:
 
     def submit(self, draft: Draft, steer: bool = False) -> Delivery:
         prompt = draft.prompt
-        self._drafts[prompt.id] = draft
+        self._drafts[prompt.id] = draft, copy_context()
         steer = steer and self._agent.supports(Capability.STEER) and not self._is_command(prompt)
         with self._dispatcher.update() as rules:
             return rules.submit(prompt, prompt.id not in self._awaited, steer)
@@ -100,23 +108,30 @@ class Runner:
     # A turn's phases
 
     def begin(self, turn: Turn) -> None:
-        self._run = _Run(turn, self._drafts[turn.id])
+        self._run = _Run(turn, *self._drafts[turn.id])
         self._start_step(self._run)
 
     def _start_step(self, run: _Run) -> None:
         turn = run.turn
+        run.finishing = turn.phase is Phase.FINISHING
         screened = turn.phase is Phase.PREPARING and self._screens_prompts
         has_work = screened or any(feature.has_work(turn, run.draft) for feature in self._features)
-        if has_work and (turn.phase is Phase.FINISHING or not turn.stopping):
-            scope = anyio.CancelScope()
-            run.step = None if turn.phase is Phase.FINISHING else scope
-            run.variables.run(self._tasks.spawn, partial(self._wait_for_step, run, scope))
+        if has_work and (run.finishing or not turn.stopping):
+            run.step = anyio.CancelScope()
+            if not run.has_task:
+                run.has_task = True
+                run.variables.run(self._tasks.spawn, partial(self._do_steps, run))
         else:
             self._advance(run, run.draft if turn.phase is Phase.PREPARING else None)
 
-    async def _wait_for_step(self, run: _Run, scope: anyio.CancelScope) -> None:
+    async def _do_steps(self, run: _Run) -> None:
+        """All of a turn's steps share one task, so a context variable that one hook sets lasts until the next."""
+        step_of.set(run.turn)
+        while run.turn.result is None:
+            await (self._do_step(run, run.step) if run.step else self._dispatcher.changed.wait())
+
+    async def _do_step(self, run: _Run, scope: anyio.CancelScope) -> None:
         turn, message = run.turn, None
-        step_of.set(turn)
         with scope:
             try:
                 await anyio.lowlevel.checkpoint_if_cancelled()
@@ -128,7 +143,7 @@ class Runner:
                 # A fallback's request to go on is left out of the history, where the prompt itself stands.
                 if message.prompt != turn.prompt and message.follow_up is not FollowUp.FALLBACK:
                     self._dispatcher.emit(UserMessage(message.prompt))
-        run.variables = copy_context()
+        run.step = None
         self._advance(run, message)
 
     async def _call_features(self, run: _Run) -> Draft | None:
@@ -155,7 +170,6 @@ class Runner:
         with self._dispatcher.update() as rules:
             if turn.phase is Phase.FINISHING:
                 rules.finish(turn)
-                self._dispatcher.release_deferred()
             elif turn.phase is not Phase.ENDED and not (message and self._send(run, message)):
                 rules.conclude(turn)
                 self._start_step(run)
@@ -168,7 +182,6 @@ class Runner:
             message = replace(message, id=new_id())
         if not self._dispatcher.rules.send(turn, message.id, draft.follow_up):
             return False
-        self._dispatcher.release_deferred()
         run.sent_preamble = not self._is_command(draft.prompt)  # a command works only at the start of the text
         if run.sent_preamble:
             run.notes += (notes := conversation.take_notes())
@@ -207,8 +220,8 @@ class Runner:
     def interrupt(self, turn: Turn) -> None:
         if turn.phase is Phase.ANSWERING:
             self._agent.adapter.interrupt()
-        elif turn.stopping and (run := self._run) and run.turn is turn and run.step:
-            run.step.cancel()
+        elif turn.stopping and self._run and self._run.turn is turn:
+            self._run.cancel_step()
 
     def _set_outcome(self, turn: Turn, why: EndTurn | TeamsterError) -> None:
         end = why if isinstance(why, EndTurn) else EndTurn(StopReason.FAILED, TurnError(ErrorKind.HOST, str(why)), why)
@@ -234,7 +247,7 @@ class Runner:
     # Steering
 
     def steer(self, turn: Turn, prompt: Prompt) -> None:
-        draft = self._drafts[prompt.id]
+        draft, _ = self._drafts[prompt.id]
         if self._screens_prompts:
             self._tasks.spawn(partial(self._screen_and_steer, turn, draft))
         else:
@@ -271,8 +284,7 @@ class Runner:
             self._run = None
             if turn.message_id:  # the agent was lost while it answered
                 self._conversation.add_native_turn(turn.id, PastTurn(turn.message_id, None))
-            if run.step:
-                run.step.cancel()
+            run.cancel_step()
         if awaited := self._awaited.pop(turn.id, None):
             assert turn.result is not None
             wake = partial(self._wake_caller, *awaited, turn.result, self._error_for(turn, turn.result))

@@ -168,7 +168,6 @@ class SessionTasks:
 
     def _close_rules(self) -> None:
         with self._dispatcher.update() as rules:
-            self._dispatcher.release_deferred()
             rules.close(TurnError(ErrorKind.AGENT, str(self.error)) if self.error else None)
         self.end_streams()
 

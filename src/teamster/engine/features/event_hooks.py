@@ -22,6 +22,7 @@ _HOOK_FOR_STATUS = {
     ToolStatus.CANCELLED: "post_tool_use_failure",
     ToolStatus.DENIED: "permission_denied",
 }
+_NOT_AWAITED_BY_TURNS = {"session_start", "session_end", "user_prompt_submit", "pre_tool_use", "permission_request"}
 
 
 class EventHooks(Feature):
@@ -111,7 +112,7 @@ class EventHooks(Feature):
             await self._progress.wait()
 
     def has_work(self, turn: Turn, draft: Draft) -> bool:
-        return turn.phase is Phase.REVIEWING
+        return turn.phase is Phase.REVIEWING and not self.context.options.hooks.keys() <= _NOT_AWAITED_BY_TURNS
 
     async def after_answer(self, turn: Turn, draft: Draft) -> Draft | None:
         await self._caught_up()

@@ -131,8 +131,10 @@ class TurnRules:
         turn.move_to(Phase.FINISHING)
 
     def finish(self, turn: Turn) -> None:
-        done = turn.outcome
+        done, agent_is_busy = turn.outcome, self.work.turn is None
         self._end(turn, TurnEnded(done.stop, error=done.error, fork_point=done.fork_point, extensions=done.extensions))
+        if agent_is_busy and not self.held:  # with a turn that it began while the features had a step in ours
+            self._start(Turn(self._new_id(), None, self.requests.has_reader), under_way=True)
 
     def set_outcome(self, turn: Turn, stop: StopReason, error: TurnError | None, raised: TeamsterError | None) -> None:
         turn.outcome, turn.raised = replace(turn.outcome, stop=stop, error=error), raised
@@ -228,8 +230,9 @@ class TurnRules:
                 return
         self.out.emit(event, turn, parent)
 
-    def _start(self, turn: Turn) -> None:
-        self.work.end_tools(None, ToolStatus.COMPLETED)
+    def _start(self, turn: Turn, under_way: bool = False) -> None:
+        if not under_way:
+            self.work.end_tools(None, ToolStatus.COMPLETED)
         self.work.forget_finished()
         self.turn = self.work.turn = turn
         turn.move_to(Phase.PREPARING if turn.prompt else Phase.ANSWERING)
@@ -243,7 +246,7 @@ class TurnRules:
         if self.turn is None:
             self._start(Turn(self._new_id(), None, self.requests.has_reader))
         elif self.turn.prompt:
-            # The agent's turn crossed our prompt on the wire. Until it ends, the output belongs to no turn.
+            # The agent's turn overlaps ours. Until one of the two ends, the output belongs to no turn.
             self.work.end_message(None)
             self.work.turn = None
 
@@ -251,7 +254,7 @@ class TurnRules:
         if done.prompt_id is None and turn.prompt is None:
             turn.outcome = done
             self.finish(turn)
-        elif done.prompt_id is None and self.work.turn is None:  # the turn that crossed our prompt is over
+        elif done.prompt_id is None and self.work.turn is None:  # the turn that overlapped ours is over
             self.work.end_tools(None, ToolStatus.COMPLETED)
             self.work.turn = turn
         elif done.prompt_id is not None and done.prompt_id == turn.message_id:
@@ -261,6 +264,7 @@ class TurnRules:
                 turn.outcome = replace(done, stop=StopReason.FAILED, error=turn.failure)
                 turn.stopping = turn.failure = None
             self.work.end_message(None)
+            self.work.turn = turn  # any turn of the agent's own that overlapped the message is over too
 
     def _end(self, turn: Turn, ended: TurnEnded) -> None:
         if turn.stopping:
