@@ -1,5 +1,7 @@
 """The blocking event streams."""
 
+from __future__ import annotations
+
 from collections import deque
 from typing import Generic, Self
 
