@@ -3,7 +3,7 @@
 python -m tests.agents.install [all | ID ...]
 """
 
-import fcntl
+import contextlib
 import os
 import platform
 import shlex
@@ -19,6 +19,7 @@ CACHE = (ROOT / ".agents-cache").resolve()  # checkouts may share it by a link
 BIN = CACHE / "bin"
 PINS = tomllib.loads((ROOT / "fixtures" / "agents.toml").read_text(encoding="utf-8"))
 HARBOR = CACHE / f"harbor-{PINS['harbor']}" / "packages"
+NODE_TOOLS = CACHE / f"tools-{'-'.join(PINS['tools'].values())}" / "node_modules"
 
 OLDEST_NODE = (22, 19)
 STAMP = ".installed"
@@ -47,17 +48,27 @@ def pinned_ids():
     return list(PINS["agents"])
 
 
+@contextlib.contextmanager
+def locked(name=".lock"):
+    """Two test runs may start at once."""
+    import fcntl  # Windows has none, and installs nothing
+
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / name).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def ensure_installed(ids):
     """Install whichever of these agents is missing, and return each one's executable in `BIN`."""
     ids = list(ids)
     if unknown := [agent for agent in ids if agent not in PINS["agents"]]:
         raise InstallFailed(f"no pin for {', '.join(unknown)}; the pinned agents are {', '.join(pinned_ids())}")
     BIN.mkdir(parents=True, exist_ok=True)
-    with (CACHE / ".lock").open("w") as lock:
-        # Two test runs may start at once.
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked():
         node = _node()
         _link("node", node)
+        from_npm(NODE_TOOLS.parent, [f"{package}@{version}" for package, version in PINS["tools"].items()], node)
         return {agent: _agent(agent, PINS["agents"][agent], node) for agent in ids}
 
 
@@ -73,8 +84,7 @@ def ensure_unpacked(ids):
 def ensure_harbor():
     """Harbor asks for Python 3.12 and many packages, but its validator of trajectories needs only our pydantic."""
     folder = HARBOR.parent
-    with (CACHE / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked():
         if not (folder / STAMP).exists():
             flags = ["--no-deps", "--ignore-requires-python", "--no-compile", "--target", HARBOR]
             pip = [folder / "bin" / "python", "-m", "pip", "install", *flags, f"harbor=={PINS['harbor']}"]
@@ -109,16 +119,21 @@ def _node_on_path():
     )
 
 
+def from_npm(folder, packages, node):
+    """Install npm's `packages` into `folder`, unless they are there."""
+    if not (folder / STAMP).exists():
+        flags = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", folder]
+        path = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
+        _install(folder, ["npm", "install", *flags, *packages], os.environ | {"PATH": path})
+
+
 def _agent(agent, pin, node):
     if "pypi" in pin:
         return _python_agent(agent, pin)
     native = "binary_package" in pin
     package = pin["binary_package"].format(platform=_npm_platform()) if native else pin["npm"]
     folder = CACHE / f"{agent}-{pin['version']}"
-    if not (folder / STAMP).exists():
-        flags = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", folder]
-        path = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
-        _install(folder, ["npm", "install", *flags, f"{package}@{pin['version']}"], os.environ | {"PATH": path})
+    from_npm(folder, [f"{package}@{pin['version']}"], node)
     executable = folder / "node_modules" / package / pin["executable"]
     if pin.get("brotli") and not executable.exists():
         _unpack(executable, node)

@@ -3,7 +3,6 @@
 python -m tests.provider.install_llama
 """
 
-import fcntl
 import sys
 import tempfile
 from pathlib import Path
@@ -19,9 +18,7 @@ MODEL = CACHE / "smollm2-135m" / "model.gguf"
 
 
 def ensure_installed():
-    CACHE.mkdir(exist_ok=True)
-    with (CACHE / ".llama.lock").open("w") as lock:  # not the agents' lock, so that both can install at once
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with install.locked(".llama.lock"):  # not the agents' lock, so that both can install at once
         if not install.from_conda(SERVER.parents[1], f"llama.cpp={BUILD}=cpu*"):
             raise InstallFailed("llama.cpp needs micromamba, mamba or conda on PATH")
         if not (MODEL.parent / STAMP).exists():
