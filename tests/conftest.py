@@ -12,13 +12,16 @@ import pytest
 from teamster import Runtime
 from teamster_adapters.catalog import PROFILES
 from tests.agents import install
+from tests.platforms import WINDOWS
 from tests.provider import install_llama
+from tests.windows import install as install_windows, wine
 
 pytest.register_assert_rewrite("teamster.testing.store_contract", "tests.store.durable")
 
 SYSTEM_TOOLS = """sh bash env cat ls echo printf sleep touch rm mkdir mv cp ln chmod mkfifo tee git grep sed head tail
     uname which ps setsid"""
-KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "SYSTEMROOT", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
+KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
+KEPT_VARIABLES += ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP")  # of Windows
 
 
 def pytest_addoption(parser):
@@ -34,6 +37,7 @@ def pytest_addoption(parser):
     parser.addoption("--compat", action="store_true", help="run the checks of the last release that need griffe or git")
     parser.addoption("--node", action="store_true", help="install the pinned Node and run the example written for it")
     parser.addoption("--browser", action="store_true", help="check the chat page in the system's Chromium")
+    parser.addoption("--wine", action="store_true", help="run the tests on Python for Windows, under the system's Wine")
     parser.addoption("--stress", action="store_true", help="run the tests of faults, rollbacks and kills at full size")
 
 
@@ -41,6 +45,16 @@ def pytest_addoption(parser):
 def pytest_cmdline_main(config):
     if config.getoption("--record"):  # two workers would write one file
         config.option.numprocesses = 0
+    if config.getoption("--wine"):
+        try:
+            install_windows.ensure_installed()
+            if ids := chosen_agents(config):
+                install.ensure_installed(ids)
+                install_windows.ensure_shims(ids)
+            return wine.run_pytest([word for word in config.invocation_params.args if word != "--wine"])
+        except install.InstallFailed as error:
+            raise pytest.UsageError(str(error)) from None
+    return None
 
 
 def chosen_agents(config):
@@ -49,6 +63,8 @@ def chosen_agents(config):
 
 
 def pytest_sessionstart(session):
+    if WINDOWS:  # `--wine` has installed what there is for it
+        return
     if (ids := chosen_agents(session.config)) or session.config.getoption("--node"):
         try:
             install.ensure_installed(ids)
@@ -120,6 +136,13 @@ def sealed_environment(monkeypatch, unused_homes, system_tools):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("PATH", str(system_tools))
+    if WINDOWS:
+        monkeypatch.setenv("USERPROFILE", str(home))
+        # platformdirs asks the system for these folders, unless it is told.
+        for variable, name in [("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")]:
+            monkeypatch.setenv(variable, str(home / "AppData" / name))
+        monkeypatch.setenv("WIN_PD_OVERRIDE_APPDATA", os.environ["APPDATA"])
+        monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", os.environ["LOCALAPPDATA"])
     monkeypatch.setattr("teamster.process.discovery._USUAL", ("~/.local/bin",))
     for profile in PROFILES:
         monkeypatch.setenv(bin_variable(profile.id), str(home / "absent" / profile.id))

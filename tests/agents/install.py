@@ -96,13 +96,14 @@ def _node():
     return folder / "bin" / "node" if from_conda(folder, f"nodejs={PINS['node']}") else _node_on_path()
 
 
-def from_conda(folder, package):
+def from_conda(folder, package, *flags):
     """Install conda-forge's `package` into `folder`, unless it is there. False if there is nothing to do it with."""
     if not (folder / STAMP).exists():
         conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if conda is None:
             return False
-        _install(folder, [conda, "create", "-y", "-p", folder, "--override-channels", "-c", "conda-forge", package])
+        channel = ["--override-channels", "-c", "conda-forge"]
+        _install(folder, [conda, "create", "-y", "-p", folder, *channel, *flags, package])
     return True
 
 

@@ -1,0 +1,66 @@
+"""Runs pytest on Python for Windows, in a Wine prefix and a virtual environment that are made for the run."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.agents.install import ROOT, InstallFailed
+from tests.windows import install
+
+SYSTEM_PATH = "/usr/bin:/bin"
+
+
+def run_pytest(arguments):
+    """Returns its exit status."""
+    if not shutil.which("wine", path=SYSTEM_PATH):
+        raise InstallFailed("--wine needs Wine. On Debian: apt-get install wine wine64")
+    with tempfile.TemporaryDirectory() as prefix:
+        env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": prefix,
+            "LANG": "C.UTF-8",
+            "WINEPREFIX": prefix,
+            "WINEDEBUG": "-all",
+            # No installer of .NET or a browser, no desktop entries, and no debugger that waits for input.
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",
+        }
+        try:
+            _wine(["winecfg", "-v", "win10"], env, quiet=True)
+            python = _new_venv(Path(prefix, "drive_c", "venv"), env)
+            return _wine([python, "-m", "pytest", *arguments], env)
+        finally:
+            for flag in ("--kill", "--wait"):  # these reach the processes of this prefix alone
+                subprocess.run(["wineserver", flag], env=env, check=False)
+
+
+def _new_venv(folder, env):
+    """As the README's commands leave it: with the packages, and with this checkout installed as editable."""
+    _wine([install.PYTHON / "python.exe", "-m", "venv", "--without-pip", _as_windows(folder)], env, quiet=True)
+    packages = folder / "Lib" / "site-packages"
+    lines = [_as_windows(ROOT / "src"), _as_windows(ROOT / "adapters")]
+    lines.append(f"import site; site.addsitedir({_as_windows(install.PACKAGES)!r})")
+    (packages / "teamster.pth").write_text("\n".join(lines), encoding="utf-8")
+    (info := packages / "teamster-0.dist-info").mkdir()
+    for name in ("METADATA", "entry_points.txt"):
+        (info / name).write_text(importlib.metadata.distribution("teamster").read_text(name), encoding="utf-8")
+    return folder / "Scripts" / "python.exe"
+
+
+def _as_windows(path):
+    inside, found, rest = str(path).partition("/drive_c")
+    return (f"C:{rest}" if found else f"Z:{inside}").replace("/", "\\")
+
+
+def _wine(command, env, quiet=False):
+    """Python for Windows cannot use every kind of file as a standard stream, so it gets pipes."""
+    output = subprocess.DEVNULL if quiet else subprocess.PIPE
+    with subprocess.Popen(
+        ["wine", *command], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
+    ) as process:
+        while not quiet and (chunk := process.stdout.read1()):
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.flush()
+    return process.returncode
