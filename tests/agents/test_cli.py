@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from teamster.testing import Pause, WriteFile
+from teamster.testing import Pause, RunCommand, Use, WriteFile
 
 TEAMSTER = [sys.executable, "-m", "teamster"]
 
@@ -46,6 +46,19 @@ def test_run_denies_with_no_terminal_and_resumes_with_edits_allowed(agent, scrip
     assert (code, out) == (0, "Yes.\n"), err
     assert "+b" in err and again[-1] in err
     assert [path.name for path in tmp_path.glob("*.txt")] == ["b.txt"]
+
+
+@pytest.mark.agents("claude")
+def test_run_sends_piped_input_as_text_and_keeps_to_its_rules_and_budget(agent, scripted, tmp_path):
+    (tmp_path / "private.md").write_text("pelican")
+    steps = [RunCommand("touch a.txt"), RunCommand("touch b.txt"), Use(90_000, 1), "Done."]
+    model = scripted({"+see": steps})
+    flags = "--allow", "execute(touch *)", "--deny", "execute(touch b.txt)", "--budget-tokens", "50000"
+    settings = launch(model.options(agent, cwd=tmp_path))
+    code, _, err = teamster("run", "review", *flags, piped=b"+see @private.md\n", **settings)
+    assert code == 6 and "limit (budget)" in err, err
+    assert [path.name for path in tmp_path.glob("*.txt")] == ["a.txt"]
+    assert not any("pelican" in request.text for request in model.requests)
 
 
 @pytest.mark.agents("claude")

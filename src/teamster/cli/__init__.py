@@ -1,6 +1,7 @@
 """The `teamster` command."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -11,7 +12,6 @@ import teamster
 from teamster.cli import batch, chat, demo, doctor, generate, listing, run, serve, sessions, usage
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -46,7 +46,10 @@ def _root(
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line. Ends with `SystemExit`."""
+    # Windows gives a pipe or a file the ANSI code page, which nobody chose. Elsewhere the locale is the user's choice.
+    unchosen = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING", "").partition(":")[0]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # an agent may say what the stream's encoding cannot hold
+            encoding = "utf-8" if unchosen and not stream.isatty() else None
+            stream.reconfigure(encoding=encoding, errors="replace")  # an agent may say what the encoding cannot hold
     app(args, prog_name="teamster")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from teamster import Agent, Allow, Opening, Runtime
-from teamster.cli import demo_agent
+from teamster.cli import completion, demo_agent
 from teamster.cli.common import execute
 from teamster.cli.render import Renderer
 from teamster.cli.turns import play_turn
@@ -20,7 +20,13 @@ _WHY = "No terminal to ask at, so the demo allows this itself."
 def command(
     agent: Annotated[
         str | None,
-        typer.Option("--agent", "-a", metavar="ID", help="Use this installed agent's real CLI, on a scripted model."),
+        typer.Option(
+            "--agent",
+            "-a",
+            metavar="ID",
+            help="Use this installed agent's real CLI, on a scripted model.",
+            autocompletion=completion.agents,
+        ),
     ] = None,
 ) -> None:
     """Watch a scripted turn, with a permission and a diff. Needs no agent, account or network."""

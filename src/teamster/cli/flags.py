@@ -7,10 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from teamster import InvalidConfiguration, Permissions
+from teamster.cli import completion
 from teamster.cli.reach import Reach
 
 AgentArgument = Annotated[
-    str | None, typer.Argument(metavar="[AGENT]", help="An id from 'teamster list'. Without it, each agent found.")
+    str | None,
+    typer.Argument(
+        metavar="[AGENT]",
+        help="An id from 'teamster list'. Without it, each agent found.",
+        autocompletion=completion.agents,
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Agent = Annotated[
@@ -20,6 +26,7 @@ Agent = Annotated[
         "-a",
         metavar="ID",
         help="An id from 'teamster list'. Without it, the preset's, TEAMSTER_AGENT or the first agent found.",
+        autocompletion=completion.agents,
     ),
 ]
 Model = Annotated[
@@ -38,7 +45,12 @@ Mode = Annotated[
         help=f"What may run without a question: {', '.join(Permissions)}. The default is ask.",
     ),
 ]
-Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from this named set of options.")]
+Preset = Annotated[
+    str | None,
+    typer.Option(
+        "--preset", metavar="NAME", help="Start from this named set of options.", autocompletion=completion.presets
+    ),
+]
 Presets = Annotated[
     Path | None, typer.Option("--presets", metavar="FILE", help="Find the preset in this TOML file, not in your own.")
 ]

@@ -1,14 +1,12 @@
 """`teamster generate`."""
 
-import codecs
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from teamster import GenerateOptions, Runtime
-from teamster.cli import flags, reach
+from teamster.cli import flags, piped, reach
 from teamster.cli.common import execute
 from teamster.cli.exits import reported
 from teamster.cli.terminal import plain, write
@@ -27,6 +25,7 @@ def command(
     provider: reach.Url = None,
     provider_key_env: reach.KeyEnv = None,
     provider_api: reach.Apis = None,
+    stdin: piped.Stdin = True,
 ) -> None:
     """Print one answer, with tools off. For example: git diff | teamster generate "commit message" """
     reached = reach.Reach(sandbox, allow_host, provider, provider_key_env, provider_api)
@@ -35,10 +34,10 @@ def command(
         chosen = flags.take_agent(options)
         if preset is not None:
             _check_preset(options, preset, presets)
-        piped = "" if sys.stdin is None or sys.stdin.isatty() else _decode(sys.stdin.buffer.read())
+        added = piped.read(stdin)
 
     async def work(runtime: Runtime) -> None:
-        text = f"{prompt}\n\n{piped}" if piped.strip() else prompt
+        text = f"{prompt}\n\n{added}" if added else prompt
         write(plain(await runtime.generate(text, chosen, timeout=timeout, **options)) + "\n")
 
     execute(work, registry=registry)
@@ -52,9 +51,3 @@ def _check_preset(options: dict[str, Any], preset: str, presets: Path | None) ->
     for key in options:
         if key not in GenerateOptions.__optional_keys__:
             raise bad_key(presets_file(presets), preset, key, "it does not apply to generate")
-
-
-def _decode(data: bytes) -> str:
-    # Windows PowerShell saves text as UTF-16.
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\0", "\N{REPLACEMENT CHARACTER}")

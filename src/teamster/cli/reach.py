@@ -9,7 +9,7 @@ import typer
 
 import teamster
 from teamster import InvalidConfiguration
-from teamster.cli.terminal import Screen, literal
+from teamster.cli.terminal import warn
 from teamster.model.provider import MODEL_APIS, key_from
 from teamster.model.sandbox import HostPattern
 from teamster.model.values import checked
@@ -85,9 +85,9 @@ class Reach:
         base = given if isinstance(given, teamster.Sandbox) else teamster.Sandbox()
         if self.sandbox:
             if dropped := [f"sandbox.{name}" for name in ("write", "read", "network") if getattr(base, name)]:
-                _warn(f"--sandbox overrides the preset's {', '.join(dropped)}. Leave the flag out to use them")
+                warn(f"--sandbox overrides the preset's {', '.join(dropped)}. Leave the flag out to use them")
             if kept := [name for name in _WIDENING if preset.get(name)]:
-                _warn(f"the preset's {', '.join(kept)} may give the sandbox more folders or servers")
+                warn(f"the preset's {', '.join(kept)} may give the sandbox more folders or servers")
             base = teamster.Sandbox(hide=base.hide)
         try:
             hosts = teamster.Sandbox(network=self.hosts or ()).network
@@ -112,7 +112,3 @@ class Reach:
             ("--model", self.url and model),
         ]
         return ["--sandbox"] * self.sandbox + [word for flag, value in pairs if value for word in (flag, value)]
-
-
-def _warn(text: str) -> None:
-    Screen(stderr=True).print(literal(f"warning: {text}", "yellow"))

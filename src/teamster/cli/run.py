@@ -1,6 +1,5 @@
 """`teamster run`."""
 
-import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -8,18 +7,22 @@ from typing import Annotated
 import typer
 
 from teamster import Capability, Deny, Runtime, Sandbox, SessionInfo, SessionUpdated
-from teamster.cli import flags, reach, worktree
+from teamster.cli import flags, limits, piped, reach, worktree
 from teamster.cli.common import execute, found_agents
+from teamster.cli.exits import reported
+from teamster.cli.quoting import command_line
 from teamster.cli.render import JsonRenderer, Renderer
 from teamster.cli.turns import play_turn
 from teamster.engine.session import check_prompt
 
 _UNATTENDED = Deny("Permission was not granted: there is nobody to ask.")
-_WHY = "No terminal to ask at, so this is denied. To allow it, pass --permissions accept_edits or allow_all."
+_WHY = (
+    "No terminal to ask at, so this is denied. To allow it, pass --permissions accept_edits or allow_all, or --allow."
+)
 
 
 def command(
-    prompt: Annotated[str, typer.Argument(help="What the agent is to do.")],
+    prompt: Annotated[str, typer.Argument(help="What the agent is to do. Piped input is added after it.")],
     agent: flags.Agent = None,
     permissions: flags.Mode = None,
     cwd: Annotated[str, typer.Option("--cwd", "-C", metavar="FOLDER", help="Where the agent works.")] = ".",
@@ -47,12 +50,19 @@ def command(
     provider_key_env: reach.KeyEnv = None,
     provider_api: reach.Apis = None,
     in_worktree: flags.InWorktree = False,
+    budget: limits.Usd = None,
+    budget_tokens: limits.Tokens = None,
+    turn_timeout: limits.Seconds = None,
+    allow: limits.Allowed = None,
+    deny: limits.Denied = None,
+    stdin: piped.Stdin = None,
 ) -> None:
     """Run one turn with tools. The answer streams to stdout; tools and diffs go to stderr."""
     reached = reach.Reach(sandbox, allow_host, provider, provider_key_env, provider_api)
-    repeated = flags.to_repeat(preset, presets, permissions, registry) + reached.words(model)
+    limited = limits.Limits(budget, budget_tokens, turn_timeout, allow, deny)
+    repeated = flags.to_repeat(preset, presets, permissions, registry) + reached.words(model) + limited.words()
 
-    async def work(runtime: Runtime) -> None:
+    with reported():
         check_prompt(prompt)  # before the agent starts, which can take seconds
         options = flags.with_preset(
             preset,
@@ -64,6 +74,10 @@ def command(
             effort=effort,
             worktree=in_worktree or None,
         )
+        options = limited.apply(options)
+        added = piped.read(stdin)
+
+    async def work(runtime: Runtime) -> None:
         files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
         if options.get("sandbox"):
             project = None if options.get("worktree") else Path(cwd).expanduser().resolve()
@@ -74,7 +88,11 @@ def command(
             renderer = (JsonRenderer if as_json else Renderer)(session.info.cwd)
             if as_json:  # a script needs the resume token, which no event of the turn has
                 renderer.show(SessionUpdated(session.info, session_id=session.id, at=datetime.now(UTC)))
-            result = await play_turn(session, prompt, renderer, _UNATTENDED, _WHY, files)
+            if added:  # said, since a script may have meant its input for another command
+                renderer.note(f"Added {len(added):,} characters of piped input to the prompt.")
+            text = f"{prompt}\n\n{added}" if added else prompt
+            # Someone else may have written the input, and an `@file` in it would be read past every rule.
+            result = await play_turn(session, text, renderer, _UNATTENDED, _WHY, files, literal_prompt=bool(added))
             if not session.worktree and (again := _resume_command(session.info, repeated)):
                 renderer.note(f"Continue with: {again} PROMPT")
             result.raise_for_stop()
@@ -97,4 +115,6 @@ def _resume_command(info: SessionInfo, repeated: list[str]) -> str | None:
         return None
     # Agents file their conversations by folder.
     folder = [] if info.cwd.is_dir() and info.cwd.samefile(".") else ["--cwd", str(info.cwd)]
-    return shlex.join(["teamster", "run", "--agent", info.agent.id, *folder, *repeated, "--resume", info.resume_token])
+    return command_line(
+        ["teamster", "run", "--agent", info.agent.id, *folder, *repeated, "--resume", info.resume_token]
+    )

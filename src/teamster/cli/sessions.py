@@ -14,7 +14,7 @@ from rich.text import Text
 
 import teamster
 from teamster import InvalidConfiguration, InvalidRequest, Runtime, SavedConversation, Status, Usage
-from teamster.cli import flags, notices, saved, stored
+from teamster.cli import completion, flags, notices, saved, stored
 from teamster.cli.common import execute
 from teamster.cli.exits import reported
 from teamster.cli.terminal import Screen, one_line, plain, write, write_json
@@ -57,7 +57,10 @@ def list_sessions(
         bool, typer.Option("--saved", help="List the conversations that the agents have saved themselves instead.")
     ] = False,
     agent: Annotated[
-        str | None, typer.Option("--agent", "-a", metavar="ID", help="With --saved, only this agent's.")
+        str | None,
+        typer.Option(
+            "--agent", "-a", metavar="ID", help="With --saved, only this agent's.", autocompletion=completion.agents
+        ),
     ] = None,
     cwd: Annotated[
         str | None, typer.Option("--cwd", "-C", metavar="FOLDER", help="With --saved, only those in this folder.")

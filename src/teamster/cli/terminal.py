@@ -43,6 +43,10 @@ class Screen(Console):
         raise BrokenPipeError  # rich would exit from here, with the agent still running
 
 
+def warn(text: str) -> None:
+    Screen(stderr=True).print(literal(f"warning: {text}", "yellow"))
+
+
 def write(text: str) -> None:
     sys.stdout.write(text)
     sys.stdout.flush()

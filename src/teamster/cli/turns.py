@@ -15,7 +15,13 @@ _NO_REPLY: Answer = Deny("There is nobody to answer this.")
 
 
 async def play_turn(
-    session: Session, prompt: str, renderer: Renderer, unattended: Answer, why: str, attachments: Sequence[Path] = ()
+    session: Session,
+    prompt: str,
+    renderer: Renderer,
+    unattended: Answer,
+    why: str,
+    attachments: Sequence[Path] = (),
+    literal_prompt: bool = False,
 ) -> TurnResult:
     """Show a turn of a session opened with `on_request="manual"`, and ask about its requests.
 
@@ -45,7 +51,7 @@ async def play_turn(
             await session.answer(request.id, answer)
 
     try:
-        async with session.stream(prompt, attachments) as turn:
+        async with session.stream(prompt, attachments, literal=literal_prompt) as turn:
             try:
                 async for event in turn:
                     renderer.show(event)

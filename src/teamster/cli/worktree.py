@@ -1,9 +1,9 @@
 """Tells where a session in a worktree has left its work."""
 
-import shlex
 from pathlib import Path
 
 from teamster import Worktree
+from teamster.cli.quoting import command_line
 from teamster.cli.terminal import Screen, literal
 
 
@@ -17,7 +17,7 @@ def report(worktree: Worktree | None) -> None:
         lines.append(f"The work is on the branch {worktree.branch}" + ("" if is_here else f" of {worktree.repository}"))
     elif worktree.commit:
         show = ["git", "--git-dir", worktree.repository, "show", "--binary", worktree.commit]
-        lines.append(f"The folder is in no repository. To see the work: {shlex.join(show)}")
+        lines.append(f"The folder is in no repository. To see the work: {command_line(show)}")
     if worktree.kept_folder:
         lines.append(f"Work that is in no commit is kept in {worktree.kept_folder}")
     Screen(stderr=True).print(literal("\n".join(lines) or "No file was changed.", "dim"))

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from teamster import Budget, InvalidConfiguration, NotInstalled, Runtime
-from teamster.cli import flags, reach, stored
+from teamster import InvalidConfiguration, NotInstalled, Runtime
+from teamster.cli import completion, flags, limits, reach, stored
 from teamster.cli.common import execute, found_agents
 from teamster.cli.exits import ExitCode, reported
-from teamster.cli.terminal import Screen, literal, write_json
-from teamster.model.values import as_positive, checked
+from teamster.cli.terminal import warn, write_json
 
 
 class Executor(StrEnum):
@@ -40,7 +39,13 @@ def command(
     ] = None,
     agents: Annotated[
         list[str] | None,
-        typer.Option("--agent", "-a", metavar="ID[:MODEL]", help="Have this agent do every job. May be repeated."),
+        typer.Option(
+            "--agent",
+            "-a",
+            metavar="ID[:MODEL]",
+            help="Have this agent do every job. May be repeated.",
+            autocompletion=completion.agents,
+        ),
     ] = None,
     concurrency: Annotated[int, typer.Option("--concurrency", "-j", metavar="COUNT", help="Jobs at a time.")] = 4,
     name: Annotated[
@@ -52,10 +57,13 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print each job as a line of JSON. Run none.")] = False,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The file's encoding, such as cp1252.")] = "utf-8",
     budget: Annotated[float | None, typer.Option(metavar="USD", help="The most that all jobs may cost.")] = None,
-    budget_tokens: Annotated[int | None, typer.Option(min=1, metavar="COUNT", help="The same, in tokens.")] = None,
+    budget_tokens: Annotated[int | None, typer.Option(metavar="COUNT", help="The same, in tokens.")] = None,
     turn_timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="The time for one attempt.")] = None,
     fallback: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Takes a job over after a rate limit. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Takes a job over after a rate limit. May be repeated.", autocompletion=completion.agents
+        ),
     ] = None,
     permissions: flags.Mode = None,
     model: flags.Model = None,
@@ -69,6 +77,8 @@ def command(
     provider: reach.Url = None,
     provider_key_env: reach.KeyEnv = None,
     provider_api: reach.Apis = None,
+    allow: limits.Allowed = None,
+    deny: limits.Denied = None,
 ) -> None:
     """Run a file of jobs, each in a git worktree and on a branch of its own. Run it again to resume."""
     from teamster.cli.batch.jobs import read_jobs
@@ -77,7 +87,7 @@ def command(
 
     with reported():
         templates = {"prompt": prompt, "id": id, "cwd": cwd, "ref": ref, "setup": setup, "verify": verify}
-        jobs = read_jobs(file, encoding, templates | {"attempts": attempts, "command_timeout": command_timeout}, _warn)
+        jobs = read_jobs(file, encoding, templates | {"attempts": attempts, "command_timeout": command_timeout}, warn)
         options = flags.with_preset(
             preset,
             presets,
@@ -85,11 +95,9 @@ def command(
             permissions=permissions,
             model=model,
             effort=effort,
-            turn_timeout=turn_timeout,
             fallback=fallback or None,
         )
-        if budget is not None or budget_tokens is not None:
-            options["budget"] = _budget(budget, budget_tokens, options.get("budget"))
+        options = limits.Limits(budget, budget_tokens, turn_timeout, allow, deny).apply(options)
         sessions = options["store"] = stored.store_at(store)
         if report and report.resolve() in (file.resolve(), Path(getattr(sessions, "path", file)).resolve()):
             raise InvalidConfiguration(f"--report would overwrite {report}, which the batch needs")
@@ -109,8 +117,8 @@ def command(
         batch = runtime.batch(jobs, chosen, name=called, concurrency=concurrency, executor=executor.value, **options)
         if executor == Executor.LOCAL:
             _check_installed(runtime, [agent for agent, _ in chosen])
-        if not (options.get("permissions") or options.get("policy")):
-            _warn("nobody is asked, so every edit is denied. Pass --permissions accept_edits or allow_all")
+        if not (options.get("permissions") or (options.get("policy") and options["policy"].allow)):
+            warn("nobody is asked, so every edit is denied. Pass --permissions accept_edits or allow_all")
         with contextlib.closing(Report(report)) if report else contextlib.nullcontext() as page:
             async with sessions:
                 if not await run_batch(batch, sessions, page, as_json):
@@ -124,18 +132,8 @@ def _with_model(agent: str) -> tuple[str, dict[str, Any]]:
     return id, {"model": model} if colon else {}
 
 
-def _budget(usd: float | None, tokens: int | None, preset: Budget | None) -> Budget:
-    """A flag replaces only its own limit of the preset's."""
-    usd = (preset.usd if preset else None) if usd is None else checked("--budget", as_positive, usd)
-    return Budget(usd=usd, tokens=tokens or (preset.tokens if preset else None))
-
-
 def _check_installed(runtime: Runtime, agents: list[str]) -> None:
     """One message at the start, in place of the same error for each job."""
     for each in runtime.discover().missing:
         if each.id in agents:
             raise NotInstalled(each.id, each.install, each.searched, each.detail)
-
-
-def _warn(text: str) -> None:
-    Screen(stderr=True).print(literal(f"warning: {text}", "yellow"))

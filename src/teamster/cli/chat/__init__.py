@@ -1,6 +1,5 @@
 """`teamster chat`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +10,11 @@ from rich.status import Status
 
 import teamster
 from teamster import InvalidConfiguration, InvalidRequest, Runtime
-from teamster.cli import flags, reach, stored, worktree
+from teamster.cli import completion, flags, limits, reach, stored, worktree
 from teamster.cli.chat.latest import Search
 from teamster.cli.common import execute, found_agents
 from teamster.cli.exits import reported
+from teamster.cli.quoting import command_line
 from teamster.cli.terminal import Screen, literal
 from teamster.model.errors import needs_extra
 
@@ -25,6 +25,7 @@ def command(
         typer.Argument(
             metavar="[AGENT]",
             help="An id from 'teamster list'. Without it, the preset's, TEAMSTER_AGENT or the first agent found.",
+            autocompletion=completion.agents,
         ),
     ] = None,
     permissions: flags.Mode = None,
@@ -43,7 +44,13 @@ def command(
     ] = False,
     agent_flag: Annotated[
         str | None,
-        typer.Option("--agent", "-a", metavar="ID", help="The same as AGENT. With --continue, the one to take over."),
+        typer.Option(
+            "--agent",
+            "-a",
+            metavar="ID",
+            help="The same as AGENT. With --continue, the one to take over.",
+            autocompletion=completion.agents,
+        ),
     ] = None,
     store: flags.Store = None,
     mock: Annotated[
@@ -59,10 +66,16 @@ def command(
         float | None, typer.Option(metavar="SECONDS", help="End the agent's process when idle for this long.")
     ] = None,
     in_worktree: flags.InWorktree = False,
+    budget: limits.Usd = None,
+    budget_tokens: limits.Tokens = None,
+    turn_timeout: limits.Seconds = None,
+    allow: limits.Allowed = None,
+    deny: limits.Denied = None,
 ) -> None:
     """Talk to an agent. The conversation is stored, so that you can resume it."""
     saves = store is not None or mock is None  # a script's sessions stay out of the default store
     reached = reach.Reach(sandbox, allow_host, provider, provider_key_env, provider_api)
+    limited = limits.Limits(budget, budget_tokens, turn_timeout, allow, deny)
     with reported():
         with needs_extra("chat", "teamster chat"):
             from teamster.cli.chat.conversation import COMMANDS, Chat
@@ -82,6 +95,7 @@ def command(
             sleep_after=sleep_after,
             worktree=in_worktree or None,
         )
+        options = limited.apply(options)
         if resume is not None and latest:
             raise InvalidConfiguration("give either --resume or --continue, not both", option="resume")
         if (resume is not None or latest) and not saves:
@@ -91,7 +105,7 @@ def command(
         if not _at_terminal():
             raise InvalidRequest("the chat needs a terminal; in a pipe or a script, use: teamster run")
         sessions = stored.store_at(store) if saves else teamster.InMemoryStore()
-    repeated = flags.to_repeat(preset, presets, permissions, registry) + reached.words(model)
+    repeated = flags.to_repeat(preset, presets, permissions, registry) + reached.words(model) + limited.words()
     for flag, file in (("--store", store), ("--mock", mock)):
         repeated += [flag, str(file)] if file else []
 
@@ -131,7 +145,7 @@ def command(
                     if (taken_up or not earlier) and not chat.prompted:
                         await sessions.remove(session.id)
                     elif saves:
-                        again = shlex.join(["teamster", "chat", *repeated, "--resume", stored.short(session.id)])
+                        again = command_line(["teamster", "chat", *repeated, "--resume", stored.short(session.id)])
                         Screen().print(literal(f"\nContinue with: {again}", "dim"))
 
     execute(work, (lambda: Runtime.with_mock(mock)) if mock else None, registry)
