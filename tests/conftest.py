@@ -4,7 +4,6 @@ import gc
 import itertools
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 from teamster import Runtime
 from teamster_adapters.catalog import PROFILES
 from tests.agents import install
-from tests.platforms import WINDOWS
+from tests.platforms import WINDOWS, python_program
 from tests.provider import install_llama
 from tests.windows import install as install_windows, wine
 
@@ -114,6 +113,9 @@ def bin_variable(agent):
 
 @pytest.fixture(scope="session")
 def system_tools(tmp_path_factory):
+    if WINDOWS:  # where Git needs the folders around it
+        git = shutil.which("git")
+        return os.pathsep.join([rf"{os.environ['SYSTEMROOT']}\System32", *([os.path.dirname(git)] if git else [])])
     folder = tmp_path_factory.mktemp("bin")
     for name in SYSTEM_TOOLS.split():
         if found := shutil.which(name, path=os.defpath):
@@ -151,7 +153,8 @@ def sealed_environment(monkeypatch, unused_homes, system_tools):
 @pytest.fixture
 def agent(request, monkeypatch, sealed_environment):
     """The id of a pinned real CLI, which discovery then finds."""
-    monkeypatch.setenv(bin_variable(request.param), str(install.BIN / request.param))
+    path = install_windows.NODE / f"{request.param}.cmd" if WINDOWS else install.BIN / request.param
+    monkeypatch.setenv(bin_variable(request.param), str(path))
     return request.param
 
 
@@ -172,11 +175,7 @@ def executable(tmp_path):
             if isinstance(script, Path)
             else script
         )
-        (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
-        path = tmp_path / name
-        path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{path}.py" "$@"\n', encoding="utf-8")
-        path.chmod(0o755)
-        return path
+        return python_program(tmp_path / name, source)
 
     return make
 

@@ -1,5 +1,6 @@
-"""What Windows lacks and what Wine breaks, as marks. A test is skipped on a platform for no other reason."""
+"""What differs on Windows. A test is skipped there only by one of these marks, which name what is missing."""
 
+import shutil
 import sys
 
 import pytest
@@ -26,3 +27,36 @@ needs_fifos = windows_lacks("named pipes in folders")
 needs_pty = windows_lacks("POSIX terminals")
 needs_sh = windows_lacks("a POSIX shell")
 needs_symlinks = wine_breaks("symbolic links")
+needs_git = pytest.mark.skipif(WINE and not shutil.which("git"), reason="Wine lacks Git for Windows")
+
+NPM_SHIM = """@ECHO off
+GOTO start
+:find_dp0
+SET dp0=%~dp0
+EXIT /b
+:start
+SETLOCAL
+CALL :find_dp0
+
+IF EXIST "%dp0%\\{runner}.exe" (
+  SET "_prog=%dp0%\\{runner}.exe"
+) ELSE (
+  SET "_prog={runner}"
+  SET PATHEXT=%PATHEXT:;.JS;=;%
+)
+
+endLocal & goto #_undefined_# 2>NUL || title %COMSPEC% & "%_prog%" {flags} "%dp0%\\{target}" %*
+"""
+
+
+def python_program(path, source):
+    """Makes a program that runs `source` as one process, with no packages, and returns its path."""
+    (script := path.with_name(f"{path.name}.py")).write_text(source, encoding="utf-8")
+    if WINDOWS:  # where a virtual environment's Python starts the real one as a child
+        path = path.with_name(f"{path.name}.cmd")
+        text = NPM_SHIM.format(runner=sys._base_executable, flags="-S -X utf8", target=script.name)
+    else:
+        text = f'#!/bin/sh\nexec "{sys.executable}" -S "{script}" "$@"\n'
+    path.write_text(text, encoding="utf-8")
+    path.chmod(0o755)
+    return path

@@ -1,12 +1,9 @@
 import contextlib
-import fcntl
 import io
 import os
-import pty
 import select
 import subprocess
 import sys
-import termios
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +12,12 @@ import pytest
 from teamster import Runtime
 from teamster.cli import main
 from teamster.testing import Script
+from tests.platforms import WINDOWS
+
+if not WINDOWS:
+    import fcntl
+    import pty
+    import termios
 
 
 @pytest.fixture(autouse=True)
@@ -91,6 +94,9 @@ class Terminal:
         while self.text.count(text) < times:
             assert self.read(), self.text
 
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self.fd, (rows, columns))
+
     def type(self, keys):
         os.write(self.fd, keys.encode())
 
@@ -107,5 +113,7 @@ class Terminal:
 
 @pytest.fixture
 def terminal():
+    if WINDOWS:
+        pytest.skip("Windows lacks POSIX terminals")
     with contextlib.ExitStack() as stack:
         yield lambda *args, **settings: stack.enter_context(contextlib.closing(Terminal(args, **settings)))

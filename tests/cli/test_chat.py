@@ -1,13 +1,10 @@
 """The chat, as a terminal emulator shows it."""
 
-import fcntl
 import json
 import re
 import shutil
-import struct
 import subprocess
 import sys
-import termios
 from pathlib import Path
 
 import pyte
@@ -32,7 +29,7 @@ SCRIPT = {
 
 class View:
     def __init__(self, terminal):
-        fcntl.ioctl(terminal.fd, termios.TIOCSWINSZ, struct.pack("4H", 80, 120, 0, 0))
+        terminal.resize(80, 120)
         self.terminal, self.type = terminal, terminal.type
         self.screen = pyte.Screen(120, 80)
         self._stream = pyte.ByteStream(self.screen)

@@ -13,6 +13,7 @@ from teamster.engine.diffs import MAX_FILE_BYTES, WholeDiffs
 from teamster.engine.tool_facts import ToolFacts
 from teamster.testing import EditFile, RunCommand, WriteFile
 from teamster.wire.signals import ToolSeen
+from tests.platforms import needs_fifos
 
 LONG = "".join(f"line {number}\n" for number in range(1, 101))
 
@@ -133,7 +134,7 @@ def test_a_change_made_while_the_request_was_open_is_not_the_agents(project):
     [
         lambda path: path.write_bytes(b"a\xff"),
         lambda path: path.write_bytes(b"a" + b"." * MAX_FILE_BYTES),
-        os.mkfifo,
+        pytest.param(lambda path: os.mkfifo(path), marks=needs_fifos),
         os.mkdir,
     ],
 )

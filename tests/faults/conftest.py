@@ -1,12 +1,12 @@
 import contextlib
 import json
-import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.faults.support import KNOWN_SESSION, PAIRS, WIRES, living_in
+from tests.platforms import python_program
 
 HERE = Path(__file__).parent
 # These test processes, buffers and clocks, which no wire changes.
@@ -36,10 +36,7 @@ def unruly_path(tmp_path_factory):
     """The agent's executable, under a path with spaces."""
     path = tmp_path_factory.mktemp("unruly agent") / "the agent"
     source = f"import sys; sys.path += {[str(HERE), str(HERE.parent)]!r}; import unruly_agent; unruly_agent.main()"
-    path.with_suffix(".py").write_text(source, encoding="utf-8")
-    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{path}.py" "$@"\n', encoding="utf-8")
-    path.chmod(0o755)
-    return path
+    return python_program(path, source)
 
 
 @pytest.fixture(params=WIRES)

@@ -10,8 +10,21 @@ from pathlib import Path
 import anyio
 
 from teamster.process import family
-from teamster.process.pipes import in_thread, open_pipe
+from teamster.process.pipes import in_thread
+from teamster.process.programs import windows_command
 from teamster.process.watchdog import Watchdog
+
+if sys.platform == "win32":
+    from asyncio.windows_utils import Popen  # its pipes take overlapped operations
+
+    import psutil
+
+    from teamster.process.job import Job, JobFamily
+    from teamster.process.overlapped import OverlappedPipe as open_pipe
+else:
+    from subprocess import Popen
+
+    from teamster.process.pipes import open_pipe
 
 _SUSPENDED_WITHOUT_A_WINDOW = 0x4 | 0x0800_0000
 
@@ -35,8 +48,8 @@ class Child:
         with contextlib.ExitStack() as undo:
             watchdog.expect(mark)
             undo.callback(watchdog.forget, mark)
-            process = self._process = subprocess.Popen(
-                argv,
+            process = self._process = Popen(
+                windows_command(argv, cwd, env) if sys.platform == "win32" else argv,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -50,15 +63,13 @@ class Child:
             undo.enter_context(process)  # closes the pipes and reaps
             undo.callback(process.kill)
             if sys.platform == "win32":
-                import psutil
-
-                from teamster.process.job import Job
-
                 job = Job()
                 undo.callback(job.close)
                 job.add(process.pid)
-                psutil.Process(process.pid).resume()
-            self._family = family.Family(mark, process.pid, family.start_time(process.pid))
+                self._family = JobFamily(mark, process.pid, job)
+                psutil.Process(process.pid).resume()  # only now, so that it starts nothing outside the job
+            else:
+                self._family = family.Family(mark, process.pid, family.start_time(process.pid))
             watchdog.watch(self._family)
             assert process.stdin and process.stdout
             watchdog.hold_pipes(mark, process.stdin.fileno(), process.stdout.fileno())

@@ -1,22 +1,20 @@
-"""Finds agents' executables, and the program behind an npm shim, without running any."""
+"""Finds agents' executables, without running any."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from teamster.model.agents import Agent, Discovery, MissingAgent
 from teamster.model.options import StrPath
+from teamster.process.programs import find_program, is_executable
 from teamster.wire.adapter import Profile
 
 SearchPath = StrPath | Sequence[StrPath]
 
 if sys.platform == "win32":
-    _SUFFIXES = (".exe", ".cmd")
     _USUAL = ("%APPDATA%/npm", "~/.local/bin", "~/scoop/shims", "~/.bun/bin", "%LOCALAPPDATA%/pnpm")
 else:
-    _SUFFIXES = ("",)
     _USUAL = (
         "~/.local/bin",
         "~/.npm-global/bin",
@@ -42,13 +40,11 @@ def discover(profiles: Iterable[Profile], search_path: str, only: SearchPath | N
         if only is None and (named := os.environ.get(variable)):
             # A wrong override is reported: another copy of the agent is not what the user asked for.
             searched = [os.path.abspath(os.path.expanduser(named))]
-            found = searched[0] if _is_executable(searched[0]) else None
+            found = searched[0] if is_executable(searched[0]) else None
             detail = f"{variable} names {named}, which is not an executable file"
         else:
             searched = _usual_folders(profile, search_path) if only is None else _given_folders(only)
-            names = [name + suffix for name in profile.executables for suffix in _SUFFIXES]
-            places = (os.path.join(folder, name) for folder in searched for name in names)
-            found = next(filter(_is_executable, places), None)
+            found = find_program(profile.executables, searched)
         if found:
             agents.append(Agent(profile.id, Path(found)))
         else:
@@ -64,20 +60,6 @@ def remote_search_folders(profile: Profile, search_path: str, home: str) -> list
     return [folder for folder in dict.fromkeys([*search_path.split(":"), *usual]) if folder.startswith("/")]
 
 
-def command_for(path: Path) -> list[str]:
-    """The argv that starts `path`. For npm's `.cmd` shim, its target, since cmd.exe would parse the arguments again."""
-    if path.suffix.lower() not in (".cmd", ".bat"):
-        return [str(path)]
-    targets = re.findall(r'"%~?dp0%?\\([^"]+)"\s+%\*', path.read_text(errors="replace"))
-    if not targets:
-        raise OSError("it is a batch file but not an npm shim; give the program that it starts instead")
-    target = path.parent.joinpath(*targets[-1].split("\\"))
-    if target.suffix.lower() == ".exe":
-        return [str(target)]
-    node = path.with_name("node.exe")
-    return [str(node) if node.exists() else "node", str(target)]
-
-
 def _given_folders(only: SearchPath) -> list[str]:
     entries = os.fspath(only).split(os.pathsep) if isinstance(only, str | os.PathLike) else only
     return [os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
@@ -87,7 +69,3 @@ def _usual_folders(profile: Profile, search_path: str) -> list[str]:
     usual = (os.path.expanduser(os.path.expandvars(folder)) for folder in (*profile.folders, *_USUAL))
     # A relative entry would let whichever repository is the current folder supply the agent.
     return [folder for folder in dict.fromkeys([*search_path.split(os.pathsep), *usual]) if os.path.isabs(folder)]
-
-
-def _is_executable(path: str) -> bool:
-    return os.access(path, os.X_OK) and os.path.isfile(path)

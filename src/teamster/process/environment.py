@@ -11,6 +11,7 @@ from teamster.wire.adapter import EnvChanges
 _BASICS = frozenset(
     {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TZ", "TMPDIR"}
     | {"SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"}
+    | {"SYSTEMDRIVE", "WINDIR", "PROGRAMFILES", "PROGRAMDATA", "USERNAME", "HOMEDRIVE", "HOMEPATH"}
 )
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
@@ -44,7 +45,8 @@ def bypass_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]:
         return dict(environment)
     # Programs differ in which spelling they read first, so both are set.
     lower, upper = environment.get("no_proxy"), environment.get("NO_PROXY")
-    return {**environment, "no_proxy": _with_loopback(lower or upper), "NO_PROXY": _with_loopback(upper or lower)}
+    hosts = {"no_proxy": _with_loopback(lower or upper), "NO_PROXY": _with_loopback(upper or lower)}
+    return changed(environment, hosts)
 
 
 def _with_loopback(hosts: str | None) -> str:
@@ -52,4 +54,6 @@ def _with_loopback(hosts: str | None) -> str:
 
 
 def changed(environment: Mapping[str, str], changes: EnvChanges) -> dict[str, str]:
+    if os.name == "nt":  # where `Path` and `PATH` are one variable, which `os.environ` gives in capitals
+        changes = {name.upper(): value for name, value in changes.items()}
     return {name: value for name, value in {**environment, **changes}.items() if value is not None}

@@ -127,7 +127,7 @@ def _raise_if_out_of_files(error: Exception) -> None:
 
 
 def new_mark() -> str:
-    return MARK_PREFIX + os.urandom(12).hex()
+    return MARK_PREFIX + os.urandom(12).hex().upper()  # as Windows gives every name back
 
 
 def start_time(pid: int) -> float:
@@ -156,13 +156,13 @@ class Family:
         children: dict[int, list[Process]] = {}
         listed: set[int] = set()
         for _ in range(_MAX_LISTINGS):  # a member may start another and exit before its turn to be looked at
-            if not (new := _pids() - listed):
+            if not (new := self._candidates() - listed):
                 break
             listed |= new
             for process in filter(None, map(_look_up, new)):
                 if not process.living or process.started < self.started - _HALF_A_CLOCK_TICK:
                     continue
-                if process.started_at(self.start_times.get(process.pid)) or _has_variable(process.pid, self.mark):
+                if self._belongs(process):
                     members.append(process)
                 else:
                     children.setdefault(process.parent, []).append(process)
@@ -170,6 +170,12 @@ class Family:
             members.extend(child for child in children.pop(member.pid, ()) if child.started >= member.started)
         self.start_times.update((member.pid, member.started) for member in members)
         return members
+
+    def _candidates(self) -> set[int]:
+        return _pids()
+
+    def _belongs(self, process: Process) -> bool:
+        return process.started_at(self.start_times.get(process.pid)) or _has_variable(process.pid, self.mark)
 
 
 def format_start_times(start_times: dict[int, float]) -> str:

@@ -6,7 +6,10 @@ if sys.platform == "win32":
     import ctypes
     from ctypes import wintypes
 
-    _EXTENDED_LIMIT_INFORMATION = 9
+    from teamster.process.family import Family, Process, start_time
+
+    _PROCESS_ID_LIST, _EXTENDED_LIMIT_INFORMATION = 3, 9
+    _MAX_LISTED = 4096
     _KILL_ON_JOB_CLOSE = 0x2000
     _SET_QUOTA_AND_TERMINATE = 0x0101
 
@@ -22,6 +25,9 @@ if sys.platform == "win32":
 
     class _ExtendedLimits(ctypes.Structure):
         _fields_ = (("basic", _BasicLimits), ("io_counters", ctypes.c_uint64 * 6), ("memory", ctypes.c_size_t * 4))
+
+    class _ProcessIds(ctypes.Structure):
+        _fields_ = (("assigned", wintypes.DWORD), ("listed", wintypes.DWORD), ("ids", ctypes.c_size_t * _MAX_LISTED))
 
     _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
@@ -49,4 +55,26 @@ if sys.platform == "win32":
                 _kernel.CloseHandle(process)
 
         def close(self) -> None:
-            _kernel.CloseHandle(self._handle)
+            handle, self._handle = self._handle, wintypes.HANDLE(-1)
+            _kernel.CloseHandle(handle)
+
+        def pids(self) -> set[int]:
+            """Empty once the job is closed."""
+            found = _ProcessIds()
+            _kernel.QueryInformationJobObject(
+                self._handle, _PROCESS_ID_LIST, ctypes.byref(found), ctypes.sizeof(found), None
+            )
+            return set(found.ids[: found.listed])
+
+    class JobFamily(Family):
+        """The job knows its members, so no other process is looked at, which on Windows is slow."""
+
+        def __init__(self, mark: str, pid: int, job: Job) -> None:
+            super().__init__(mark, pid, start_time(pid))
+            self._job = job
+
+        def _candidates(self) -> set[int]:
+            return self._job.pids()
+
+        def _belongs(self, process: Process) -> bool:
+            return process.pid in self._job.pids()  # again, since the id may have passed to another process

@@ -6,7 +6,6 @@ The event loops' own subprocess streams read ahead and tie the exit to EOF, whic
 import contextlib
 import errno
 import os
-import sys
 from collections.abc import Awaitable, Callable
 from typing import IO, TypeVar
 
@@ -142,33 +141,6 @@ class AsyncioPipe(PolledPipe):
         super().close()
 
 
-class ThreadedPipe:
-    """A pipe that is read and written in threads, since Windows cannot poll an anonymous pipe."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    async def read(self) -> bytes:
-        return await in_thread(lambda: self._file.read(READ_BYTES))
-
-    def read_nowait(self) -> bytes:
-        return b""
-
-    def write_nowait(self, data: bytes | memoryview) -> int:
-        return 0
-
-    async def write(self, data: memoryview) -> int:
-        return await in_thread(lambda: self._file.write(data))
-
-    def close(self) -> None:
-        self._file.close()
-
-
-Pipe = PolledPipe | ThreadedPipe
-
-
-def open_pipe(file: IO[bytes] | None) -> Pipe:
+def open_pipe(file: IO[bytes] | None) -> PolledPipe:
     assert file is not None
-    if sys.platform == "win32":
-        return ThreadedPipe(file)
     return PolledPipe(file) if on_trio() else AsyncioPipe(file)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from teamster.model.errors import TeamsterError, UnsupportedFeature
+from teamster.process.programs import find_program
 
 _CHUNK = 1 << 20
 _LISTING_SECONDS = 5
@@ -179,7 +179,7 @@ def find_git(project: str) -> str | None:
     """Not one in the project, such as in its `.venv/bin`, which an agent may have put there."""
     folders = [os.path.abspath(each) for each in os.get_exec_path()]
     outside = [each for each in folders if not Path(each).is_relative_to(project)]
-    return shutil.which("git", path=os.pathsep.join(outside + folders))
+    return find_program(["git"], outside + folders)
 
 
 def _inside(names: Iterable[str]) -> list[str]:

@@ -37,9 +37,9 @@ from teamster.model.requests import Answer, PermissionRequest
 from teamster.model.tools import ToolCall
 from teamster.process import leftovers
 from teamster.process.child import Child
-from teamster.process.discovery import command_for
 from teamster.process.environment import bypass_proxy_for_loopback, changed
 from teamster.process.family import Process
+from teamster.process.programs import command_for
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, RunningCommand, ToolResult
