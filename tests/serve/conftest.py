@@ -4,12 +4,14 @@ import itertools
 import json
 import subprocess
 import sys
+import tempfile
 
 import jsonschema
 import pytest
 
 from teamster.cli.serve.schema import protocol_schema
 
+CALLBACKS = ("tool.call", "hook.call")
 SCRIPT = {
     "": "Hello there.",
     "write": [{"type": "write_file", "path": "a.txt", "content": "a\n"}, "Written."],
@@ -18,6 +20,8 @@ SCRIPT = {
     "hold": ["Waiting.", {"type": "pause"}],
     "fail": ["Partly.", {"type": "fail", "status": 429}],
     "spend": [{"type": "use", "input_tokens": 90, "output_tokens": 20, "cost_usd": 0.5}, "Spent."],
+    "stock": [{"type": "call_mcp", "server": "host", "tool": "stock", "input": {"item": "tea"}}, "Counted."],
+    "delegate": [{"type": "subagent", "prompt": "Look.", "steps": ["Seen."]}, "Back."],
     "count": [{"type": "say_json", "value": {"n": 3}}],
 }
 
@@ -35,10 +39,16 @@ class Client:
     """Talks to the real command, and holds every line that it reads against the schema."""
 
     def __init__(self, *args):
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (an unread pipe would fill, on Windows at 4 KiB)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._stderr}
         self.process = subprocess.Popen([sys.executable, "-m", "teamster", "serve", *map(str, args)], **pipes)
         self.ids, self.methods, self.seen = itertools.count(1), {}, []
+        self.handlers = {}
         self.hello = self.read()
+
+    def stderr(self):
+        self._stderr.seek(0)  # reading to the end puts the shared position back
+        return self._stderr.read().decode(errors="replace")
 
     def write(self, data):
         self.process.stdin.write(data)
@@ -46,13 +56,29 @@ class Client:
 
     def read(self):
         line = self.process.stdout.readline()
-        assert line, self.process.stderr.read().decode()
+        assert line, self.stderr()
         (message,) = map(json.loads, line.decode().splitlines())
-        validator("Notification" if "method" in message else "Response").validate(message)
+        method = message.get("method")
+        validator("Callback" if method in CALLBACKS else "Notification" if method else "Response").validate(message)
         if "result" in message and (method := self.methods.get(message["id"])):
             validator("Methods/properties", method, "properties/result").validate(message["result"])
         self.seen.append(message)
+        if method in CALLBACKS and (handler := self.handlers.get(message["params"]["handler"])):
+            self.answer(message, handler(message["params"]))
         return message
+
+    def answer(self, callback, result):
+        answer = {"jsonrpc": "2.0", "id": callback["id"], "result": result}
+        validator("CallbackResponse").validate(answer)
+        validator("Callbacks/properties", callback["method"], "properties/result").validate(result)
+        self.write(json.dumps(answer).encode() + b"\n")
+
+    def callback(self, handler):
+        """The first callback for `handler`. One that is not in `handlers` is the test's to answer."""
+        return self.until(lambda message: message.get("params", {}).get("handler") == handler)
+
+    def notified(self, method):
+        return [message["params"] for message in self.seen if message.get("method") == method]
 
     def send(self, method, /, **params):
         id = next(self.ids)
@@ -80,8 +106,7 @@ class Client:
         return self.call("runtime.open", agent=agent, cwd=str(cwd), options=options)["session_id"]
 
     def events(self, session_id):
-        events = [message["params"] for message in self.seen if message.get("method") == "session.event"]
-        return [event for event in events if event["session_id"] == session_id]
+        return [event for event in self.notified("session.event") if event["session_id"] == session_id]
 
     def event(self, session_id, type):
         def wanted(message):
@@ -91,7 +116,8 @@ class Client:
 
     def close(self):
         self.process.kill()
-        with contextlib.suppress(BrokenPipeError), self.process:
+        # On Windows, a broken pipe is a plain OSError.
+        with contextlib.suppress(OSError), contextlib.closing(self._stderr), self.process:
             pass
 
 
@@ -122,4 +148,5 @@ def client(running, script_file):
     if not running:
         running.append(Client("--mock", script_file, "--store", script_file.with_name("sessions.sqlite3")))
     running[0].seen.clear()
+    running[0].handlers.clear()
     return running[0]

@@ -10,10 +10,6 @@ def repository(tmp_path):
     return make_repository(tmp_path / "project")
 
 
-def notified(client, method):
-    return [message["params"] for message in client.seen if message.get("method") == method]
-
-
 def test_outcomes_follow_the_reply(client, repository):
     jobs = [
         {"id": "counts", "prompt": "count", "cwd": str(repository), "output": {"type": "object"}},
@@ -27,7 +23,7 @@ def test_outcomes_follow_the_reply(client, repository):
     ended = client.until(lambda message: message.get("method") == "batch.ended")["params"]
 
     assert (ended["batch_id"], ended["spent_usd"], ended["error"]) == (state["batch_id"], 1.0, None)
-    outcomes = [each["outcome"] for each in notified(client, "batch.outcome")]
+    outcomes = [each["outcome"] for each in client.notified("batch.outcome")]
     found = {(each["job"]["id"], each["agent"]): each for each in outcomes}
     assert [each["status"] for each in found.values()] == ["passed"] * 4
     assert found["counts", "claude"]["result"]["output"] == {"n": 3}
@@ -74,5 +70,5 @@ def test_a_session_in_a_worktree_gives_its_branch_at_the_close(client, repositor
     state = client.call("runtime.open", agent="claude", cwd=str(repository), options={"worktree": True})
     Path(state["worktree"]["path"], "new").write_text("text\n")
     client.call("session.close", session_id=state["session_id"])
-    [left] = [each["worktree"] for each in notified(client, "session.closed") if each["worktree"]]
+    [left] = [each["worktree"] for each in client.notified("session.closed") if each["worktree"]]
     assert changed_on(repository, left["branch"]) == ["new"] and "+text" in left["diff"]

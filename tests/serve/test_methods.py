@@ -37,7 +37,7 @@ def test_every_option_is_offered_or_explained(name):
     ("kind", "prefix", "absent"),
     [
         (Runtime, "runtime", {"aclose"}),
-        (Session, "session", {"aclose", "stream", "subscribe"}),
+        (Session, "session", {"aclose", "stream"}),
         (AttachedSession, "attached", set()),
         (SessionStore, "store", {"aclose", "append", "claim", "scoped"}),
     ],
@@ -161,7 +161,7 @@ def test_a_provider_and_a_sandbox_keep_every_field():
     server = {"url": "http://a", "key": "k", "apis": ["gemini"], "headers": {"A": "b"}}
     rules = {"write": ["a"], "hide": ["b"], "read": ["c"], "network": ["d"]}
     given = options.OpenOptions.model_validate({"provider": server, "sandbox": rules})
-    assert given.keywords({}) == {"provider": teamster.Provider(**server), "sandbox": teamster.Sandbox(**rules)}
+    assert given.keywords(None) == {"provider": teamster.Provider(**server), "sandbox": teamster.Sandbox(**rules)}
 
 
 def test_history_is_changed(client):

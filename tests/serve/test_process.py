@@ -62,7 +62,7 @@ def test_every_ending_closes_every_session(start, unruly, tmp_path, ending, code
         client.process.stdout.close()
         client.send("runtime.discover")
     assert client.process.wait(60) == code
-    assert client.process.stderr.read().strip() in (b"", b"Interrupted.")
+    assert client.stderr().strip() in ("", "Interrupted.")
     assert living_in(tmp_path) == []
 
 

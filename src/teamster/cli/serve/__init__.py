@@ -57,7 +57,7 @@ def command(
 
                 script = Script.load(mock)
                 runtime = Runtime.with_mock(lambda: script, store=opened, max_awake=max_awake)
-            await serve(await stack.enter_async_context(runtime), opened)
+            await serve(await stack.enter_async_context(runtime), opened, max_awake)
 
     with reported():
         anyio.run(work)

@@ -81,7 +81,7 @@ class Closed:
 
 
 @dataclass(frozen=True, slots=True)
-class AttachedEvent:
+class SubscriptionEvent:
     """One event of a subscription."""
 
     subscription_id: str
@@ -90,10 +90,27 @@ class AttachedEvent:
 
 @dataclass(frozen=True, slots=True)
 class SubscriptionEnded:
-    """The last notification of a subscription. `error` is null unless the store failed."""
+    """The last notification of a subscription. `error` is null unless the store failed, or an open session did."""
 
     subscription_id: str
     error: Failure | None
+
+
+@dataclass(frozen=True, slots=True)
+class AttachedEvent(SubscriptionEvent):
+    """One event of a subscription to a stored session."""
+
+
+@dataclass(frozen=True, slots=True)
+class AttachedEnded(SubscriptionEnded):
+    """The last notification of a subscription to a stored session. `error` is null unless the store failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallbackWithdrawn:
+    """The callback with this JSON-RPC id is no longer wanted, and needs no answer."""
+
+    id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,14 +162,24 @@ NOTIFICATIONS: dict[type, str] = {
     Event: "session.event",
     Closed: "session.closed",
     AttachedEvent: "attached.event",
-    SubscriptionEnded: "attached.ended",
+    AttachedEnded: "attached.ended",
     BatchOutcome: "batch.outcome",
     BatchEnded: "batch.ended",
+    SubscriptionEvent: "subscription.event",
+    SubscriptionEnded: "subscription.ended",
+    CallbackWithdrawn: "callback.withdrawn",
 }
 
 
 def notification(
-    params: Hello | Event | Closed | AttachedEvent | SubscriptionEnded | BatchOutcome | BatchEnded,
+    params: Hello
+    | Event
+    | Closed
+    | SubscriptionEvent
+    | SubscriptionEnded
+    | BatchOutcome
+    | BatchEnded
+    | CallbackWithdrawn,
 ) -> bytes:
     if isinstance(params, Event):
         return encode(jsonrpc.notification(NOTIFICATIONS[Event], params.to_dict()))

@@ -1,11 +1,13 @@
 """The options as JSON, derived from `model.options`. These models check types; the library checks the values."""
 
+# ruff: noqa: RUF012 (pydantic copies a default)
+
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import Field, create_model
 
 from teamster import (
     Agent,
@@ -19,14 +21,14 @@ from teamster import (
     Skill,
     ToolKind,
 )
+from teamster.cli.serve.handlers import ClientHooks, ClientTool, HookHandlers
+from teamster.cli.serve.peer import Peer
+from teamster.cli.serve.validation import Strict
 from teamster.model import options as python
 from teamster.model.provider import ModelApi
 
-NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json}
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+_CALLED_BACK = ("tools", "hooks", "hook_timeout")
+NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json and name not in _CALLED_BACK}
 
 
 class AgentFile(Strict):
@@ -102,6 +104,7 @@ _JSON_TYPES: dict[str, object] = {
     "Agent": AgentFile,
     "AgentWithOptions": Fallback,
     "Budget": BudgetLimits | str,
+    "Hooks": ClientHooks,
     "Launcher": CommandLauncher | SshLauncher,
     "McpServer": dict[str, Any],
     "PolicyLike": PolicyRules,
@@ -109,6 +112,7 @@ _JSON_TYPES: dict[str, object] = {
     "RequestHandler": None,
     "Sandbox": SandboxRules,
     "Skill": Skill,
+    "Tool": ClientTool,
     "CapabilityName": Capability,
     "PermissionsName": python.Permissions,
     "ToolKindName": ToolKind,
@@ -117,9 +121,9 @@ _JSON_TYPES: dict[str, object] = {
 
 
 class JsonOptions(Strict):
-    def keywords(self, budgets: Mapping[str, Budget]) -> dict[str, Any]:
+    def keywords(self, peer: Peer) -> dict[str, Any]:
         """The keywords for the Python call. An omitted option stays omitted, since null is not always the default."""
-        return {name: python_value(name, getattr(self, name), budgets) for name in self.model_fields_set}
+        return {name: python_value(name, getattr(self, name), peer) for name in self.model_fields_set}
 
 
 def _with_fields_of(keywords: type) -> Callable[[type[JsonOptions]], type[JsonOptions]]:
@@ -165,7 +169,7 @@ def budget_named(id: str, budgets: Mapping[str, Budget]) -> Budget:
     return budgets[id]
 
 
-def python_value(name: str, value: object, budgets: Mapping[str, Budget]) -> Any:
+def python_value(name: str, value: object, peer: Peer) -> Any:
     match name, value:
         case _, PolicyRules() as rules:
             return rules.build()
@@ -181,10 +185,17 @@ def python_value(name: str, value: object, budgets: Mapping[str, Budget]) -> Any
             except InvalidConfiguration as error:
                 raise InvalidConfiguration(f"{name}: {error}", option=name) from None
         case "budget", str(id):
-            return budget_named(id, budgets)
+            return budget_named(id, peer.budgets)
+        case "tools", list(tools):
+            try:
+                return [each.build(peer.callbacks) for each in tools]
+            except InvalidConfiguration as error:
+                raise InvalidConfiguration(f"{name}: {error}", option=name) from None
+        case _, HookHandlers() as hooks:
+            return hooks.build(peer.callbacks)
         case "fallback", list(entries):
             return [
-                (agent_of(each.agent), each.options.keywords(budgets) if each.options else {})
+                (agent_of(each.agent), each.options.keywords(peer) if each.options else {})
                 if isinstance(each, Fallback)
                 else agent_of(each)
                 for each in entries

@@ -1,4 +1,4 @@
-"""The server's state for its client: open sessions, subscriptions, batches, budgets and running calls."""
+"""The server's state for its client: open sessions, subscriptions, batches, budgets, calls and callbacks."""
 
 import uuid
 from collections.abc import AsyncIterator
@@ -9,7 +9,9 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from teamster import Batch, Budget, Event, InvalidRequest, Runtime, Session, SessionClosed, SessionStore
+from teamster.cli.serve.callbacks import Callbacks
 from teamster.cli.serve.messages import (
+    AttachedEnded,
     AttachedEvent,
     BatchEnded,
     BatchOutcome,
@@ -17,6 +19,7 @@ from teamster.cli.serve.messages import (
     Failure,
     Outcome,
     SubscriptionEnded,
+    SubscriptionEvent,
     notification,
 )
 from teamster.cli.serve.stdio import Output
@@ -63,12 +66,14 @@ class Feed:
 
 
 class Subscription:
-    """Sends an attached session's events to the client. They come from the store, so a slow client pauses no agent."""
+    """Sends a subscription's events to the client. They come from the store, so a slow client pauses no agent."""
 
-    def __init__(self, events: AsyncIterator[Event], output: Output) -> None:
+    def __init__(self, events: AsyncIterator[Event], output: Output, attached: bool = True) -> None:
         self.id = str(uuid.uuid4())
         self._events = events
         self._output = output
+        self._event_message = AttachedEvent if attached else SubscriptionEvent
+        self._end_message = AttachedEnded if attached else SubscriptionEnded
         self._scope = anyio.CancelScope()
         self._ended = anyio.Event()
 
@@ -77,12 +82,12 @@ class Subscription:
         with self._scope:
             try:
                 async for event in self._events:
-                    self._output.put(notification(AttachedEvent(self.id, event)))
+                    self._output.put(notification(self._event_message(self.id, event)))
                     await self._output.room(_EVENT_BACKLOG)
                     await anyio.lowlevel.checkpoint_if_cancelled()
             except Exception as error:
                 failure = Failure.of(error)
-        self._output.put(notification(SubscriptionEnded(self.id, failure)))
+        self._output.put(notification(self._end_message(self.id, failure)))
         self._ended.set()
 
     async def stop(self) -> None:
@@ -123,6 +128,10 @@ class Peer:
     batches: dict[str, BatchFeed] = field(default_factory=dict)
     budgets: dict[str, Budget] = field(default_factory=dict)
     calls: dict[CallId, anyio.CancelScope] = field(default_factory=dict)
+    max_awake: int | None = None
+
+    def __post_init__(self) -> None:
+        self.callbacks = Callbacks(self.output)
 
     @property
     def store(self) -> SessionStore:
@@ -159,9 +168,9 @@ class Peer:
 
         self.tasks.start_soon(follow)
 
-    def subscribe(self, events: AsyncIterator[Event]) -> str:
+    def subscribe(self, events: AsyncIterator[Event], attached: bool = True) -> str:
         """Start to send these events. Returns the subscription's id."""
-        subscription = Subscription(events, self.output)
+        subscription = Subscription(events, self.output, attached)
         self.subscriptions[subscription.id] = subscription
 
         async def follow() -> None:
@@ -170,3 +179,8 @@ class Peer:
 
         self.tasks.start_soon(follow)
         return subscription.id
+
+    async def unsubscribe(self, id: str) -> bool:
+        if subscription := self.subscriptions.get(id):
+            await subscription.stop()
+        return subscription is not None

@@ -1,8 +1,7 @@
 """Registers the protocol's methods. A method's signature checks its calls and yields its schema."""
 
 import inspect
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
@@ -10,11 +9,9 @@ from typing import Any, TypeVar, get_type_hints
 import orjson
 from pydantic import BaseModel, TypeAdapter, ValidationError, create_model
 
-from teamster.cli.serve.options import NOT_JSON, Strict
+from teamster.cli.serve.options import NOT_JSON
+from teamster.cli.serve.validation import Strict, main_problem
 from teamster.model.errors import InvalidConfiguration, InvalidRequest, TeamsterError
-from teamster.model.values import suggestion
-
-_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
@@ -51,28 +48,13 @@ class Method:
             raise self._as_teamster_error(error) from None
 
     def _as_teamster_error(self, error: ValidationError) -> TeamsterError:
-        # A union reports errors for each member. The intended member has the deepest error and the fewest unknown
-        # names. A misspelt name is reported both as unknown and as missing, and "unknown" is the more useful.
-        problems = error.errors()
-        unknown = Counter(each["loc"][:-1] for each in problems if each["type"] in _UNKNOWN)
-        problem = max(
-            problems, key=lambda each: (len(each["loc"]), -unknown[each["loc"][:-1]], each["type"] in _UNKNOWN)
-        )
-        place, message = [str(part) for part in problem["loc"]], problem["msg"]
-        if problem["type"] in _UNKNOWN:
-            message = f"unknown name{suggestion(place[-1], self._names_in(place[:-1]))}"
-            if place[:-1] == ["options"]:
-                message = NOT_JSON.get(place[-1], message)
+        place, message = main_problem(error, self.params)
+        if place[:-1] == ["options"]:
+            message = NOT_JSON.get(place[-1], message)
         message = f"{'.'.join(place) or 'params'}: {message}"
         if len(place) > 1 and place[0] == "options":
             return InvalidConfiguration(message, option=place[1])
         return InvalidRequest(message)
-
-    def _names_in(self, place: list[str]) -> Collection[str]:
-        model: Any = self.params
-        for name in place:
-            model = getattr(getattr(model, "model_fields", {}).get(name), "annotation", None)
-        return getattr(model, "model_fields", ())
 
 
 class Methods(dict[str, Method]):

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 from pydantic_core import core_schema
 
+from teamster.cli.serve.handlers import HOOK_CALL, HOOK_CONTEXTS, TOOL_CALL, HookAnswer, ToolAnswer, ToolCallParams
 from teamster.cli.serve.messages import NOTIFICATIONS, PROTOCOL, Failure
 from teamster.cli.serve.methods import METHODS
 from teamster.model import errors, events
@@ -14,6 +15,7 @@ from teamster.model.events import Event
 from teamster.model.turns import TurnResult
 
 _VERSION = {"const": "2.0"}
+_TEXT = {"type": "string"}
 _ID = {"type": ["string", "number"]}
 
 
@@ -46,7 +48,10 @@ def protocol_schema() -> dict[str, Any]:
     inputs: list[tuple[object, JsonSchemaMode, TypeAdapter[Any]]] = []
     for name, method in METHODS.items():
         inputs += [(name, "validation", TypeAdapter(method.params)), (name, "serialization", method.result)]
-    inputs += [(kind, "serialization", TypeAdapter(kind)) for kind in (*NOTIFICATIONS, *kinds, Failure, TurnResult)]
+    contexts = dict.fromkeys(HOOK_CONTEXTS.values())
+    written = (*NOTIFICATIONS, *kinds, *contexts, ToolCallParams, Failure, TurnResult)
+    inputs += [(kind, "serialization", TypeAdapter(kind)) for kind in written]
+    inputs += [(kind, "validation", TypeAdapter(kind)) for kind in (ToolAnswer, HookAnswer)]
     found, top = TypeAdapter.json_schemas(inputs, schema_generator=_Generator)
     sent = {key: schema for (key, mode), schema in found.items() if mode == "serialization"}
     definitions: dict[str, Any] = top["$defs"]
@@ -56,6 +61,12 @@ def protocol_schema() -> dict[str, Any]:
         definition["properties"] = {"type": {"const": kind.type}, **definition["properties"]}
         definition["required"].insert(0, "type")
     definitions["Event"] = {"oneOf": [sent[kind] for kind in kinds]}
+    for context in contexts:
+        definition = definitions[context.__name__]
+        hooks = [name for name, taken in HOOK_CONTEXTS.items() if taken is context]
+        definition["properties"] |= {"hook": {"enum": hooks}, "handler": _TEXT}
+        definition["required"].append("handler")
+    definitions["HookCallParams"] = {"oneOf": [sent[context] for context in contexts]}
     definitions["Failure"]["properties"]["data"] = _error_data(sent[TurnResult])
 
     requests, signatures = [], {}
@@ -74,9 +85,15 @@ def protocol_schema() -> dict[str, Any]:
         _object({"jsonrpc": _VERSION, "id": _ID, "result": {"description": "See the call's entry in Methods."}}),
         _object({"jsonrpc": _VERSION, "id": {"type": [*_ID["type"], "null"]}, "error": sent[Failure]}),
     ]
+    callbacks = {
+        TOOL_CALL: {"params": sent[ToolCallParams], "result": found[ToolAnswer, "validation"]},
+        HOOK_CALL: {"params": {"$ref": "#/$defs/HookCallParams"}, "result": found[HookAnswer, "validation"]},
+    }
     messages = {"Request": requests, "Response": responses, "Notification": notifications}
+    messages |= _callback_messages(callbacks)
     definitions |= {name: {"oneOf": members} for name, members in messages.items()}
     definitions["Methods"] = _object(signatures)
+    definitions["Callbacks"] = _object({name: _object(signature) for name, signature in callbacks.items()})
     return {
         "$schema": _Generator.schema_dialect,
         "title": "Message",
@@ -84,6 +101,17 @@ def protocol_schema() -> dict[str, Any]:
         "anyOf": [{"$ref": f"#/$defs/{name}"} for name in messages],
         "$defs": definitions,
     }
+
+
+def _callback_messages(callbacks: dict[str, dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    calls = [
+        _object({"jsonrpc": _VERSION, "id": _TEXT, "method": {"const": name}, "params": signature["params"]}, "id")
+        for name, signature in callbacks.items()
+    ]
+    result = {"anyOf": [signature["result"] for signature in callbacks.values()]}
+    error = _object({"code": {"type": "integer"}, "message": _TEXT, "data": {}}, "data")
+    answers = [_object({"jsonrpc": _VERSION, "id": _TEXT, **last}) for last in ({"result": result}, {"error": error})]
+    return {"Callback": calls, "CallbackResponse": answers}
 
 
 def _object(properties: dict[str, Any], *optional: str) -> dict[str, Any]:

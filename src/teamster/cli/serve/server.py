@@ -1,4 +1,4 @@
-"""The server's loop. Each line is a call, which runs in its own task and gets one reply."""
+"""The server's loop. A line answers a callback, or is a call, which runs in its own task and gets one reply."""
 
 import errno
 import logging
@@ -7,13 +7,14 @@ import re
 import anyio
 
 from teamster import InvalidRequest, Runtime, SessionStore, TeamsterError, __version__
+from teamster.cli.serve.callbacks import drop_client_traceback
 from teamster.cli.serve.messages import CANCELLED, PROTOCOL, ErrorCode, Failure, Hello, error_reply, notification
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.peer import CallId, Peer
 from teamster.cli.serve.stdio import MAX_LINE_BYTES, Input, Output
 from teamster.model import codec
 from teamster.model.values import suggestion
-from teamster.wire import jsonrpc
+from teamster.wire import fields, jsonrpc
 from teamster.wire.framing import encode, outline
 
 # Far above the point where events pause, so that a client that is behind can still cancel.
@@ -24,8 +25,9 @@ _ESCAPES = re.compile(rb"(?i)\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P
 _log = logging.getLogger("teamster.serve")
 
 
-async def serve(runtime: Runtime, store: SessionStore | None) -> None:
+async def serve(runtime: Runtime, store: SessionStore | None, max_awake: int | None = None) -> None:
     """Returns at the end of stdin, once every session is closed and every call has its reply."""
+    logging.getLogger("teamster").addFilter(drop_client_traceback)
     output = Output()
     output.put(notification(Hello(PROTOCOL, __version__, tuple(METHODS), MAX_LINE_BYTES)))
     unread = False
@@ -39,7 +41,11 @@ async def serve(runtime: Runtime, store: SessionStore | None) -> None:
     async with anyio.create_task_group() as writing:
         writing.start_soon(write)
         async with anyio.create_task_group() as tasks:
-            await _read(Peer(runtime, store, output, tasks))
+            peer = Peer(runtime, store, output, tasks, max_awake=max_awake)
+            try:
+                await _read(peer)
+            finally:  # before the sessions close, since they wait for their hooks
+                peer.callbacks.close()
             await runtime.aclose()
         await output.room()
         writing.cancel_scope.cancel()
@@ -64,6 +70,8 @@ def _accept(peer: Peer, line: bytes) -> None:
         return _refuse_unreadable(peer, line, str(error))
     if not isinstance(request, dict):
         return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "a line holds one JSON object; batches are not taken")
+    if peer.callbacks.take_answer(request):
+        return None
     id = request.get("id")
     if "id" in request and type(id) not in (str, int, float):
         return _refuse(peer, None, ErrorCode.NOT_A_REQUEST, "an id is a string or a number")
@@ -76,14 +84,18 @@ def _accept(peer: Peer, line: bytes) -> None:
     scope = anyio.CancelScope()
     if id is not None:
         peer.calls[id] = scope
-    peer.tasks.start_soon(_reply, peer, id, request["method"], request.get("params", {}), scope)
+    params = request.get("params", {})
+    context = peer.callbacks.context_for(fields.text(params, "session_id"), peer.max_awake)
+    context.run(peer.tasks.start_soon, _reply, peer, id, request["method"], params, scope)
     return None
 
 
 def _refuse_unreadable(peer: Peer, line: bytes, reason: str) -> None:
     """Send a parse error, with the call's id if that can still be read, since the sender is waiting for a reply."""
-    id = outline(line).get("id")
-    _refuse(peer, None if id in peer.calls else id, ErrorCode.PARSE, reason)
+    message = outline(line)
+    if not peer.callbacks.take_answer(message, problem=reason):
+        id = message.get("id")
+        _refuse(peer, None if id in peer.calls else id, ErrorCode.PARSE, reason)
 
 
 def _refuse(peer: Peer, id: CallId | None, code: ErrorCode, reason: str) -> None:

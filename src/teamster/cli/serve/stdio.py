@@ -22,7 +22,7 @@ _Value = TypeVar("_Value")
 class Input:
     def __init__(self) -> None:
         # Not sys.stdin: Python aborts at exit if an abandoned thread holds its lock.
-        self._file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (owns no descriptor)
+        self._file = open(_take_stdin(), "rb", closefd=False)  # noqa: SIM115 (stays open until the exit)
 
     async def line(self) -> bytes:
         """The next line, or empty bytes at the end of stdin. An overlong line is cut just past the limit."""
@@ -65,6 +65,20 @@ class Output:
                 return
             self._unwritten -= len(data)
             self._changed.notify()
+
+
+def _take_stdin() -> int:
+    """The descriptor to read from.
+
+    On Windows, a blocked read of a pipe blocks every other use of it, such as the look at stdin that a DLL or a child
+    process takes when it starts. So there, stdin becomes NUL for everyone else.
+    """
+    descriptor = sys.stdin.fileno()
+    if sys.platform == "win32":
+        with open(os.devnull, "rb") as nothing:
+            descriptor = os.dup(descriptor)
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
+    return descriptor
 
 
 def _write_all(data: bytes) -> None:

@@ -79,6 +79,4 @@ async def subscribe(peer: Peer, session_id: str, after: Annotated[int, Field(ge=
 @methods.add("attached.unsubscribe")
 async def unsubscribe(peer: Peer, subscription_id: str) -> bool:
     """End a subscription, and reply after its `attached.ended`. False if it had already ended."""
-    if subscription := peer.subscriptions.get(subscription_id):
-        await subscription.stop()
-    return subscription is not None
+    return await peer.unsubscribe(subscription_id)

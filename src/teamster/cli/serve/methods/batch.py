@@ -5,9 +5,10 @@ from typing import Any, Literal, Self
 
 from teamster import Batch, InvalidRequest, Job
 from teamster.batch.plan import AgentChoice
-from teamster.cli.serve.options import AgentFile, ReopenOptions, Strict, agent_of
+from teamster.cli.serve.options import AgentFile, ReopenOptions, agent_of
 from teamster.cli.serve.peer import Peer
 from teamster.cli.serve.registry import Methods
+from teamster.cli.serve.validation import Strict
 
 methods = Methods()
 
@@ -62,12 +63,12 @@ async def start(
     options: ReopenOptions = ReopenOptions(),
 ) -> BatchState:
     """Start the jobs. Their outcomes follow the reply, as `batch.outcome` notifications."""
-    planned = [Job(**job.model_dump(exclude={"options"}), options=job.options.keywords(peer.budgets)) for job in jobs]
+    planned = [Job(**job.model_dump(exclude={"options"}), options=job.options.keywords(peer)) for job in jobs]
     agents: list[AgentChoice] = [
-        (agent_of(each.agent), each.options.keywords(peer.budgets)) if isinstance(each, BatchAgent) else agent_of(each)
+        (agent_of(each.agent), each.options.keywords(peer)) if isinstance(each, BatchAgent) else agent_of(each)
         for each in (agent if isinstance(agent, list) else [agent])
     ]
-    keywords = options.keywords(peer.budgets)
+    keywords = options.keywords(peer)
     batch = peer.runtime.batch(planned, agents, name=name, concurrency=concurrency, executor=executor, **keywords)
     peer.adopt_batch(id := str(uuid.uuid4()), await batch.__aenter__())
     return BatchState.of(id, batch)
@@ -85,6 +86,8 @@ async def get(peer: Peer, batch_id: str) -> BatchState:
 async def close(peer: Peer, batch_id: str) -> bool:
     """Stop the jobs, keep their work on their branches, and reply after `batch.ended`. False if it had ended."""
     if feed := peer.batches.get(batch_id):
-        await feed.batch.aclose()
-        await feed.ended.wait()
+        peer.tasks.start_soon(feed.batch.aclose)
+        # The close waits for the jobs' hooks, and this call may come from one. A job's session has no feed.
+        if not await peer.callbacks.stay_unanswered(lambda id: id not in peer.feeds):
+            await feed.ended.wait()
     return feed is not None

@@ -30,7 +30,7 @@ async def probe(
     peer: Peer, agent: str | AgentFile, cwd: str | None = None, options: ProcessOptions = ProcessOptions()
 ) -> AgentDetails:
     """Ask the agent about itself. Calls no model."""
-    return await peer.runtime.probe(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+    return await peer.runtime.probe(agent_of(agent), cwd=cwd, **options.keywords(peer))
 
 
 @methods.add("runtime.probe_auth")
@@ -38,7 +38,7 @@ async def probe_auth(
     peer: Peer, agent: str | AgentFile, cwd: str | None = None, options: ProcessOptions = ProcessOptions()
 ) -> AuthStatus:
     """Whether the agent has a login."""
-    return await peer.runtime.probe_auth(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+    return await peer.runtime.probe_auth(agent_of(agent), cwd=cwd, **options.keywords(peer))
 
 
 @methods.add("runtime.conversations")
@@ -51,7 +51,7 @@ async def conversations(
 ) -> list[SavedConversation]:
     """The conversations that the agent, or every installed one, has saved itself, newest first."""
     named = None if agent is None else agent_of(agent)
-    return await peer.runtime.conversations(named, cwd=cwd, limit=limit, **options.keywords(peer.budgets))
+    return await peer.runtime.conversations(named, cwd=cwd, limit=limit, **options.keywords(peer))
 
 
 @methods.add("runtime.read_conversation")
@@ -63,7 +63,7 @@ async def read_conversation(
     options: ProcessOptions = ProcessOptions(),
 ) -> list[HistoryMessage]:
     """The messages of a conversation that the agent has saved."""
-    keywords = options.keywords(peer.budgets)
+    keywords = options.keywords(peer)
     return await peer.runtime.read_conversation(agent_of(agent), resume_token, cwd=cwd, **keywords)
 
 
@@ -76,7 +76,7 @@ async def plan_usage(
     options: ProcessOptions = ProcessOptions(),
 ) -> PlanUsage:
     """The subscription's quota windows; given `model`, only those that count it."""
-    return await peer.runtime.plan_usage(agent_of(agent), model, cwd=cwd, **options.keywords(peer.budgets))
+    return await peer.runtime.plan_usage(agent_of(agent), model, cwd=cwd, **options.keywords(peer))
 
 
 @methods.add("runtime.plan_usage_all")
@@ -98,7 +98,7 @@ async def generate(
 ) -> Any:
     """One answer with tools off: text, or a value that fits the JSON Schema `output`."""
     agents = list(map(agent_of, agent)) if isinstance(agent, list) else None if agent is None else agent_of(agent)
-    keywords = options.keywords(peer.budgets)
+    keywords = options.keywords(peer)
     return await peer.runtime.generate(prompt, agents, output=output, timeout=timeout, cwd=cwd, **keywords)
 
 
@@ -107,7 +107,7 @@ async def open_session(
     peer: Peer, agent: str | AgentFile, cwd: str, options: OpenOptions = OpenOptions()
 ) -> SessionState:
     """Start a session. Its events follow the reply, as `session.event` notifications."""
-    session = await peer.runtime.open(agent_of(agent), cwd=cwd, **options.keywords(peer.budgets))
+    session = await peer.runtime.open(agent_of(agent), cwd=cwd, **options.keywords(peer))
     peer.adopt(session)
     return SessionState.of(session)
 
@@ -122,7 +122,7 @@ async def reopen(
 ) -> SessionState:
     """Like `runtime.open`, for a stored session, with its stored agent, folder and options."""
     named = None if agent is None else agent_of(agent)
-    keywords = options.keywords(peer.budgets)
+    keywords = options.keywords(peer)
     session = await peer.runtime.reopen(session_id, agent=named, cwd=cwd, store=peer.store, **keywords)
     peer.adopt(session)
     return SessionState.of(session)
@@ -139,7 +139,7 @@ async def run_command(
     inherit_env: bool | None = None,
 ) -> CompletedCommand:
     """Run a shell line, or a program with its arguments, and then end whatever it has left running."""
-    rules = python_value("sandbox", sandbox, peer.budgets)
+    rules = python_value("sandbox", sandbox, peer)
     return await peer.runtime.run_command(
         command, cwd=cwd, timeout=timeout, sandbox=rules, env=env, inherit_env=inherit_env
     )
@@ -156,5 +156,5 @@ async def warm(
     options: OpenOptions = OpenOptions(),
 ) -> None:
     """Keep `size` processes ready for calls with these options, and reply once they are."""
-    keywords = options.keywords(peer.budgets)
+    keywords = options.keywords(peer)
     await peer.runtime.warm(agent_of(agent), size, cwd=cwd, only=only, idle_timeout=idle_timeout, **keywords)

@@ -5,7 +5,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from teamster import Answer, HistoryMessage, Permissions, PlanStep, Request, Session, SessionInfo, Usage, Worktree
+from teamster import (
+    Answer,
+    HistoryMessage,
+    InvalidRequest,
+    Permissions,
+    PlanStep,
+    Request,
+    Session,
+    SessionBusy,
+    SessionInfo,
+    Usage,
+    Worktree,
+)
 from teamster.cli.serve.messages import TaggedEvent
 from teamster.cli.serve.options import AgentFile, AgentOptions, agent_of
 from teamster.cli.serve.peer import Peer
@@ -66,11 +78,28 @@ async def run(
 ) -> TurnResult:
     """Run a turn of its own, and reply after the last of its events. `output` is a JSON Schema."""
     feed = peer.feed(session_id)
+    if not feed.session.closed and await peer.callbacks.stay_unanswered(lambda id: id == session_id):
+        raise SessionBusy("the session is waiting for a hook or tool, so a turn cannot run: call session.prompt")
     # Not `Session.run`, which would keep the agent going however far behind the client is.
     async with feed.session.stream(text, attachments, output=output, literal=literal) as turn:
         async for event in turn:
             await feed.sent(event.sequence)
     return turn.result
+
+
+@methods.add("session.subscribe")
+async def subscribe(peer: Peer, session_id: str, after: Annotated[int, Field(ge=0, lt=2**53)] | None = None) -> str:
+    """Gives a subscription's id. The events above `after`, stored and then live, follow as `subscription.event`."""
+    session = peer.session(session_id)
+    if session.store is None:
+        raise InvalidRequest("subscribe needs a store: start teamster serve with --store")
+    return peer.subscribe(session.subscribe(after), attached=False)
+
+
+@methods.add("session.unsubscribe")
+async def unsubscribe(peer: Peer, subscription_id: str) -> bool:
+    """End a subscription, and reply after its `subscription.ended`. False if it had already ended."""
+    return await peer.unsubscribe(subscription_id)
 
 
 @methods.add("session.answer")
@@ -152,13 +181,15 @@ async def clear(peer: Peer, session_id: str, history: Sequence[HistoryMessage] =
 @methods.add("session.handoff")
 async def handoff(peer: Peer, session_id: str, agent: str | AgentFile, options: AgentOptions = AgentOptions()) -> None:
     """Go on with this conversation on another agent."""
-    await peer.session(session_id).handoff(agent_of(agent), **options.keywords(peer.budgets))
+    await peer.session(session_id).handoff(agent_of(agent), **options.keywords(peer))
 
 
 @methods.add("session.close")
 async def close(peer: Peer, session_id: str) -> bool:
     """End the agent and all that it started, and reply after `session.closed`. False if it was not open."""
     if feed := peer.feeds.get(session_id):
-        await feed.session.aclose()
-        await feed.ended.wait()
+        peer.tasks.start_soon(feed.session.aclose)
+        # The close waits for the session's hooks, and this call may come from one.
+        if not await peer.callbacks.stay_unanswered(lambda id: id == session_id):
+            await feed.ended.wait()
     return feed is not None
