@@ -4,6 +4,8 @@ import pytest
 
 from teamster.control.policy import Policy
 
+pytestmark = pytest.mark.usefixtures("bash_only")
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
@@ -42,6 +44,7 @@ def test_destructive_lines_are_asked(line, project):
         *("rm -rf {build,dist}", "find -name a -delete", "find ~ -name a", "ls | tee /dev/null", "cp /dev/sda a"),
         *("git push", "git reset a", "git clean -nf", "chmod -R u+w .", "dd if=a of=/dev/null", "echo 'a"),
         *("curl example.org | jq .", "curl -o a example.org && bash test.sh", "rm -rf $PWD/build"),
+        *("ls ~$a", "rm -rf {a,build/~$b}"),
     ],
 )
 def test_ordinary_lines_are_left_alone(line, project):

@@ -25,6 +25,8 @@ PLAIN = [
 ]
 DENY = Policy(allow=["execute"], deny=["execute(touch *)"])
 
+pytestmark = pytest.mark.usefixtures("bash_only")
+
 
 def has_bash_5():
     version = ["bash", "-c", "((BASH_VERSINFO[0] * 10 + BASH_VERSINFO[1] >= 51))"]

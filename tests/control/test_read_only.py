@@ -19,6 +19,8 @@ from tests.control.shell_lines import (
 LOOKING = read_lines("looking")
 CHANGING = read_lines("changing")
 
+pytestmark = pytest.mark.usefixtures("bash_only")
+
 
 @pytest.fixture
 def anyio_backend():

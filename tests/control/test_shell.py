@@ -13,6 +13,8 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=1
 DENY = Policy(allow=["execute"], deny=["execute(rm *)", "execute(git push *)"], backstop=False)
 ALLOW = Policy(allow=["execute(git status *)", "execute(echo *)", "execute(A=* make)", "edit(out/**)"], backstop=False)
 
+pytestmark = pytest.mark.usefixtures("bash_only")
+
 
 def decide(policy, line, cwd="."):
     return policy.check(f"execute({line})", cwd).decision

@@ -42,6 +42,14 @@ class Grants:
         self._cwd = cwd
 
     def for_command(self, run: Invocation) -> Match:
+        match = self._for_command(run)
+        # Rules read a call in the shell that its tool is named for, so a line for cmd is judged as a call of its own.
+        in_other_shell = (
+            run.in_cmd and match.owner and re.search(r"^Bash$|(?i:powershell|pwsh)", match.owner.name or "")
+        )
+        return Match() if in_other_shell and isinstance(match.answer, Allow | None) else match
+
+    def _for_command(self, run: Invocation) -> Match:
         shown = run.shown(self._cwd)
         for grant in self._grants():
             tool = grant.tool

@@ -15,12 +15,14 @@ from teamster.wire.fields import mappings, text, texts
 from teamster.wire.framing import Frame
 
 _DEFAULT_OUTPUT_BYTES, _MAX_OUTPUT_BYTES = 1 << 20, 16 << 20
-_SHELL = re.compile(r"((/usr|/usr/local|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
+_SHELL = re.compile(
+    r"((/usr|/usr/local|/opt/homebrew)?/bin/)?(ba|z|da)?sh|[A-Z]:\\Program Files\\Git\\(usr\\)?bin\\bash\.exe"
+)
 _CD = re.compile(r"""cd ((?:'[^']*'|"[^"$`\\]*"|\\'|[\w/.+-])+) && """)
 _RUNS_CODE = re.compile(
     r"PATH|CDPATH|HOME|ENV|IFS|PS4|ZDOTDIR|SHELLOPTS|BASH\w*|BASH_FUNC_.*|(LD|DYLD)_\w+|NODE_(OPTIONS|PATH)"
     r"|PYTHON(PATH|HOME|STARTUP)|PERL5\w+|RUBY(OPT|LIB)|GIT_(SSH|EXTERNAL|CONFIG|EXEC|DIR|WORK|PROXY)\w*"
-    r"|\w*(PAGER|EDITOR|ASKPASS)|VISUAL"
+    r"|\w*(PAGER|EDITOR|ASKPASS)|VISUAL|PATHEXT|COMSPEC|PSMODULEPATH"
 )
 _DOES_NOTHING = ("cat", "true", ":", "")
 
@@ -39,6 +41,8 @@ class Invocation:
     in_shell: bool
     altered: bool
     """`env` changes what the command does, and is a part of `line`."""
+    in_cmd: bool
+    """teamster gives the line to cmd, whichever shell the agent had in mind."""
 
     @classmethod
     def of(cls, params: Frame, project: Path, inherited: Mapping[str, str]) -> "Invocation":
@@ -49,16 +53,18 @@ class Invocation:
         cwd = project / text(params, "cwd")
         env = {text(each, "name"): text(each, "value") for each in mappings(params, "env")}
         argv, folder = [program, *args], os.path.realpath(cwd)
-        if not args and shlex.quote(program) != program and not os.path.isfile(cwd / program):
-            argv = _in_shell(program)  # some agents give a whole line as the command
+        # Some agents give a whole line as the command.
+        if is_line := not args and shlex.quote(program) != program and not os.path.isfile(cwd / program):
+            argv = _in_shell(program)
+        in_cmd = is_line and os.name == "nt"
         in_shell = len(argv) >= 3 and _SHELL.fullmatch(argv[0]) and argv[1:-1] in (["-c"], ["-lc"], ["-l", "-c"])
-        line = argv[-1] if in_shell else shlex.join(argv)
+        line = argv[-1] if in_shell or in_cmd else shlex.join(argv)
         changed = {name: value for name, value in env.items() if value != inherited.get(name)}
         if telling := [f"{name}={value}" for name, value in changed.items() if _alters(name, value, line)]:
             line = shlex.join(["env", *telling, *argv])
         elif in_shell and (cd := _CD.match(line)) and _is_folder(target := shlex.split(cd[1])[0]):
             line, folder = line[cd.end() :], os.path.realpath(os.path.normpath(target))
-        return cls(argv, cwd, env, line, folder, bool(in_shell), bool(telling))
+        return cls(argv, cwd, env, line, folder, bool(in_shell), bool(telling), in_cmd)
 
     def is_spelt(self, command: str) -> bool:
         """Whether `command` is a way to write this one, with or without its shell."""
@@ -84,7 +90,7 @@ def _is_folder(path: str) -> bool:
 
 def _in_shell(line: str) -> list[str]:
     if os.name == "nt":
-        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
+        return [os.environ.get("COMSPEC", "cmd.exe"), "/d", "/c", line]
     return ["/bin/bash" if shutil.which("/bin/bash") else "/bin/sh", "-c", line]
 
 
@@ -92,7 +98,7 @@ def _alters(name: str, value: str, line: str) -> bool:
     """Whether a variable changes what the line does, so that it must be judged with the line."""
     if re.search(rf"\$\{{?{re.escape(name)}\b", line):
         return True
-    return bool(_RUNS_CODE.fullmatch(name)) and value not in _DOES_NOTHING
+    return bool(_RUNS_CODE.fullmatch(name.upper() if os.name == "nt" else name)) and value not in _DOES_NOTHING
 
 
 class Terminal:

@@ -1,13 +1,16 @@
 """Detects plainly destructive commands. The aim is to catch accidents, so an unknown command counts as harmless."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from teamster.control.paths import is_within, may_be_within, resolve
 from teamster.control.shell import Command, Folders, Line
-from teamster.control.words import UNKNOWN, Word, git_arguments, program
+from teamster.control.windows_shells import Shell, usual_name
+from teamster.control.words import UNKNOWN, Word, git_arguments, program, with_home
 from teamster.control.wrappers import unwrap
 
 _DEVICE = re.compile(r"/dev/(?!(null|zero|full|u?random|tty|std(in|out|err))$|(fd|shm|pts|tcp|udp)/)[^\0]")
@@ -17,13 +20,30 @@ _POWER = frozenset({"shutdown", "reboot", "halt", "poweroff"})
 def dangers(line: Line, cwd: str) -> Iterator[tuple[Command, str]]:
     """Each destructive command in the line, with a phrase that says what it does."""
     root = os.path.realpath(cwd)
-    downloads = any(program(command.words[0]) in ("curl", "wget") for command in line.commands)
-    for command in line.commands:
-        if danger := "runs a download in a shell" if downloads and command.runs_input else _danger(command, root):
+    usual = [command if command.shell == Shell.BASH else _as_posix(command) for command in line.commands]
+    downloads = any(program(command.words[0]) in ("curl", "wget") for command in usual)
+    for command, same in zip(line.commands, usual, strict=True):
+        if danger := "runs a download in a shell" if downloads and same.runs_input else _danger(same, root):
             yield command, danger
     for redirection in line.redirections:
         if redirection.writes and _DEVICE.match(redirection.target.text):
             yield Command((Word(">"), redirection.target), redirection.folders), "writes to a device"
+
+
+def _as_posix(command: Command) -> Command:
+    """A command of PowerShell or cmd, with the name and the options of the program that does its job elsewhere."""
+    name = program(command.words[0])
+    name = "mkfs" if name in ("format", "format-volume", "clear-disk") else usual_name(name) or name
+    if name != "rm":
+        runs_input = command.runs_input or name == "iex"
+        return replace(command, words=(Word(name), *command.words[1:]), runs_input=runs_input)
+    words = [Word(name)]
+    for word in command.words[1:]:
+        if re.fullmatch(r"(?i)-\w.*|(/[a-z])+", word.text):
+            words += [Word("-r")] if re.match(r"(?i)-f?r|.*/s", word.text) else []
+        else:
+            words.append(replace(word, text=word.text.replace("\\", "/"), guess=""))
+    return replace(command, words=tuple(words))
 
 
 def _danger(command: Command, root: str) -> str | None:
@@ -52,7 +72,7 @@ def _danger(command: Command, root: str) -> str | None:
         return "formats a disk"
     outputs = [text[3:] for text in texts if text.startswith("of=")]
     written = {"dd": outputs, "cp": texts[-1:], "tee": texts, "shred": texts}.get(name, [])
-    if any(_DEVICE.match(os.path.normpath(path)) for path in written):
+    if any(_DEVICE.match(posixpath.normpath(path)) for path in written):
         return "writes to a device"
     if name in _POWER or (name == "systemctl" and _POWER.intersection(texts)):
         return "shuts the machine down"
@@ -86,7 +106,7 @@ def _alternatives(word: Word) -> list[str]:
     path = word.guess or word.text
     if not (word.expands and (braces := re.search(r"\{([^{}]*,[^{}]*)\}", path))):
         return [path]
-    return [os.path.expanduser(path[: braces.start()] + each + path[braces.end() :]) for each in braces[1].split(",")]
+    return [with_home(path[: braces.start()] + each + path[braces.end() :]) for each in braces[1].split(",")]
 
 
 def _places(words: Sequence[Word], folders: Folders, follow: bool) -> Iterator[str]:

@@ -3,15 +3,17 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import IntEnum
 from itertools import product, takewhile
 
-from teamster.control.paths import match_positions, matches_name, matches_stars
+from teamster.control.paths import fold, match_positions, matches_name, matches_stars
 from teamster.control.shell import Command, without_harmless
+from teamster.control.windows_shells import Shell, usual_name
 from teamster.control.words import UNKNOWN, Word, git_arguments, program
 
-_CLIMBS = re.compile(r"(^|[/={,])\.\.($|[/},])")
+_CLIMBS = re.compile(r"(^|[/\\={,:])\.\.($|[/\\},])")
 
 
 class Match(IntEnum):
@@ -20,8 +22,12 @@ class Match(IntEnum):
     YES = 2
 
 
-def _split(pattern: str) -> tuple[list[str], list[str]]:
-    """The variables that the pattern starts with, and the words of its command."""
+def _split(pattern: str, shell: Shell) -> tuple[list[str], list[str]]:
+    """The variables that the pattern starts with, and the words of its command, as that shell would read them."""
+    if shell != Shell.BASH:  # a backslash in a path is no escape
+        pattern = re.sub(
+            r"""(\\["' ]|'[^']*'|"(?:\\.|[^"\\])*")|\\\\|\\""", lambda part: part[1] or part[0] * 2, pattern
+        )
     home = os.path.expanduser("~").replace(os.sep, "/")
     words = [home + word[1:] if word.partition("/")[0] == "~" else word for word in shlex.split(pattern)]
     variables = list(takewhile(re.compile(r"[\w*]+=").match, words))
@@ -30,7 +36,7 @@ def _split(pattern: str) -> tuple[list[str], list[str]]:
 
 def covers_command(pattern: str, command: Command) -> bool:
     """Whether an allow rule's pattern matches the command exactly as written, with its variables."""
-    variables, words = _split(pattern)
+    variables, words = _split(pattern, command.shell)
     if not variables and words == ["*"]:
         return True
     wanted = without_harmless(variables)
@@ -54,7 +60,33 @@ def _covers_word(pattern: str, word: str) -> bool:
 
 def touches_command(pattern: str, command: Command) -> Match:
     """Whether a deny or ask rule's pattern may match, whatever the program's folder and the other variables."""
-    variables, words = _split(pattern)
+    variables, words = _split(pattern, Shell.BASH)
+    with_backslashes = _split(pattern, Shell.POWERSHELL)[1]
+    match = max(_touches_words(variables, each, command) for each in {tuple(words), tuple(with_backslashes)})
+    if command.shell == Shell.BASH or match == Match.YES:
+        return match
+    wanted = _as_windows_takes([Word(word) for word in with_backslashes or ["*"]])
+    given = _as_windows_takes(command.words)
+    match = max(match, _touches_words(variables, [word.text for word in wanted], replace(command, words=given)))
+    # `rm -rf` is `Remove-Item -Recurse -Force` and `rd /s /q`, and PowerShell takes any start of an option's name.
+    if wanted[0].text == given[0].text and usual_name(given[0].text) and _has_option(wanted) and _has_option(given):
+        return max(match, Match.MAYBE)
+    return match
+
+
+def _as_windows_takes(words: Sequence[Word]) -> tuple[Word, ...]:
+    """With one name for a command and its aliases, one kind of slash, and one case, except in options such as `-D`."""
+    name = words[0].text if "*" in words[0].text else program(words[0])
+    texts = [usual_name(name) or name, *(word.text for word in words[1:])]
+    folded = (text if re.fullmatch(r"-\w", text) else fold(text).replace("\\", "/") for text in texts)
+    return tuple(replace(word, text=text) for word, text in zip(words, folded, strict=True))
+
+
+def _has_option(words: Sequence[Word]) -> bool:
+    return any(re.match(r"-|/\w(/|$)", word.text) for word in words[1:])
+
+
+def _touches_words(variables: Sequence[str], words: Sequence[str], command: Command) -> Match:
     first, *others = words or ["*"]
     name, arguments = command.words[0], command.words[1:]
     views = [[*command.variables, *(word.text for word in command.words)]]

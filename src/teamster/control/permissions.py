@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from teamster.control.windows_shells import Shell, shells_of
 from teamster.model.options import Options, Permissions, Purpose
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny, PermissionRequest, Request
 from teamster.model.tools import EDITS, ToolCall, ToolKind, edited_paths
@@ -104,7 +105,7 @@ class Gate:
         if tool.kind == ToolKind.EXECUTE:
             from teamster.control.read_only import is_read_only
 
-            return is_read_only(tool.command or "", None if self._options.launcher else str(self._cwd))
+            return is_read_only(tool.command or "", None if self._options.launcher else str(self._cwd), shells_of(tool))
         if tool.kind == ToolKind.MCP:
             own = self.host_tools.get(tool.name or "")
             return own is not None and own.read_only
@@ -136,7 +137,9 @@ class Gate:
 def _approval_key(tool: ToolCall) -> str:
     """What `Allow(always=True)` covers: the same command, files or MCP tool, or else the identical call."""
     if tool.kind == ToolKind.EXECUTE and tool.command:
-        return f"{tool.kind} {tool.command!r}"
+        # The same text may do something else in another shell.
+        shell = "" if shells_of(tool) == (Shell.BASH,) else f" {tool.name!r} {tool.input.get('shell')!r}"
+        return f"{tool.kind} {tool.command!r}{shell}"
     if tool.kind in (*EDITS, ToolKind.READ) and tool.paths:
         return f"{tool.kind} {tool.paths!r}"
     if tool.kind == ToolKind.MCP and tool.name:

@@ -8,9 +8,10 @@ from teamster.control import shell
 from teamster.control.backstop import dangers
 from teamster.control.command_patterns import Match, covers_command, touches_command
 from teamster.control.harmless_tools import is_harmless
-from teamster.control.paths import PathPattern, matches_name
+from teamster.control.paths import PathPattern, is_elsewhere, matches_name
 from teamster.control.rules import PATH_KINDS, Rule, host_of, matches_host, names_call, parse_rule
 from teamster.control.shell import Command, Line
+from teamster.control.windows_shells import shells_of
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.patches import parse_patch, parse_unified
 from teamster.model.policy import Decision, Verdict
@@ -89,7 +90,7 @@ class Policy:
         """
         call = _from_short_form(tool) if isinstance(tool, str) else tool
         root = os.path.abspath(os.path.expanduser(cwd))
-        line = shell.parse(call.command, root) if call.command else Line()
+        line = shell.parse(call.command, root, shells_of(call)) if call.command else Line()
         actions = list(dict.fromkeys(_actions(call, line)))
         # A short form such as `edit` or `WebFetch` stands for a sort of call, which leaves out no detail.
         vague_call = not isinstance(tool, str) or tool.partition("(")[0] == ToolKind.OTHER
@@ -231,7 +232,8 @@ def _touches(rule: Rule, action: _Action, root: str) -> Match:
     pattern = PathPattern(rule.pattern, root)
     if pattern.touches(subject) or (action.kind in (ToolKind.DELETE, ToolKind.MOVE) and pattern.lies_under(subject)):
         return Match.YES
-    return Match.MAYBE if action.kind in _BROADER and pattern.may_lie_under(subject) else Match.NO
+    may_match = is_elsewhere(subject, root) or (action.kind in _BROADER and pattern.may_lie_under(subject))
+    return Match.MAYBE if may_match else Match.NO
 
 
 def _covers(rule: Rule, action: _Action, root: str) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path, PurePath
 
-from teamster.control.paths import destinations, fold, is_within, may_be_within
+from teamster.control.paths import destinations, fold, ignores_case, is_within, may_be_within
 
 # At any depth, with all that is in them. Agents read one another's folders, so each name holds for every agent.
 _NAMES = re.compile(
@@ -37,7 +37,7 @@ _NAMES = re.compile(
 _PARENTS = ("/.cargo/", "/.config/", "/.github/", "/.yarn/")
 """Folders with some protected content. Moving another folder to such a name could create that content."""
 _INSTRUCTIONS = re.compile(r"/\.(claude/claude|codex/agents|gemini/gemini|qwen/qwen)\.md/$")
-_IN_HOME = re.compile(r"/(\.[^/]+|bin|library|appdata)/")
+_IN_HOME = re.compile(r"/(\.[^/]+|bin|library|appdata|(onedrive/)?documents/(windows)?powershell)/")
 _HOME_SETTINGS = re.compile(r"/\.(config|ssh)/")
 """The folders, besides the names above, that are searched for links in a home outside the project."""
 # Variables that move an agent's, git's or the shell's settings to another place.
@@ -59,7 +59,9 @@ def may_edit_unasked(path: str, root: Path, config_home: Path | None, env: Mappi
     places = destinations(path, str(root))
     if not all(is_within(place, str(root)) for place in places):
         return False
-    homes = {os.path.realpath(home) for home in (env.get("HOME"), os.path.expanduser("~")) if home}
+    homes = {
+        os.path.realpath(home) for home in (env.get("HOME"), env.get("USERPROFILE"), os.path.expanduser("~")) if home
+    }
     named = [config_home, *(value for name, value in env.items() if _VARIABLES.fullmatch(name))]
     settings = [os.path.join(root, os.path.expanduser(each)) for each in named if each]
     settings += [each for place in places for _, each in git_places(place, homes)]
@@ -81,9 +83,12 @@ class _Project:
         name = _normalized(path, os.path.dirname(self._root) if inside else "")
         if _NAMES.search(_INSTRUCTIONS.sub("/", name)) or name.endswith(_PARENTS):
             return True
-        homes = (home for home in self._homes if is_within(path, home) and (not inside or is_within(home, self._root)))
+        homes = (
+            each for each in self._homes if may_be_within(path, each) and (not inside or is_within(each, self._root))
+        )
         return (
-            os.path.basename(path) == "HEAD"  # it can make a plain folder a repository, whose settings git obeys
+            # HEAD can make a plain folder a repository, whose settings git obeys.
+            (name.endswith("/head/") and (os.path.basename(path) == "HEAD" or ignores_case(path)))
             or any((_IN_HOME if inside else _HOME_SETTINGS).match(_normalized(path, home)) for home in homes)
             or any(may_be_within(path, each) for each in self._settings)
         )

@@ -1,6 +1,7 @@
 """Shell lines that are known to change nothing."""
 
 import glob
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from itertools import islice, pairwise
 from teamster.control import read_only_programs as programs
 from teamster.control.shell import Command, Folders, parse
 from teamster.control.text_scripts import awk_only_prints, sed_only_prints
+from teamster.control.windows_shells import Shell
 from teamster.control.words import UNKNOWN, Word, git_arguments, is_system_program, program
 from teamster.control.wrappers import unwrap
 
@@ -23,12 +25,12 @@ _XARGS_OPTIONS = re.compile(r"( -[0rt]+| --null| --no-run-if-empty| -[0r]*([adnL
 _WITHOUT_VALUE = re.compile(r"-\d+|--\w[\w-]*=.*|--(cached|follow|name-only|name-status|oneline|staged|stat)")
 
 
-def is_read_only(command: str, cwd: str | None = None) -> bool:
+def is_read_only(command: str, cwd: str | None = None, shells: Sequence[Shell] = (Shell.BASH,)) -> bool:
     """True only if every command of the line is known to be harmless, and nothing is redirected into a file.
 
     With `cwd`, the disk is asked whether a wildcard such as `*.py` can give an option.
     """
-    line = parse(command, cwd)
+    line = parse(command, cwd, shells)
     if line.unclear or line.indirect or not line.commands:
         return False
     for redirection in line.redirections:
@@ -54,7 +56,13 @@ def _may_be_device(target: Word) -> bool:
 def _command_is_read_only(command: Command, arguments: Sequence[Word], folders: Folders) -> bool:
     name = re.sub(r"^python[23](\.\d+)?$", "python", program(command.words[0]))
     settings = [each for each in command.settings if not (name == "read" and each.startswith("IFS="))]
-    if not is_system_program(command.words[0]) or not all(map(_HARMLESS_SETTING.fullmatch, settings)):
+    if not all(map(_HARMLESS_SETTING.fullmatch, settings)):
+        return False
+    if command.shell != Shell.BASH and re.search(programs.UNSAFE_ON_WINDOWS, name + _joined(arguments)):
+        return False
+    if command.words[0].text.lower() in programs.SAFE_ON_WINDOWS:
+        return True
+    if not is_system_program(command.words[0]):
         return False
     if command.neutral or name in programs.ALWAYS_SAFE:
         return name != "nohup"  # it may create nohup.out
@@ -127,6 +135,8 @@ def _may_be_option(word: Word, folders: Folders) -> bool:
     if not word.splits and (fixed_start or re.match(r"--\w[\w-]*=", word.text)):
         return False
     if None in folders or not _PLAIN_WILDCARD.fullmatch(word.text) or (word.splits and "**" in word.text):
+        return True
+    if os.name == "nt" and word.text.startswith("/"):  # Git Bash has a root of its own
         return True
     # A file's name may start with a dash. Held by a variable with no quotes, the name is also split and expanded again.
     pattern = word.text if word.splits else word.text.partition("/")[0]

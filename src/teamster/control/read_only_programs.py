@@ -13,6 +13,13 @@ ALWAYS_SAFE = _names(
     test tr true tsort tty type uname unexpand uptime users vmstat w wc whereis which who whoami zcat zipinfo"""
 )
 """No argument makes these write or run anything. The builtins' hidden evaluations are caught when the line is read."""
+SAFE_ON_WINDOWS = _names(
+    """dir findstr format-list format-table get-childitem get-content get-item get-location measure-object out-string
+    resolve-path select-object select-string sort-object test-path write-output"""
+)
+"""Likewise, in any letter case. A line in which PowerShell evaluates an argument is not understood."""
+UNSAFE_ON_WINDOWS = r"^(date|expand|mount|time)( |$)|^sort.* /|[ =:][\\/]{2}[\w.?]"
+"""The names that Windows has for other programs, its `sort /o`, and a path on another machine."""
 
 UNSAFE_OPTIONS = {
     "ag": ("", "pager"),

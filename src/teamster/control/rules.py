@@ -1,5 +1,6 @@
 """The syntax of a rule, and how its pattern matches a host or a tool's name."""
 
+import os
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -76,6 +77,7 @@ def parse_rule(text: str) -> Rule:
         if not re.fullmatch(r"[^/].*/.*[^/]|\*", pattern):
             fail(start + (0 if pattern.startswith("/") else len(pattern)), "write `server/tool` or `server/*`.")
     elif kind in PATH_KINDS:
+        pattern = pattern.replace(os.sep, "/")
         if odd := re.search(r"(?<=[^/])\*\*|\*\*(?=[^/])", pattern):
             fail(start + odd.start(), "`**` must stand alone between slashes, as in `**/*.py`.")
         if odd := re.search(r"\*.*/(\.\.)(/|$)", pattern):

@@ -11,7 +11,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from teamster.control.evaluation import Evaluations
+from teamster.control.paths import is_elsewhere, spellings
 from teamster.control.variables import Variables
+from teamster.control.windows_shells import Shell, as_bash, usual_name
 from teamster.control.words import UNKNOWN, Word, is_system_program, program, read_word, source_of, unescape
 from teamster.control.wrappers import unwrap
 
@@ -34,6 +36,7 @@ _LOCAL_VARIABLE = re.compile(
 _KEYWORDS = frozenset({"{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac"})
 _SIMPLE = ("command", "declaration_command", "unset_command")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_PROGRAM_ENDINGS = (".com", ".exe", ".bat", ".cmd", ".vbs", ".vbe", ".js", ".jse", ".wsf", ".wsh", ".msc")
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 
 
@@ -49,6 +52,7 @@ class Command:
     """True if the command runs text that comes from a pipe or an expansion."""
     wrapper: Command | None = None
     """The command that runs this one, if the wrapper's words end with this one's."""
+    shell: Shell = Shell.BASH
 
     @property
     def settings(self) -> tuple[str, ...]:
@@ -91,10 +95,12 @@ def without_harmless(variables: Sequence[str]) -> tuple[str, ...]:
     return tuple(variable for variable in variables if not _HARMLESS_SETTING.match(variable))
 
 
-def parse(text: str, cwd: str | None) -> Line:
+def parse(text: str, cwd: str | None, shells: Sequence[Shell] = (Shell.BASH,)) -> Line:
+    """All that the line may do, in any of the shells."""
     reader = _Reader()
     try:
-        reader.script(text, frozenset({cwd}), 0)
+        for shell in shells:
+            reader.script_of(shell, text, frozenset({cwd}), 0)
         reader.finish()
     except (_TooBig, RecursionError):
         reader.line.unclear, reader.line.too_big = "it is too long or too deeply nested", True
@@ -106,6 +112,7 @@ class _Reader:
         self.line = Line()
         self._steps = self._chars = 0
         self._changes_folder = False
+        self._shell = Shell.BASH
         self._evaluations = Evaluations(self.line.variables)
 
     def finish(self) -> None:
@@ -123,6 +130,17 @@ class _Reader:
         self._steps += steps
         if depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             raise _TooBig
+
+    def script_of(self, shell: Shell, text: str, folders: Folders, depth: int) -> _Outcome:
+        if len(text) > _MAX_CHARS:
+            raise _TooBig
+        if shell != Shell.BASH:
+            text, plain = as_bash(text, shell)
+            self._mark_unclear("" if plain else f"it is not a plain line for {shell}")
+        outer, self._shell = self._shell, shell
+        outcome = self.script(text, folders, depth)
+        self._shell = outer
+        return outcome
 
     def script(self, text: str, folders: Folders, depth: int) -> _Outcome:
         from tree_sitter import Parser
@@ -325,14 +343,21 @@ class _Reader:
         neutral = inner.neutral and is_system_program(words[0]) and not settings
         runs_input = any(script.strip() == UNKNOWN for script in scripts)
         wrapper = wrapper if wrapper and wrapper.words[-len(words) :] == words else None
-        self.line.commands.append(own := Command(words, folders, variables, neutral, runs_input, wrapper))
+        self.line.commands.append(own := Command(words, folders, variables, neutral, runs_input, wrapper, self._shell))
+        self._mark_unclear("" if inner.certain else f"the arguments of `{name}` are not understood")
+        self.line.indirect |= self._shell == Shell.CMD and _is_in_folder(words[0].text, folders)
+        if self._shell != Shell.BASH and re.fullmatch(
+            r"(cd|pushd|popd)|cd[.\\].*|\w:", usual_name(name) or words[0].text
+        ):
+            folders |= _windows_folders(words, folders)
+            return folders, folders
         if name in ("cd", "pushd", "popd"):
             return _change_folder(words, folders, self.line.indirect or self._sets_environment() or bool(settings))
         start = _UNKNOWN_FOLDER if inner.moves else folders
         outcomes = [
             self._run(command, inner.settings, stdin_text, start, depth + 1, node, own) for command in inner.commands
         ]
-        outcomes += [self.script(script, start, depth + 1) for script in scripts]
+        outcomes += [self.script_of(inner.shell, script, start, depth + 1) for script in scripts]
         if outcomes and name in ("eval", "command", "builtin", "time", "source", "."):
             return outcomes[-1]
         return folders, folders
@@ -355,6 +380,24 @@ def _is_compound(member: Node) -> bool:
     return member.type in ("list", "pipeline")
 
 
+def _is_in_folder(name: str, folders: Folders) -> bool:
+    """cmd looks in the current folder first, so a `git.bat` there stands in for git."""
+    if re.search(r"[./\\]", name):
+        return False
+    files = (os.path.join(folder or "", name + ending) for folder in folders for ending in _PROGRAM_ENDINGS)
+    return None in folders or any(map(os.path.isfile, files))
+
+
+def _windows_folders(words: tuple[Word, ...], folders: Folders) -> Folders:
+    """Where PowerShell or cmd may move to. Either may also stay, as cmd does for a folder on another drive."""
+    paths = [word.text.replace("\\", "/") for word in words[1:] if word.text.lower() != "/d"]
+    if len(paths) != 1 or re.search(
+        r"[*?\[~]|^[^/]{2,}:|:(?!/)", paths[0]
+    ):  # a wildcard, or one of PowerShell's drives
+        return _UNKNOWN_FOLDER
+    return _change_folder((words[0], Word(paths[0])), folders, False)[0]
+
+
 def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) -> _Outcome:
     operands = [word for word in words[1:] if word.text not in ("--", "-L", "-P")]
     if not operands and words[0].text == "cd":
@@ -362,11 +405,12 @@ def _change_folder(words: tuple[Word, ...], folders: Folders, indirect: bool) ->
     if len(operands) != 1 or len(folders) > _MAX_FOLDERS or operands[0].text.startswith(("-", "+")):
         return _UNKNOWN_FOLDER, folders | _UNKNOWN_FOLDER
     target = operands[0].guess or operands[0].text
-    if operands[0].expands or UNKNOWN in target:
+    if operands[0].expands or UNKNOWN in target or any(is_elsewhere(target, folder or "") for folder in folders):
         return _UNKNOWN_FOLDER, folders | _UNKNOWN_FOLDER
     moved: Folders = frozenset(
-        os.path.normpath(os.path.join(folder or "", target)) if folder or os.path.isabs(target) else None
+        os.path.normpath(place) if folder or os.path.isabs(target) else None
         for folder in folders
+        for place in spellings(target, folder or "")
     )
     if not operands[0].known or (indirect and not target.startswith(("/", "."))):  # CDPATH may lead elsewhere
         moved |= _UNKNOWN_FOLDER

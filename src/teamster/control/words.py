@@ -81,9 +81,13 @@ def read_word(node: Node) -> Word:
     if bare.partition("/")[0] == "~":
         text, guess = home + text[1:], home + guess[1:]
     elif bare.startswith("~"):
-        text, guess = UNKNOWN + text[len(text.partition("/")[0]) :], os.path.expanduser(guess)
+        text, guess = UNKNOWN + text[len(text.partition("/")[0]) :], with_home(guess)
     splits = any(expansion.splits for expansion in found)
     return Word(text, expands, guess, splits, tuple(found) if len(found) == text.count(UNKNOWN) else ())
+
+
+def with_home(path: str) -> str:
+    return path if UNKNOWN in path.partition("/")[0] else os.path.expanduser(path)
 
 
 def _unquote(node: Node, fill: Callable[[Expansion], str], quoted: bool = False) -> str:
@@ -130,8 +134,9 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def program(word: Word) -> str:
-    """The program's name without its folder or `.exe`, in lower case, since some file systems ignore case."""
-    return word.text.rpartition("/")[2].lower().removesuffix(".exe")
+    """The program's name without its folder or an ending such as `.exe`, in lower case, as Windows would take it."""
+    name = word.text.replace("\\", "/").rpartition("/")[2].lower()
+    return re.sub(r"\.(bat|cmd|com|exe|ps1)$", "", name.rstrip(". ") or name)
 
 
 def is_system_program(word: Word) -> bool:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from teamster.control.windows_shells import WINDOWS_SHELLS, Shell, script_in
 from teamster.control.words import UNKNOWN, Expansion, Word, program
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish"})
@@ -50,6 +51,10 @@ class Wrapped:
     """True if the wrapper itself does nothing that needs an allow rule."""
     moves: bool = False
     """True if the wrapped command runs in another folder."""
+    shell: Shell = Shell.BASH
+    """The shell that runs `scripts`."""
+    certain: bool = True
+    """False if `scripts` is only a guess at what the wrapper runs."""
 
 
 def unwrap(words: tuple[Word, ...]) -> Wrapped:
@@ -57,6 +62,9 @@ def unwrap(words: tuple[Word, ...]) -> Wrapped:
     texts = [word.shape for word in arguments]
     if name in SHELLS:
         return _shell(texts)
+    if name in WINDOWS_SHELLS:
+        found = script_in(name, texts)
+        return Wrapped(scripts=[found[0]], shell=WINDOWS_SHELLS[name], certain=found[1]) if found else Wrapped()
     if name in _WRAPPERS:
         return _wrapped(name, arguments)
     if name == "eval":
