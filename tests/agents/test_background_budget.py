@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from teamster import Budget, ToolUpdated, Usage
-from teamster.testing import Delay, Pause, RunCommand, Subagent, Use
+from teamster.testing import Pause, RunCommand, Subagent, Use
 
 pytestmark = pytest.mark.agents("claude", "codex", "grok")
 COMMANDS = 12
@@ -14,8 +14,7 @@ COMMANDS = 12
 async def test_a_spent_budget_ends_a_background_subagent(spender, runtime, agent, scripted):
     budget, hold = Budget(tokens=50_000), Pause()
     each_call = Use(20_000 if spender == "subagent" else 10, 1)
-    # The model sets the pace, since a command that is refused takes no time.
-    work = [step for n in range(COMMANDS) for step in (Delay(0.6), each_call, RunCommand(f"touch {n}.txt"))]
+    work = [step for n in range(COMMANDS) for step in (each_call, RunCommand(f"sleep 0.3; touch {n}.txt"))]
     subagent = Subagent("inner job", [hold, *work, "Done."], background=True)
     model = scripted(
         {"ocelot": [Use(60_000, 1), "Spent."], "gecko": "Next.", "walrus": [subagent, "Started."], "": "Ok."}

@@ -179,17 +179,51 @@ async def test_a_background_subagent_is_ended_between_turns(spender, play, until
     assert (launches(script), session.info.resume_token) == (2, token)
 
 
-async def test_unseen_work_is_known_by_its_usage_and_is_refused_until_one_restart_has_ended_it(play, monkeypatch):
+async def test_unseen_work_is_known_by_its_usage_and_waits_until_one_restart_has_ended_it(play, monkeypatch):
     session = await play(script := Script({"": "Hi."}), budget=t.Budget(tokens=5), permissions="allow_all")
     answers, emit, used = [], session._dispatcher.emit, Used(t.Usage(5, 5))
     monkeypatch.setattr(MockAdapter, "answer", lambda _, id, answer: answers.append(answer.kind))
     for id in "ab":
         emit(used, Asked(t.PermissionRequest(id, t.ToolCall(id, t.ToolKind.EXECUTE, command="ls"))))
-    assert answers == ["allow", "withdraw"]
     for _ in range(2):
         await anyio.wait_all_tasks_blocked()
         assert ((await session.run("go")).limit, launches(script)) == ("budget", 2)
         emit(used, used)
+    assert answers == ["allow"]
+
+
+async def test_a_waiting_call_is_withdrawn_if_no_restart_comes(play, monkeypatch):
+    budget = t.Budget(tokens=5)
+    session = await play(script := Script({"": "Hi."}), budget=budget, permissions="allow_all")
+    answers, used = [], Used(t.Usage(5, 5))
+    monkeypatch.setattr(MockAdapter, "answer", lambda _, id, answer: answers.append((id, answer.kind)))
+    asked = [Asked(t.PermissionRequest(id, t.ToolCall(id, t.ToolKind.EXECUTE, command="ls"))) for id in "ab"]
+    session._dispatcher.emit(used, used, asked[0], asked[0])
+    assert answers == []
+    budget.tokens = 100
+    await anyio.wait_all_tasks_blocked()
+    session._dispatcher.emit(asked[1])
+    assert (answers, launches(script)) == ([("a", "withdraw"), ("b", "allow")], 1)
+
+
+@pytest.mark.parametrize("prompts", [["go spend"], ["go", "spend"]], ids=["its own turn", "a later turn"])
+async def test_a_background_subagent_gets_no_answer_while_a_turn_stops(prompts, play, monkeypatch):
+    subagent, spend = Subagent("help", [Pause()], background=True), [Use(5, 5), Pause()]
+    script = Script({"go spend": [subagent, *spend], "go": [subagent], "spend": spend})
+    session = await play(script, budget=t.Budget(tokens=5), permissions="allow_all")
+    answers, interrupt, work = [], MockAdapter.interrupt, session._dispatcher.rules.work
+
+    def ask_and_stop(adapter):
+        (parent,) = (id for id, call in work._calls.items() if call.tool.kind == "subagent")
+        for id, inside in (("inner", parent), ("outer", None)):
+            call = t.ToolCall(id, t.ToolKind.EXECUTE, command="ls")
+            session._dispatcher.emit(Asked(t.PermissionRequest(id, call), inside))
+        interrupt(adapter)
+
+    monkeypatch.setattr(MockAdapter, "answer", lambda _, id, answer: answers.append((id, answer.kind)))
+    monkeypatch.setattr(MockAdapter, "interrupt", ask_and_stop)
+    results = [await session.run(prompt) for prompt in prompts]
+    assert (results[-1].limit, answers, launches(script)) == ("budget", [("outer", "withdraw")], 2)
 
 
 async def test_a_spent_budget_leaves_a_background_command_running(play):

@@ -169,6 +169,15 @@ class Machine(RuleBasedStateMachine):
     def hold(self, held):
         self.rules.held = int(held)
 
+    @rule(holding=st.booleans())
+    def hold_requests(self, holding):
+        requests = self.rules.requests
+        if holding:
+            requests.holding = True
+        else:
+            requests.stop_holding()
+            assert not requests.held
+
     @rule(error=st.sampled_from([None, ERROR]))
     def lose_the_agent(self, error):
         self.rules.agent_gone(error)
@@ -261,7 +270,7 @@ class Machine(RuleBasedStateMachine):
         self.rules.close()
         self.promises_hold()
         assert (self.running, self.open) == (None, set())
-        assert not self.rules.requests.with_hooks
+        assert not self.rules.requests.pending_ids
         assert all(self.fates[id] == 1 for id in self.prompts), "a prompt was lost"
         assert all(status.final for status in self.tools.values())
 

@@ -48,6 +48,10 @@ class Budgeting(Feature):
         """The reports of usage that came between turns, with the budget spent."""
         self._restarted = False
         """The agent has been restarted since the budget was spent. Once is enough, and cannot become a loop."""
+        self._stop_is_due = False
+        """A task has been started to restart the agent."""
+        self._ending_agent = False
+        """The restart has begun, and the old process is still there."""
         self._unpriced = False
         """The model in use has no known price, so it cannot be held to a sum of dollars."""
         self._advance = _NOTHING
@@ -155,19 +159,30 @@ class Budgeting(Feature):
     def agent_gone(self) -> None:
         self._advance = _NOTHING  # the charge stands, since the agent's own figures will never come
         self._late_reports = 0
+        self._ending_agent = False
+        self._hold_requests()
 
     def observe(self, events: Sequence[Event]) -> None:
         """Checked at every batch, since other sessions share the budget. A running Python command may finish."""
+        self._hold_requests()
         if not self._spent:
             self._late_reports, self._restarted = 0, False
             return
-        turn, requests = self.context.turn, self._dispatcher.rules.requests
         interrupts = not (self._between_turns or self._relaying.active)
-        if turn and (interrupts or any(type(event) is TurnStarted for event in events)):
+        if self.context.turn and (interrupts or any(type(event) is TurnStarted for event in events)):
             self.context.stop_at(LimitKind.BUDGET)
-        if self._between_turns and not requests.refusing and self._spends_in_background:
-            requests.refusing = True
+        if self._between_turns and not self._stop_is_due and self._spends_in_background:
+            self._stop_is_due = True
             self.context.spawn(self._stop_background)
+
+    def _hold_requests(self) -> None:
+        """Background work that waits for an answer spends nothing until the restart ends it."""
+        requests = self._dispatcher.rules.requests
+        if self._ending_agent or self._spends_in_background:
+            requests.holding = True
+        elif requests.holding:
+            with self._dispatcher.update():
+                requests.stop_holding()
 
     async def _stop_background(self) -> None:
         """Restart the agent, since only a turn can be interrupted. The new process resumes the conversation."""
@@ -175,9 +190,11 @@ class Budgeting(Feature):
         while self._spends_in_background and rules.held and not self.context.closing:
             await dispatcher.changed.wait()
         if self._spends_in_background and not self.context.closing:
-            self._restarted = rules.requests.refusing = True
+            self._restarted = self._ending_agent = True
             message = "the budget is spent, so the agent is being restarted to end its background work"
             with dispatcher.holding_turns(), contextlib.suppress(TeamsterError):  # the session ends with that error
                 self.context.notify(Diagnostic("budget_restart", message))
                 await self._restart()
-        rules.requests.refusing = False
+            self._ending_agent = False
+        self._stop_is_due = False
+        self._hold_requests()

@@ -79,8 +79,10 @@ class Requests:
         self.has_hooks = False
         self.has_reader = False
         """Whether the application reads the session's own events."""
-        self.refusing = False
-        """While set, each new request is withdrawn, because the agent's process is about to be ended."""
+        self.holding = False
+        """While set, no new request opens, because the agent's process is about to be ended."""
+        self.held: dict[str, Pending] = {}
+        """What background work has asked meanwhile. Any answer would send it back to its model, so it gets none yet."""
         self._out = out
         self._work = work
         self._gate = gate
@@ -89,7 +91,7 @@ class Requests:
 
     @property
     def pending_ids(self) -> list[str]:
-        return [*self.open, *self.with_hooks, *self.saving]
+        return [*self.open, *self.with_hooks, *self.saving, *self.held]
 
     def ask(self, signal: signals.Asked, running: Turn | None, own: bool = False) -> None:
         request = signal.request
@@ -100,7 +102,10 @@ class Requests:
         call = self._work.tool(signals.ToolSeen(request.tool, signal.parent)) if request.tool else None
         turn, parent = (call.turn, call.parent) if call else (self._work.owner(signal.parent), signal.parent)
         pending = Pending(request, turn, parent, call, signal.routine, own)
-        if self.refusing or (running and turn is running and running.stopping):
+        in_turn = running if turn is running else None
+        if self.holding and (not in_turn or self._work.in_background(call, parent)):
+            self.held[request.id] = pending
+        elif in_turn and (in_turn.stopping or self.holding):
             self._send_answer(pending, Withdraw())
         elif not own and self._gate.is_checked_later(request):
             self._send_answer(pending, Allow())
@@ -109,6 +114,10 @@ class Requests:
             self._out.effects.append(AskHooks(request))
         else:
             self._route(pending, running)
+
+    def stop_holding(self) -> None:
+        self.holding = False
+        self.withdraw(lambda pending: pending.request.id in self.held)
 
     def hooks_done(self, request: Request, refusal: Deny | None, running: Turn | None) -> None:
         """The hooks may have rewritten the call, so the gate decides again."""
@@ -162,9 +171,10 @@ class Requests:
                 self.close(pending.request.id, answer)
 
     def withdraw(self, which: Callable[[Pending], bool], tell_agent: bool = True) -> None:
-        for pending in list(filter(which, self.with_hooks.values())):
-            del self.with_hooks[pending.request.id]
-            self._settle(pending, Withdraw(), tell_agent)
+        for unopened in (self.with_hooks, self.held):
+            for pending in list(filter(which, unopened.values())):
+                del unopened[pending.request.id]
+                self._settle(pending, Withdraw(), tell_agent)
         for pending in list(filter(which, (pending for pending, _ in self.saving.values()))):
             del self.saving[pending.request.id]
             self._settle(pending, Withdraw(), tell_agent)
