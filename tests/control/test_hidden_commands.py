@@ -7,6 +7,7 @@ import pytest
 
 from teamster import Policy
 from tests.control.shell_lines import denied_when_read_only, read_lines, run_in_bash
+from tests.platforms import needs_sh
 
 HIDDEN = read_lines("hidden")
 EARLIER = "x='a[$(touch out)]'\n"
@@ -40,6 +41,7 @@ def runs_the_command(line, folder):
     return ran
 
 
+@needs_sh
 def test_bash_runs_the_command_in_the_hidden_lines_and_in_no_plain_one(tmp_path):
     if not has_bash_5():
         pytest.skip("needs Bash 5.1")

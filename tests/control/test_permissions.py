@@ -1,19 +1,18 @@
+import os
+
 import pytest
 
 from teamster import Allow, Deny, FileDiff, PermissionRequest, Permissions, Runtime, ToolCall, ToolKind
 from teamster.control.permissions import Gate
 from teamster.model.options import Options
 from teamster.testing import CallTool, RunCommand, WriteFile
+from tests.platforms import WINDOWS, needs_symlinks
 
 
 @pytest.fixture
 def project(tmp_path):
     project = tmp_path / "project"
     (project / ".git").mkdir(parents=True)
-    (project / "out").symlink_to(tmp_path)
-    (project / "dangling").symlink_to(tmp_path / "new")
-    (project / "hooks").symlink_to(project / ".git")
-    (tmp_path / "alias").symlink_to(project)
     return project
 
 
@@ -21,7 +20,7 @@ async def asked_about(steps, cwd, answer, **options):
     asked = []
 
     async def handler(request):
-        asked.append(request.tool.title.removeprefix("Write ").removeprefix("Edit "))
+        asked.append(request.tool.title.removeprefix("Write ").removeprefix("Edit ").replace(os.sep, "/"))
         return answer
 
     async with Runtime.with_mock([steps]) as runtime:
@@ -37,10 +36,16 @@ async def test_modes(mode, asked, project):
     assert await asked_about([WriteFile("a", ""), RunCommand("ls")], project, Deny(), permissions=mode) == asked
 
 
+@needs_symlinks
 @pytest.mark.parametrize("cwd", ["project", "alias"])
 async def test_accept_edits_covers_only_the_project(cwd, project):
+    (project / "out").symlink_to(project.parent)
+    (project / "dangling").symlink_to(project.parent / "new")
+    (project / "hooks").symlink_to(project / ".git")
+    (project.parent / "alias").symlink_to(project)
     inside = ["a", "new/deep/a", "new/../a", ".gitignore", "out/project/a", str(project / "a")]
-    outside = ["../a", "../project-2/a", str(project.parent / "a"), "out/a", "out/../a", "dangling", "a\0"]
+    outside = ["../a", "../project-2/a", (project.parent / "a").as_posix(), "out/a", "dangling", "a\0"]
+    (inside if WINDOWS else outside).append("out/../a")  # Windows drops `..` before it follows a link
     git = [".git/config", ".GIT/config", "sub/.git", "hooks/pre-commit"]
     steps = [WriteFile(path, "") for path in inside + outside + git]
     assert await asked_about(steps, project.parent / cwd, Deny(), permissions="accept_edits") == outside + git

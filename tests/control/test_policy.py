@@ -15,6 +15,7 @@ from teamster_adapters.acp.gemini.gate import KINDS as GEMINI_KINDS
 from teamster_adapters.acp.qwen.tools import HARMLESS
 from teamster_adapters.claude import tools as claude_tools
 from teamster_adapters.pi.tools import QUESTION_TOOL
+from tests.platforms import WINDOWS, needs_symlinks
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -107,12 +108,15 @@ def test_hosts_and_mcp_tools(call, denied, allowed):
 @pytest.mark.parametrize(
     ("call", "decision"),
     [
-        *((call, "deny") for call in ("edit(src/in/a)", "edit(keys/out)", "edit(src/in/../keys/a)", "read(~/keys/a)")),
+        pytest.param("edit(src/in/a)", "deny", marks=needs_symlinks),
+        # Windows drops `..` before it follows a link.
+        ("edit(src/in/../keys/a)", "allow" if WINDOWS else "deny"),
+        *((call, "deny") for call in ("edit(keys/out)", "read(~/keys/a)")),
         *((call, "deny") for call in ("delete(keys/a)", "move(keys)", "delete(.)", "search(keys)", "edit(a\0)")),
         ("search(.)", "ask"),
         ("search(src)", None),
         ("edit(src/a)", "allow"),
-        ("edit(src/up/a)", None),
+        pytest.param("edit(src/up/a)", None, marks=needs_symlinks),
         ("edit(src/../a)", None),
     ],
 )
@@ -218,7 +222,8 @@ def folding_project(tmp_path):
 @pytest.mark.parametrize(("rule", "call", "decision"), OTHER_SPELLINGS)
 def test_where_case_is_ignored_a_deny_covers_every_spelling_and_an_allow_one(rule, call, decision, folding_project):
     assert Policy(deny=[rule]).check(call, folding_project).decision == decision
-    assert Policy(allow=[rule]).check(call, folding_project).decision is None
+    if not WINDOWS:  # where an allow rule ignores case too
+        assert Policy(allow=[rule]).check(call, folding_project).decision is None
 
 
 @pytest.mark.parametrize(("rule", "call"), [each[:2] for each in OTHER_SPELLINGS])

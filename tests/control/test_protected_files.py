@@ -8,6 +8,7 @@ from teamster.model.options import Options
 from teamster.testing import WriteFile
 from teamster_adapters.catalog import PROFILES
 from tests.control.test_permissions import asked_about
+from tests.platforms import needs_symlinks
 
 PROTECTED = """.claude/settings.json .claude/settings.local.json .claude/skills/a/SKILL.md .claude/commands/CLAUDE.md
     .claude.json .claude-plugin/plugin.json .mcp.json .lsp.json .codex/config.toml .codex/hooks.json .agents/skills/a/b
@@ -61,6 +62,7 @@ async def test_names_that_windows_takes_for_the_same(project):
     assert await asked(paths, project) == paths
 
 
+@needs_symlinks
 @pytest.mark.parametrize(
     ("links", "path"),
     [
@@ -83,6 +85,7 @@ async def test_links_in_both_directions(links, path, project):
     assert await asked([path, "src/a.py"], project) == [path]
 
 
+@needs_symlinks
 async def test_a_link_from_a_file_that_is_not_protected_protects_nothing(project):
     plant(project, {"AGENTS.md": "", "plain/a": ""}, {".claude/CLAUDE.md": "AGENTS.md", ".github": "plain"})
     assert await asked(["AGENTS.md", "plain/CODEOWNERS"], project) == []
@@ -117,9 +120,11 @@ async def test_places_that_git_is_told_about(files, project):
 
 async def test_a_project_that_is_the_home_folder(project):
     paths = [".config/fish/config.fish", ".ssh/config", ".local/bin/ls", ".cshrc", "bin/ls", "Library/LaunchAgents/a"]
+    paths += ["Documents/PowerShell/profile.ps1"]
     assert await asked([*paths, "notes/a.md", "app/.gitignore"], project, env={"HOME": str(project)}) == paths
 
 
+@needs_symlinks
 async def test_a_project_that_the_home_folder_links_to(project):
     plant(project, links={"../home/.zshrc": "zshrc", "../home/.config/opencode": "opencode"})
     paths = ["zshrc", "opencode/config.json"]

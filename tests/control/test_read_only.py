@@ -1,6 +1,7 @@
 """What a read-only session lets through. The lists are model-labelled, and real Bash checks the labels."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.control.shell_lines import (
     restore,
     run_in_bash,
 )
+from tests.platforms import needs_sh
 
 LOOKING = read_lines("looking")
 CHANGING = read_lines("changing")
@@ -61,6 +63,7 @@ async def test_a_wildcard_is_denied_once_a_file_would_make_it_an_option(project)
     assert await denied_when_read_only(lines, project) == lines
 
 
+@needs_sh
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_looking_lines_leave_the_disk_alone(tmp_path):
     before = contents(make_repository(tmp_path))
@@ -71,6 +74,7 @@ def test_the_looking_lines_leave_the_disk_alone(tmp_path):
         assert not changes(tmp_path, before), line
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the lines are written for GNU's tools and Bash 5")
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_changing_lines_change_the_disk(tmp_path):
     lines = [line for line in CHANGING if not line.startswith("? ") and is_installed(line)]

@@ -4,6 +4,7 @@ import pytest
 
 from teamster.control.skills import SIZE_LIMIT, Skill, load_skills
 from teamster.model.errors import InvalidConfiguration
+from tests.platforms import needs_fifos
 
 TEXT = (
     "---\nname: fix\ndescription: Use when: café #1 fails\nargument-hint: [file] [line]\n---\n\nFix $1.\n---\nTest.\n"
@@ -75,11 +76,20 @@ def test_a_broken_file_is_named_and_the_rest_load(tmp_path, reason):
     assert str(path) in str(caught.value)
 
 
-def test_a_pipe_or_a_file_given_as_a_folder_is_reported(tmp_path):
+@needs_fifos
+def test_a_pipe_is_reported(tmp_path):
     os.mkfifo(tmp_path / "pipe.md")
+    errors = {}
+    assert load_skills(tmp_path, on_error=errors.__setitem__) == []
+    assert errors == {tmp_path / "pipe.md": "it is not a regular file"}
+
+
+def test_a_file_given_as_a_folder_is_reported(tmp_path):
     file, errors = save(tmp_path / "file", ""), {}
-    assert load_skills(tmp_path, file, on_error=errors.__setitem__) == []
-    assert errors == {tmp_path / "pipe.md": "it is not a regular file", file: "Not a directory"}
+    assert load_skills(file, on_error=errors.__setitem__) == []
+    with pytest.raises(OSError) as refused:
+        os.scandir(file)
+    assert errors == {file: refused.value.strerror}
 
 
 @pytest.mark.parametrize(
@@ -106,4 +116,4 @@ def test_render(body, args, expected):
 
 def test_render_tells_the_folder(tmp_path):
     save(tmp_path / "$1" / "SKILL.md", "Do $1")
-    assert load_skills(tmp_path)[0].render("it") == f"Do it\n\nThis skill's files are in the folder {tmp_path}/$1"
+    assert load_skills(tmp_path)[0].render("it") == f"Do it\n\nThis skill's files are in the folder {tmp_path / '$1'}"
