@@ -7,6 +7,7 @@ import typer
 
 from teamster.cli import app
 from teamster.cli.exits import ExitCode
+from tests.platforms import WINDOWS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
 
@@ -38,5 +39,8 @@ def test_the_batch_examples_give_their_jobs(cli):
     Path("bugs.csv").write_text("\n".join(block("csv")))
     Path("jobs.toml").write_text("\n".join(block("toml")))
     command = shlex.split(re.search(r"^teamster (batch .*)", MANUAL, re.MULTILINE)[1])
+    if WINDOWS:  # where, as the manual says, a shell line can hold no placeholder
+        assert "give a list of arguments" in cli(*command, "--dry-run").err
+        command += ["--verify", "pytest"]
     assert '"Fix this bug: Totals are off by one"' in cli(*command, "--dry-run").out
     assert '["pytest", "tests/test_parser.py"]' in cli("batch", "jobs.toml", "--dry-run").out

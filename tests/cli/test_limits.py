@@ -1,5 +1,6 @@
 """The flags for a budget, a time limit and rules."""
 
+import json
 import re
 import shlex
 
@@ -8,6 +9,7 @@ import pytest
 from teamster import Policy
 from teamster.cli.limits import Limits
 from teamster.testing import Delay, RunCommand, Use
+from tests.platforms import needs_pty
 
 PRESET = """
 [p]
@@ -84,3 +86,17 @@ def test_a_bad_value_names_its_flag(cli, mock, project, command, flag, value, wo
     (project / "jobs.jsonl").write_text('{"prompt": "go"}', encoding="utf-8")
     ran = cli(*command, flag, value)
     assert (ran.code, script.received) == (2, []) and flag in ran.err and words in ran.err
+
+
+@needs_pty
+def test_the_chat_keeps_to_the_flags_and_repeats_them(terminal, project):
+    steps = [{"type": "run_command", "command": "make"}, "Could not."]
+    (project / "chat.json").write_text(json.dumps([steps]), encoding="utf-8")
+    flags = "--budget-tokens 500 --turn-timeout 60 --deny execute"
+    screen = terminal("chat", "--mock", "chat.json", "--store", "s.db", "-p", "allow_all", *flags.split())
+    screen.expect("Type a message")
+    screen.type("go\r")
+    screen.expect("Could not.")
+    screen.type("/exit\r")
+    assert screen.wait() == 0
+    assert "denied" in screen.text and f"teamster chat {flags} " in screen.text

@@ -21,6 +21,7 @@ from teamster import (
 )
 from teamster.cli.render import Renderer
 from teamster.testing import CallTool, Fail, RunCommand, Think, WriteFile
+from tests.platforms import windows_lacks
 
 
 def received(script, kind):
@@ -192,6 +193,7 @@ def test_usage_counts_cached_tokens_as_input(project, capsys):
     assert capsys.readouterr().err == "1,200 tokens in · 30 tokens out · about $0.0125\n"
 
 
+@windows_lacks("the removal of a current folder")
 def test_a_current_folder_that_is_gone(cli, mock, project, tmp_path):
     mock("ok")
     project.rmdir()

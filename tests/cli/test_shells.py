@@ -10,6 +10,7 @@ import pytest
 from teamster import Permissions
 from teamster.addons.presets import presets_file
 from teamster.cli.quoting import command_line
+from tests.platforms import WINDOWS, needs_sh
 
 
 @pytest.fixture
@@ -50,7 +51,8 @@ def test_presets_are_completed(complete, project):
     assert complete("run --presets bad.toml --preset ") == []
 
 
-@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("bash"), reason="needs bash")
+@needs_sh
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_completion_in_bash(project):
     program = project / "teamster"
     program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m teamster "$@"\n', encoding="utf-8")
@@ -79,7 +81,7 @@ def test_a_command_is_quoted_for_the_platform(word, posix, windows):
     assert (command_line([word], "linux"), command_line([word], "win32")) == (posix, windows)
 
 
-@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere the locale decides")
+@pytest.mark.skipif(not WINDOWS, reason="elsewhere the locale decides")
 @pytest.mark.parametrize(("chosen", "sign"), [("", "✓".encode()), ("ascii", b"? done")])
 def test_piped_output_is_utf8_unless_the_user_chose_otherwise(chosen, sign):
     env = {**os.environ, "PYTHONUTF8": "0", "PYTHONIOENCODING": chosen}
