@@ -24,6 +24,10 @@ PLAIN = [
     *("true & wait $!", "set -euxo pipefail", "ENV=test true", "hash -r", "trap - EXIT", "echo '$((x))' \\$[x]"),
     *("cat <<'E'\n$((x)) ${!x}\nE", "cat <<E\n${x} ${x:-a}\nE", "ls 2>&1 >&2", "export PATH=$PATH:bin"),
 ]
+# zsh, the usual shell of macOS, runs the command in these. Bash does not.
+IN_ZSH = ["=touch out", "noglob touch out", "nocorrect touch out", "repeat 1 touch out", "true; - touch out"]
+IN_ZSH += ['echo "$x[x]"', "echo $path[x]", '[ -t "$x" ]', "[[ -t $x ]]", "echo a >! out"]
+NUMBERS_IN_ZSH = ['printf %d "$x"', 'printf "%s %d" 1 "$x"', 'printf "%*s" "$x" a', 'exit "$x"', 'read -t "$x" y']
 DENY = Policy(allow=["execute"], deny=["execute(touch *)"])
 
 pytestmark = pytest.mark.usefixtures("bash_only")
@@ -55,6 +59,10 @@ def test_no_hidden_command_passes_a_deny(start):
     assert [line for line in lines if DENY.check(f"execute({start}{line})").decision not in ("ask", "deny")] == []
 
 
+def test_no_command_that_only_zsh_runs_passes_a_deny():
+    assert [line for line in IN_ZSH if DENY.check(f"execute({line})").decision not in ("ask", "deny")] == []
+
+
 def test_no_allow_pattern_covers_a_hidden_command():
     names = """echo cat true : let [ test read printf unset wait declare typeset local export readonly mapfile readarray
         trap set shopt alias hash compgen jobs source bash env ls eval getopts wc"""
@@ -64,7 +72,7 @@ def test_no_allow_pattern_covers_a_hidden_command():
 
 
 async def test_no_hidden_command_runs_in_a_read_only_session(tmp_path):
-    lines = [f"true; {line}" for line in HIDDEN]
+    lines = [f"true; {line}" for line in [*HIDDEN, *IN_ZSH, *NUMBERS_IN_ZSH]]
     assert await denied_when_read_only(lines, tmp_path) == lines
 
 

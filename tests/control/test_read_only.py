@@ -52,6 +52,7 @@ async def test_lines_whose_effect_cannot_be_known_are_denied(project):
     lines = ["$a", "ls '", "sudo ls", "nohup ls", "find . $a", "find *", "sed -f a", "echo $((a))", "git -c a=b status"]
     lines += ["cd $a; sort *.csv", "python -c 1", "tree -R", "ls() { ls; }; ls", "cat < $a", "git log --help"]
     lines += ["git config a.b$(wc -l < a)", "uniq $(seq 1 2)"]  # on macOS, wc puts a blank before its count
+    lines += ["arch -arm64 touch out"]  # and arch runs a program
     assert await denied_when_read_only(lines, project) == lines
 
 

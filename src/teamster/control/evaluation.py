@@ -110,6 +110,10 @@ class Evaluations:
                     self._arithmetic(source_of(part), part)
         elif kind == "subscript":
             self._subscript(text.partition("[")[2].removesuffix("]"), node)
+        elif kind == "simple_expansion" and (parent := node.parent):
+            # To zsh, `$a[i]` has a subscript.
+            if index := re.match(rb"\w*\[([^\]]*)", (parent.text or b"")[node.end_byte - parent.start_byte :]):
+                self._subscript(index[1].decode(errors="replace"), node)
         elif kind == "concatenation" and (descriptor := re.fullmatch(r"(?s)\{\w+\[(.*)\]\}", text)):
             self._arithmetic(descriptor[1], node)  # as in `{a[i]}>file`
         elif kind == "array":
@@ -193,6 +197,8 @@ class Evaluations:
                 self._arithmetic(source_of(after), node)
             elif source_of(operator) == "-v" and not _NAME.fullmatch(read_word(after).text):
                 self._found = "a test may evaluate a subscript"
+            elif source_of(operator) == "-t":  # in zsh
+                self._arithmetic(source_of(after), node)
 
     def _builtin_evaluates(self, name: str, arguments: Sequence[Word], node: Node) -> bool:
         texts = [word.shape for word in arguments]
@@ -261,8 +267,8 @@ def _split_options(arguments: Sequence[Word], valued: str) -> tuple[list[tuple[s
 
 
 def _tests_a_subscript(arguments: Sequence[Word]) -> bool:
-    """Whether one word can be `-v`, and the next a name with a subscript. A wildcard can give both."""
-    may_be_flag = re.compile(r"-v$|-?v?\0")
+    """Whether one word can be `-v`, or zsh's `-t`, and the next a name with a subscript. A wildcard can give both."""
+    may_be_flag = re.compile(r"-[tv]$|-?[tv]?\0")
     if any(word.expands and may_be_flag.match(word.shape) for word in arguments):
         return True
     return any(

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import cycle, islice, pairwise
 
 from teamster.control import read_only_programs as programs
 from teamster.control.shell import Command, Folders, parse
@@ -64,6 +64,8 @@ def _command_is_read_only(command: Command, arguments: Sequence[Word], folders: 
         return True
     if not is_system_program(command.words[0]):
         return False
+    if not all(re.fullmatch(r" ?[-+]?[\d.]*", word.shape) for word in _numbers(name, arguments)):
+        return False
     if command.neutral or name in programs.ALWAYS_SAFE:
         return name != "nohup"  # it may create nohup.out
     if any(name in names and _matches_form(form, arguments) for form, names in programs.VERSION_OR_HELP.items()):
@@ -99,6 +101,20 @@ def _command_is_read_only(command: Command, arguments: Sequence[Word], folders: 
         case "sed":
             return _sed_is_read_only(arguments)
     return name in programs.FORMS and _matches_form(programs.FORMS[name], arguments)
+
+
+def _numbers(name: str, arguments: Sequence[Word]) -> Sequence[Word]:
+    """The arguments that a builtin takes for numbers. zsh evaluates them, so a subscript in one can run a command."""
+    if name == "read":
+        return [Word(UNKNOWN)] if any(re.match(r"-\w*t", word.text) for word in arguments) else []
+    if name != "printf":
+        return arguments if name in ("break", "continue", "exit") else []
+    form, *values = [word for word in arguments if word.text != "--"] or [Word("")]
+    fields = re.findall(r"%([^a-zA-Z]*[a-zA-Z])", form.text.replace("%%", ""))
+    if all(re.fullmatch(r"[^*]*[bcqs]", field) for field in fields):
+        return []
+    in_order = all(word.is_single for word in values) and not re.search(r"[*$]", "".join(fields))
+    return [word for word, field in zip(values, cycle(fields)) if not in_order or field[-1] not in "bcqs"]
 
 
 def _joined(words: Sequence[Word]) -> str:

@@ -6,7 +6,7 @@ def _names(text: str) -> frozenset[str]:
 
 
 ALWAYS_SAFE = _names(
-    """: [ arch b2sum basename break bzcat cal cat cd cksum cmp column comm continue cut df diff dirname dirs du echo
+    """: [ b2sum basename break bzcat cal cat cd cksum cmp column comm continue cut df diff dirname dirs du echo
     egrep exit expand expr factor false fgrep fmt fold free getconf grep groups head hexdump id join jq let locale
     logname ls lsblk lscpu md5 md5sum nl nproc numfmt od paste pgrep popd pr printenv ps pushd pwd read readlink
     realpath rev seq sha1sum sha224sum sha256sum sha384sum sha512sum shasum sleep stat strings sum sw_vers tac tail
@@ -54,6 +54,7 @@ _TAR_OPTION = rf"(?:{_ARG}| -[tvzjJf]+| --(?:list|verbose|gzip|wildcards|exclude
 _COMPRESSOR = rf"(?: -(?:[lt]v?|dc|cd)| -d -c| --(?:list|test)){_ARG}*"
 FORMS = {
     "apt": rf" (?:list|show)(?:{_ARG}| --installed)*",
+    "arch": r"",  # on macOS it runs its arguments
     "brew": rf" (?:list(?: --versions)?|--prefix){_ARG}*",
     "bzip2": _COMPRESSOR,
     # Without `--no-deps` or `--locked`, cargo may write its lock file.

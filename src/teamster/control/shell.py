@@ -253,6 +253,8 @@ class _Reader:
                 copies = operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text)
                 if operator == ">&" and not copies and (not target.known or re.search(r"[$`(]", target.text)):
                     self._mark_unclear("the target of `>&` is expanded twice")
+                if target.text.startswith("!") and ">" in operator:
+                    self._mark_unclear("zsh reads `>!` as `>`")
                 if operator == "<<<":
                     stdin_text = None if node.child_by_field_name("descriptor") else target.text
                 elif not (copies or first.type == "process_substitution" or _STREAMS.fullmatch(target.text)):

@@ -135,7 +135,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 def program(word: Word) -> str:
     """The program's name without its folder or an ending such as `.exe`, in lower case, as Windows would take it."""
-    name = word.text.replace("\\", "/").rpartition("/")[2].lower()
+    name = word.text.replace("\\", "/").rpartition("/")[2].lower().removeprefix("=")  # to zsh, `=rm` is its path
     return re.sub(r"\.(bat|cmd|com|exe|ps1)$", "", name.rstrip(". ") or name)
 
 

@@ -10,6 +10,7 @@ from teamster.control.words import UNKNOWN, Expansion, Word, program
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "fish"})
 # Short options with a value, long ones with a value, and the number of operands before the command.
 _WRAPPERS: dict[str, tuple[str, str, int]] = {
+    "-": ("", "", 0),
     "builtin": ("", "", 0),
     "busybox": ("", "", 0),
     "chroot": ("", "userspec groups", 1),
@@ -22,7 +23,10 @@ _WRAPPERS: dict[str, tuple[str, str, int]] = {
     "ionice": ("cn", "class classdata", 0),
     "jobs": ("", "", 0),
     "nice": ("n", "adjustment", 0),
+    "nocorrect": ("", "", 0),
+    "noglob": ("", "", 0),
     "nohup": ("", "", 0),
+    "repeat": ("", "", 1),
     "setsid": ("", "", 0),
     "stdbuf": ("ioe", "input output error", 0),
     "strace": ("abeEIoOpPsSuX", "output", 0),
