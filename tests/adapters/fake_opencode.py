@@ -7,7 +7,8 @@ import queue
 import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 EVENTS = queue.Queue()
 CHANGES = queue.Queue()
@@ -64,7 +65,9 @@ def play(id, steps):
 
 
 def main():
-    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Handler)
+    # HTTPServer would look up the host's name, which can take half a minute on macOS.
+    ThreadingTCPServer.daemon_threads = ThreadingTCPServer.allow_reuse_address = True
+    server = ThreadingTCPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     for frame in map(json.loads, sys.stdin):
         if frame.get("method") == "initialize":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import anyio
 import psutil
@@ -89,8 +90,9 @@ async def test_a_check_that_hangs_is_ended_with_all_that_it_started(repository):
     async def never(folder, result):
         await anyio.sleep_forever()
 
+    setsid = shutil.which("setsid") or ""  # macOS has none
     jobs = [
-        Job("1", "Go", cwd=repository, verify="setsid sleep 600 & echo $!; sleep 600", command_timeout=1),
+        Job("1", "Go", cwd=repository, verify=f"{setsid} sleep 600 & echo $!; sleep 600", command_timeout=1),
         Job("2", "Go", cwd=repository, verify=never, command_timeout=0.01),
         Job("3", "Go", cwd=repository, setup="sleep 600", command_timeout=0.01),
     ]

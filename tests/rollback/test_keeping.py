@@ -5,8 +5,8 @@ import json
 import shutil
 import stat
 import subprocess
-from pathlib import Path
 
+import platformdirs
 import pytest
 
 import teamster as t
@@ -18,7 +18,7 @@ def kept(request, store, tmp_path):
     """The options of a stored session, and the folder that holds its checkpoints."""
     named = request.param == "named folder"
     options = {"store": store, "session_id": "s", "checkpoints": tmp_path / "shadow" if named else True}
-    return options, tmp_path / "shadow" if named else Path.home() / ".local/state/teamster/checkpoints"
+    return options, tmp_path / "shadow" if named else platformdirs.user_state_path("teamster") / "checkpoints"
 
 
 @pytest.mark.parametrize("how", ["mv old new", "mv old new; mkdir old", "cp -a old new; rm -r old"])

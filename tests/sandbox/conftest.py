@@ -17,7 +17,7 @@ def root(monkeypatch, sealed_environment):
     """Not under pytest's folder, where a socket of another test's would renew the sandbox."""
     with TemporaryDirectory(prefix="tm-") as folder:
         write(Path(folder, "home", ".gitconfig"), "[user]\nname = Dev\nemail = dev@example.org\n")
-        monkeypatch.setenv("HOME", f"{folder}/home")
+        monkeypatch.setenv("HOME", os.path.realpath(f"{folder}/home"))
         monkeypatch.setenv("PATH", os.defpath)
         yield Path(folder).resolve()
 

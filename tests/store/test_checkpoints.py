@@ -2,6 +2,7 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 
 import pytest
 
@@ -118,7 +119,8 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch):
 
 
 def test_odd_names_and_bytes(project):
-    names = ["new\nline", "-rf", "*", "[ab]", ":(top)x", 'q"\\', "tab\t ", "é", os.fsdecode(b"\xff")]
+    names = ["new\nline", "-rf", "*", "[ab]", ":(top)x", 'q"\\', "tab\t ", "é"]
+    names += [os.fsdecode(b"\xff")] if sys.platform == "linux" else []  # macOS takes only Unicode
     for name in names:
         (project.root / name).write_bytes(b"caf\xe9\r\n")
     before = project.state()

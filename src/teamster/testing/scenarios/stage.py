@@ -80,7 +80,8 @@ class Stage:
             self.audit.begin_again(self.model.requests)
 
     def _temporary_folder(self) -> Path:
-        return Path(self._cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True)))
+        folder = self._cleanup.enter_context(TemporaryDirectory(prefix="tm-", ignore_cleanup_errors=True))
+        return Path(folder).resolve()  # on macOS it lies behind a link
 
     def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
         """Starts the scripted model. With `permissive`, the user's own settings allow the agent everything."""
