@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import teamster
-from teamster.cli import batch, chat, demo, doctor, generate, listing, run, serve, sessions, usage
+from teamster.cli import acp, batch, chat, demo, doctor, generate, listing, run, serve, sessions, usage
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,6 +24,7 @@ app.command("generate")(generate.command)
 app.add_typer(sessions.app, name="sessions")
 app.command("usage")(usage.command)
 app.command("doctor")(doctor.command)
+app.command("acp")(acp.command)
 app.command("serve")(serve.command)
 app.command("schema")(serve.schema_command)
 app.command("demo")(demo.command)

@@ -1,0 +1,63 @@
+"""An editor's prompt, as the text and the attachments that a session takes."""
+
+import mimetypes
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+from uuid import uuid4
+
+from teamster.cli.acp import params
+from teamster.cli.acp.content import fenced
+
+
+class Prompt(NamedTuple):
+    text: str
+    attachments: list[Path]
+    literal: bool
+
+
+def prompt_from(blocks: Sequence[params.Block], folder: Callable[[], Path]) -> Prompt:
+    """Images and other bytes are written to `folder()`.
+
+    An editor sends a mention as a block. So only a command is left for the agent to expand, and an `@file` in pasted
+    text reads no file behind the policy's back.
+    """
+    is_command = bool(blocks) and isinstance(blocks[0], params.Text) and blocks[0].text.startswith("/")
+    text, contexts, attachments = "", [], []
+
+    def attach(data: bytes, mime_type: str | None) -> None:
+        attachments.append(folder() / f"{uuid4().hex}{mimetypes.guess_extension(mime_type or '') or ''}")
+        attachments[-1].write_bytes(data)
+
+    for block in blocks:
+        match block:
+            case params.Text():
+                text = _joined(text, block.text)
+            case params.Image():
+                attach(block.data, block.mime_type)
+            case params.ResourceLink():
+                text = _joined(text, _place(block.uri))
+            case params.Resource(resource=contents):
+                text = _joined(text, place := _place(contents.uri))
+                if contents.blob is None:
+                    contexts.append(f"{place}, as it is in the editor:\n{fenced(contents.text)}")
+                else:
+                    attach(contents.blob, contents.mime_type)
+    if is_command:  # the prompt cannot be literal, and a file's text must still mention nothing
+        contexts = [re.sub(r"(?<!\w)@", "\u2060@", each) for each in contexts]
+    return Prompt("\n\n".join([text, *contexts]), attachments, not is_command)
+
+
+def _joined(before: str, after: str) -> str:
+    return f"{before} {after}" if before[-1:].strip() and after[:1].strip() else before + after
+
+
+def _place(uri: str) -> str:
+    """A local file's path, with any fragment, in which editors name the selected lines. Any other URI as it is."""
+    if not uri.startswith(("file:///", "file://localhost/")):
+        return uri
+    parts = urlsplit(uri)
+    return url2pathname(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")
