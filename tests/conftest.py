@@ -11,7 +11,7 @@ import pytest
 from teamster import Runtime
 from teamster_adapters.catalog import PROFILES
 from tests.agents import install
-from tests.platforms import WINDOWS, python_program
+from tests.platforms import WINDOWS, needs_trio, python_program
 from tests.provider import install_llama
 from tests.windows import install as install_windows, wine
 
@@ -100,6 +100,10 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
+    for item in items if WINDOWS else ():
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if "trio" in (params.get("anyio_backend"), params.get("backend")):
+            item.add_marker(needs_trio)
 
 
 def pytest_collection_finish():

@@ -28,6 +28,7 @@ needs_pty = windows_lacks("POSIX terminals")
 needs_sh = windows_lacks("a POSIX shell")
 needs_symlinks = wine_breaks("symbolic links")
 needs_bytes_in_names = pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes any bytes as a file's name")
+needs_trio = wine_breaks("trio, which asks a socket for its base handle")
 needs_git = pytest.mark.skipif(WINE and not shutil.which("git"), reason="Wine lacks Git for Windows")
 
 NPM_SHIM = """@ECHO off

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.support import KNOWN_SESSION, PAIRS, WIRES, living_in
+from tests.faults.support import KNOWN_SESSION, LOOPS, PAIRS, WIRES, living_in
 from tests.platforms import python_program
 
 HERE = Path(__file__).parent
@@ -37,6 +38,11 @@ def unruly_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("unruly agent") / "the agent"
     source = f"import sys; sys.path += {[str(HERE), str(HERE.parent)]!r}; import unruly_agent; unruly_agent.main()"
     return python_program(path, source)
+
+
+@pytest.fixture(params=LOOPS)
+def anyio_backend(request):
+    return ("asyncio", {"loop_factory": asyncio.SelectorEventLoop}) if request.param == "selector" else request.param
 
 
 @pytest.fixture(params=WIRES)

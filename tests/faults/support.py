@@ -8,6 +8,7 @@ import anyio
 import psutil
 
 from teamster import Agent, Diagnostic, TextDelta, TurnEnded
+from tests.platforms import WINDOWS
 
 # A new wire needs a row here and a class in dialects.py.
 WIRES = {
@@ -17,7 +18,9 @@ WIRES = {
     "codex": lambda path: Agent.at("codex", path),
 }
 # The wires take turns at the event loops, so that a test meets each of both without running on every pair.
-PAIRS = list(zip(WIRES, itertools.cycle(["asyncio", "trio"])))
+# On Windows asyncio has a second event loop, which cannot start a child or wait on a pipe. Web servers use it.
+LOOPS = ["asyncio", "selector" if WINDOWS else "trio"]
+PAIRS = list(zip(WIRES, itertools.cycle(LOOPS)))
 KNOWN_SESSION = "11111111-1111-4111-8111-111111111111"
 PATIENCE = 10
 
