@@ -129,7 +129,9 @@ async def test_the_sdk_drives_a_turn_with_tools_and_loads_it_again(agent, script
         ("execute", "completed"),
     ]
     diff = {"type": "diff", "path": str(project / "kept.txt"), "oldText": "one\ntwo\n", "newText": "one\n2\n"}
-    assert editor.asked[0]["toolCall"]["content"][0] == editor.tools[1]["content"][0] == diff
+    [asked] = (each["toolCall"] for each in editor.asked if each["toolCall"]["kind"] == "edit")
+    assert asked["content"][0] == editor.tools[1]["content"][0] == diff
+    assert "execute(rm *)" in editor.tools[2]["content"][0]["content"]["text"]
     sent = last_request(model, agent)
     assert "6042" in sent.text and "hello with s3cret" in sent.text and any(each.images for each in model.requests)
 

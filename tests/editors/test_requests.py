@@ -29,6 +29,7 @@ async def test_the_users_choice_is_carried_out(connect, choice, asked, status):
     request = editor.asked[0]
     assert [each["kind"] for each in request["options"]] == ["allow_once", "allow_always", "reject_once"]
     assert request["toolCall"]["content"][0]["newText"] == "one"
+    assert request["toolCall"]["toolCallId"] == editor.tools[0]["toolCallId"]
     methods = [
         frame["params"].get("update", {}).get("sessionUpdate") for _, frame in editor.frames if "params" in frame
     ]
@@ -137,7 +138,7 @@ async def test_several_questions_share_a_form():
         return {"action": "accept", "content": {"question_1": ["Cat"], "question_1_other": "Eel", "question_2": "Bo"}}
 
     questions = Question("Pets?", {"Cat": "Purrs", "Dog": ""}, multiple=True), Question("Name?")
-    assert await ask_questions(ask, QuestionRequest("q", questions)) == Reply(["Cat", "Eel"], "Bo")
+    assert await ask_questions(ask, QuestionRequest("q", questions), None) == Reply(["Cat", "Eel"], "Bo")
 
 
 async def test_with_no_forms_a_question_is_shown_and_nobody_answers_for_the_user(connect):

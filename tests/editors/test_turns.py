@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from acp import RequestError
 
-from teamster import Budget, Diagnostic, ToolCall, ToolOutputDelta, ToolStatus, ToolUpdated
+from teamster import Budget, Diagnostic, Skill, ToolCall, ToolOutputDelta, ToolStatus, ToolUpdated
 from teamster.testing import (
     EditFile,
     Emit,
@@ -80,6 +80,14 @@ async def test_a_running_calls_output_and_a_subagents_words_stay_in_the_call(con
     assert (editor.text(), editor.text("agent_thought_chunk")) == ("Done.", "")
 
 
+async def test_a_call_whose_id_was_used_before_is_a_new_call(connect):
+    editor = await connect([[RunCommand("first")], [RunCommand("second")]], permissions="allow_all")
+    await editor.prompt(session := await editor.new(), "Go")
+    await editor.set(session, "agent", "codex")  # which numbers its calls from the start
+    await editor.prompt(session, "Again")
+    assert [each["title"] for each in editor.tools] == ["first", "second"]
+
+
 async def test_images_links_and_open_files_reach_the_agent(connect, project):
     editor = await connect("Seen.")
     file, data = project / "my notes.md", base64.b64encode(PNG).decode()
@@ -104,10 +112,10 @@ async def test_images_links_and_open_files_reach_the_agent(connect, project):
     assert not Path(attached).parent.exists()
 
 
-async def test_only_a_prompt_that_begins_with_a_slash_is_expanded(connect, store, project):
-    editor = await connect("Seen.")
+async def test_only_a_command_is_expanded(connect, store, project):
+    editor = await connect("Seen.", skills=[Skill(name="explain", body="Explain $ARGUMENTS")])
     source = {"type": "resource", "resource": {"uri": (project / "a.py").as_uri(), "text": "see @.env of a@b.c"}}
-    await editor.prompt(session := await editor.new(), "Read @.env")
+    await editor.prompt(session := await editor.new(), "/tmp has @.env")
     await editor.prompt(session, "/explain", source)
     prompts = [event.prompt for event in (await store.load(session)).events if event.type == "turn_started"]
     assert [prompt.literal for prompt in prompts] == [True, False]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from teamster import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest, Reply, Withdraw
-from teamster.cli.acp.content import tool_call, tool_text
+from teamster.cli.acp.content import tool_call, tool_id, tool_text
 from teamster.wire import fields
 from teamster.wire.framing import Frame
 
@@ -20,10 +20,10 @@ _CHOICES: dict[str, tuple[str, Answer]] = {
 }
 
 
-async def ask_permission(ask: Ask, request: PermissionRequest, cwd: Path) -> Answer:
+async def ask_permission(ask: Ask, request: PermissionRequest, turn_id: str | None, cwd: Path) -> Answer:
     # An editor must always be able to refuse, even where the agent offers only to withdraw.
     offered = {id: each for id, each in _CHOICES.items() if each[1].kind in request.options or each[1] == Deny()}
-    call = tool_call(request.tool, cwd)
+    call = tool_call(request.tool, turn_id, cwd)
     if request.plan is not None:
         call |= {"kind": "switch_mode", "content": [tool_text(request.plan)]}
     options = [{"optionId": id, "name": name, "kind": id} for id, (name, _) in offered.items()]
@@ -35,7 +35,7 @@ async def ask_permission(ask: Ask, request: PermissionRequest, cwd: Path) -> Ans
     return _NO_ANSWER
 
 
-async def ask_questions(ask: Ask, request: QuestionRequest) -> Answer:
+async def ask_questions(ask: Ask, request: QuestionRequest, turn_id: str | None) -> Answer:
     questions = {f"question_{number}": each for number, each in enumerate(request.questions, 1)}
     properties = {key: field for name, each in questions.items() for key, field in _form_fields(name, each).items()}
     form = {
@@ -43,7 +43,9 @@ async def ask_questions(ask: Ask, request: QuestionRequest) -> Answer:
         "message": request.questions[0].text if len(questions) == 1 else "The agent has questions.",
         "requestedSchema": {"type": "object", "properties": properties},
     }
-    match await ask("elicitation/create", form | ({"toolCallId": request.tool.id} if request.tool else {})):
+    if request.tool:
+        form["toolCallId"] = tool_id(request.tool, turn_id)
+    match await ask("elicitation/create", form):
         case {"action": "accept", "content": dict(content)}:
             answers = [_chosen(content, name, each) for name, each in questions.items()]
             return Reply(*answers) if any(map(any, answers)) else Deny()

@@ -31,7 +31,12 @@ def tool_text(markdown: str) -> Frame:
     return {"type": "content", "content": text_block(markdown)}
 
 
-def tool_call(call: ToolCall, cwd: Path, denial: str = "") -> Frame:
+def tool_id(call: ToolCall, turn_id: str | None) -> str:
+    """An agent may use an id again in a later turn, and the editor would then overwrite the earlier call."""
+    return f"{turn_id}/{call.id}" if turn_id else call.id
+
+
+def tool_call(call: ToolCall, turn_id: str | None, cwd: Path, denial: str = "") -> Frame:
     """The call's whole state. `denial` is the reason for which it was denied."""
     status = _STATUSES.get(call.status, "failed")
     content: list[Frame] = [
@@ -43,7 +48,7 @@ def tool_call(call: ToolCall, cwd: Path, denial: str = "") -> Frame:
     if output := denial or call.output or _NOT_RUN.get(call.status):
         content.append(tool_text(fenced(output)))
     frame = {
-        "toolCallId": call.id,
+        "toolCallId": tool_id(call, turn_id),
         "title": call.title or call.name or call.kind,
         "kind": _KINDS.get(call.kind, call.kind),
         "status": status,

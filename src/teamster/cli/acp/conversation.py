@@ -111,7 +111,8 @@ class Conversation:
 
     async def _run(self, blocks: Sequence[params.Block]) -> TurnResult[Any]:
         await self._reopen_if_dead()
-        session, (text, attachments, literal) = self._session, prompt_from(blocks, lambda: self._folder)
+        session = self._session
+        text, attachments, literal = prompt_from(blocks, session.info.details.commands, lambda: self._folder)
         try:
             return await session.run(text, attachments, literal=literal)
         except anyio.get_cancelled_exc_class():
@@ -159,7 +160,7 @@ class Conversation:
         for event in events:
             if isinstance(event, RequestOpened):
                 scope = self._requests[event.request.id] = anyio.CancelScope()
-                self._connection.tasks.start_soon(self._settle, event.request, scope)
+                self._connection.tasks.start_soon(self._settle, event.request, event.turn_id, scope)
             elif isinstance(event, RequestClosed) and event.request_id in self._requests:
                 self._requests.pop(event.request_id).cancel()
             else:
@@ -176,18 +177,18 @@ class Conversation:
             self._sent[kind] = value
             self._updates.send(kind, **{field: value})
 
-    async def _settle(self, request: Request, scope: anyio.CancelScope) -> None:
+    async def _settle(self, request: Request, turn_id: str | None, scope: anyio.CancelScope) -> None:
         session = self._session
         with scope:
             if request in session.requests and not self._closed:
-                answer = await self._answer(request)
+                answer = await self._answer(request, turn_id)
                 await session.answer(request.id, answer if answer.kind in request.options else Withdraw())
 
-    async def _answer(self, request: Request) -> Answer:
+    async def _answer(self, request: Request, turn_id: str | None) -> Answer:
         if isinstance(request, PermissionRequest):
-            return await asking.ask_permission(self._ask, request, self._session.info.cwd)
+            return await asking.ask_permission(self._ask, request, turn_id, self._session.info.cwd)
         if self._has_forms:
-            return await asking.ask_questions(self._ask, request)
+            return await asking.ask_questions(self._ask, request, turn_id)
         self._updates.say(asking.as_markdown(request))
         return asking.CANNOT_ASK
 

@@ -43,7 +43,10 @@ class Opener:
         if self._fallback:
             options["fallback"] = [(id, self._in_place_of_others(own)) for id, own in self._fallback]
         if earlier:
-            options |= {"session_id": earlier.id, "worktree": earlier.options.get("worktree")}
+            options |= {
+                "session_id": earlier.id,
+                "worktree": options.get("worktree") or earlier.options.get("worktree"),
+            }
             # A looser mode may have been chosen under another policy or sandbox, so only a strict one is kept.
             mode = Permissions(earlier.options.get("permissions", Permissions.ASK))
             if mode.forbids_changes and options.get("permissions") != Permissions.READ_ONLY:
@@ -58,6 +61,8 @@ class Opener:
         except BaseException:
             await session.aclose()
             raise
+        if session.worktree:
+            self.warnings.append(f"The agent works in {session.worktree.path}. The close leaves its work on a branch.")
         return session
 
     async def hand_off(self, session: Session, agent: str) -> None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 from uuid import uuid4
 
+from teamster import SlashCommand
 from teamster.cli.acp import params
 from teamster.cli.acp.content import fenced
 
@@ -19,13 +20,14 @@ class Prompt(NamedTuple):
     literal: bool
 
 
-def prompt_from(blocks: Sequence[params.Block], folder: Callable[[], Path]) -> Prompt:
+def prompt_from(blocks: Sequence[params.Block], commands: Sequence[SlashCommand], folder: Callable[[], Path]) -> Prompt:
     """Images and other bytes are written to `folder()`.
 
     An editor sends a mention as a block. So only a command is left for the agent to expand, and an `@file` in pasted
     text reads no file behind the policy's back.
     """
-    is_command = bool(blocks) and isinstance(blocks[0], params.Text) and blocks[0].text.startswith("/")
+    first_word = blocks[0].text.split(maxsplit=1)[:1] if blocks and isinstance(blocks[0], params.Text) else []
+    is_command = any([f"/{each.name}"] == first_word for each in commands)
     text, contexts, attachments = "", [], []
 
     def attach(data: bytes, mime_type: str | None) -> None:

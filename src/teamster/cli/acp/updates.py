@@ -1,12 +1,23 @@
 """Turns a session's events into `session/update`s. Does no I/O."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from teamster import DiagnosticLevel, HistoryChange, HistoryMessage, PlanStep, Role, Session, ToolCall, Usage
+from teamster import (
+    DiagnosticLevel,
+    HistoryChange,
+    HistoryMessage,
+    PlanStep,
+    Role,
+    Session,
+    ToolCall,
+    ToolStatus,
+    Usage,
+)
 from teamster.cli import notices
-from teamster.cli.acp.content import fenced, text_block, tool_call, tool_text
+from teamster.cli.acp.content import fenced, text_block, tool_call, tool_id, tool_text
 from teamster.model import events
 from teamster.model.tools import DENIAL
 from teamster.wire.framing import Frame
@@ -14,15 +25,22 @@ from teamster.wire.framing import Frame
 _LIVE_OUTPUT_CHARS = 4000  # each update repeats a call's whole content
 
 
+@dataclass(slots=True)
+class _Running:
+    id: str
+    output: str = ""
+    """Only its end."""
+    is_sent: bool = True
+
+
 class Updates:
     def __init__(self, send: Callable[[Frame], None], takes_notices: bool) -> None:
         self._send = send
         self._takes_notices = takes_notices
-        self._announced: set[str] = set()
-        self._live: dict[str, str] = {}
-        """The end of the output of each call that is running."""
-        self._unsent: set[str] = set()
-        """The calls whose live output has grown."""
+        self._denials: dict[str, str] = {}
+        """For each call that the editor knows, why it was denied, if it was. Later events do not repeat that."""
+        self._running: dict[str, _Running] = {}
+        """By the agent's own id."""
         self._ids: dict[object, str] = {}
         """An id for each of this turn's messages. The agents' own may repeat in the next turn."""
         self._speaking: str | None = None
@@ -35,11 +53,10 @@ class Updates:
     def show(self, event: events.Event, session: Session) -> None:
         match event:
             case events.ToolUpdated(call):
-                self.tool(call, session, event.extensions.get(DENIAL, ""))
+                self.tool(call, event.turn_id, session, event.extensions.get(DENIAL, ""))
             case events.ToolOutputDelta(tool_id=id, text=text) | events.TextDelta(text, parent_tool_id=str(id)):
-                if id in self._live:
-                    self._live[id] = (self._live[id] + text)[-_LIVE_OUTPUT_CHARS:]
-                    self._unsent.add(id)
+                if running := self._running.get(id):
+                    running.output, running.is_sent = (running.output + text)[-_LIVE_OUTPUT_CHARS:], False
             case events.Diagnostic(message=message, level=DiagnosticLevel.WARNING):
                 self.notice(message)
             case _ if event.parent_tool_id:  # a subagent's reasoning, plan and context are not the conversation's
@@ -75,14 +92,15 @@ class Updates:
 
     def flush(self) -> None:
         """Call after a batch of events, so that a flood of output costs one update."""
-        while self._unsent:
-            id = self._unsent.pop()
-            self.send("tool_call_update", toolCallId=id, content=[tool_text(fenced(self._live[id]))])
+        for running in self._running.values():
+            if running.output and not running.is_sent:
+                self.send("tool_call_update", toolCallId=running.id, content=[tool_text(fenced(running.output))])
+            running.is_sent = True
 
     def replay(self, history: Sequence[HistoryMessage], session: Session) -> None:
         for message in history:
             if message.tool:
-                self.tool(message.tool, session)
+                self.tool(message.tool, message.turn_id, session)
             elif message.role == Role.USER:
                 self._speaking = None
                 self.send("user_message_chunk", content=text_block(message.text), messageId=str(uuid4()))
@@ -92,17 +110,17 @@ class Updates:
             self.plan(session.plan)
         self.usage(session)
 
-    def tool(self, call: ToolCall, session: Session, denial: str = "") -> None:
-        is_new = call.id not in self._announced
-        self._announced.add(call.id)
-        self.send("tool_call" if is_new else "tool_call_update", **tool_call(call, session.info.cwd, denial))
+    def tool(self, call: ToolCall, turn_id: str | None, session: Session, denial: str = "") -> None:
+        is_new = (id := tool_id(call, turn_id)) not in self._denials
+        self._denials[id] = (denial or self._denials.get(id, "")) if call.status == ToolStatus.DENIED else ""
+        state = tool_call(call, turn_id, session.info.cwd, self._denials[id])
+        self.send("tool_call" if is_new else "tool_call_update", **state)
         if is_new:
             self._speaking = None
         if call.status.final:
-            self._live.pop(call.id, None)
-            self._unsent.discard(call.id)
-        elif self._live.setdefault(call.id, ""):
-            self._unsent.add(call.id)
+            self._running.pop(call.id, None)
+        else:  # the update has replaced the output so far
+            self._running.setdefault(call.id, _Running(id)).is_sent = False
 
     def plan(self, steps: Sequence[PlanStep]) -> None:
         self.send(
