@@ -20,7 +20,8 @@ pytest.register_assert_rewrite("teamster.testing.store_contract", "tests.store.d
 SYSTEM_TOOLS = """sh bash env cat ls echo printf sleep touch rm mkdir mv cp ln chmod mkfifo tee git grep sed head tail
     uname which ps setsid"""
 KEPT_VARIABLES = ("LANG", "LC_ALL", "TERM", "TMPDIR", "PYTEST_CURRENT_TEST", "PYTEST_VERSION")
-KEPT_VARIABLES += ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP")  # of Windows
+KEPT_VARIABLES += ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "SYSTEMDRIVE", "WINDIR")  # of Windows
+KEPT_VARIABLES += tuple(name for name in os.environ if WINDOWS and name.startswith("WINE"))
 
 
 def pytest_addoption(parser):
