@@ -30,7 +30,8 @@ def environment(adapter: Adapter) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def user_home(env: Mapping[str, str]) -> Path:
+def user_home(env: Mapping[str, str | None]) -> Path:
+    """Agents on Windows ignore `HOME`, though Git Bash sets it."""
     return Path(env.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
 
@@ -121,4 +122,4 @@ def newest_records(agent: str, token: str, paths: Iterable[Path]) -> list[Frame]
 
 def same_folder(saved: str, cwd: Path | None) -> bool:
     """Whether a conversation that ran in `saved` belongs in the list for `cwd`, where None stands for any folder."""
-    return cwd is None or Path(saved) == cwd
+    return cwd is None or type(cwd)(saved.removeprefix("\\\\?\\")) == cwd  # as Rust resolves a path on Windows

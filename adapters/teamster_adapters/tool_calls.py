@@ -1,15 +1,18 @@
 """What several agents have in common when a tool's name, input and result are read."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 from teamster.model.requests import Question
 from teamster.model.tools import FileDiff, ToolCall, ToolKind
 from teamster.wire.fields import is_too_deep, mappings, maybe_text, text
 from teamster.wire.framing import Frame, encode, parse
+
+_WINDOWS_PATH = r"(?:[A-Za-z]:)?[^:\n]*?(?=:|-\d+-|$)"  # up to a line's number, if there is one
 
 
 def kinds_by_name(names: Mapping[ToolKind, Iterable[str]]) -> dict[str, ToolKind]:
@@ -44,6 +47,27 @@ def run_in(tool: ToolCall, folder: str, cwd: Path) -> ToolCall:
     if tool.command and folder and cwd / folder != cwd:
         return replace(tool, command=in_folder(str(cwd / folder), tool.command))
     return tool
+
+
+def relative_path(path: str | PurePath, cwd: PurePath) -> str:
+    """A path as a search's output has it: from `cwd` if it is inside, and with forward slashes on Windows too."""
+    whole = cwd / path
+    return (whole.relative_to(cwd) if whole.is_relative_to(cwd) else whole).as_posix()
+
+
+def relative_lines(listing: str, cwd: PurePath) -> str:
+    """`listing` with the same done to each line that starts with `cwd` or `./`."""
+    if not isinstance(cwd, PureWindowsPath):
+        return re.sub(rf"(?m)^({re.escape(str(cwd))}|\.)/", "", listing)
+    folder = r"[\\/]".join(map(re.escape, cwd.as_posix().rstrip("/").split("/")))
+    return re.sub(rf"(?im)^(?:{folder}|\.)[\\/]({_WINDOWS_PATH})", lambda line: line[1].replace("\\", "/"), listing)
+
+
+def with_slashes(listing: str, cwd: PurePath) -> str:
+    """`listing`, of which each line starts with a path, with forward slashes in those paths."""
+    if not isinstance(cwd, PureWindowsPath):
+        return listing
+    return re.sub(rf"(?m)^{_WINDOWS_PATH}", lambda path: path[0].replace("\\", "/"), listing)
 
 
 def as_json(input: Mapping[str, Any]) -> Frame | None:

@@ -13,7 +13,7 @@ from teamster.wire.fields import count, get, is_too_deep, mapping, mappings, tex
 from teamster.wire.framing import Frame
 from teamster_adapters.acp import tool_command, tool_input
 from teamster_adapters.acp.tool_output import content_text, result_of
-from teamster_adapters.tool_calls import run_in
+from teamster_adapters.tool_calls import relative_lines, run_in
 
 _LOOKS = (ToolKind.READ, ToolKind.SEARCH)
 
@@ -158,14 +158,17 @@ class Reading:
         """The file for each name in a patch. A diff made for display may shorten a path that the call states."""
         changed = [diff.path for diff in self._diffs]
         stated = {*self._located, *self._named, *changed, *tool_input.paths_in(arguments)}
-        if len(headers) == len(set(changed)) == 1 and changed[0].endswith(f"/{headers[0]}"):
+        if len(headers) == len(set(changed)) == 1 and Path(changed[0]).as_posix().endswith(f"/{headers[0]}"):
             return {headers[0]: changed[0]}
         return {name: f"/{name}" if f"/{name}" in stated else name for name in headers}  # `b/` took the first slash
 
     def _absolute(self, path: str, folder: str) -> str:
         """Empty for a web address, which some agents give as a location."""
         if re.match(r"\w+://", path):
-            return unquote(path.removeprefix("file://")) if path.startswith("file:///") else ""
+            path = unquote(path.removeprefix("file://")) if path.startswith("file:///") else ""
+            path = path[1:] if Path(path[1:]).drive else path  # as in `file:///C:/a`
+        if Path(path).drive:  # either slash names the same file
+            return str(self.cwd / path)
         if not path or path.startswith("~") or os.path.isabs(path):
             return path
         if self.cwd.is_absolute() or folder:
@@ -188,7 +191,7 @@ class Reading:
             code = next((each for each in (result.exit_code, ended, tool.exit_code) if each is not None), None)
             output = "" if output is None and (code is not None or not failed) else output
         elif tool.kind == ToolKind.SEARCH and output and self.cwd.is_absolute():
-            output = re.sub(rf"(?m)^({re.escape(str(self.cwd))}|\.)/", "", output)
+            output = relative_lines(output, self.cwd)
         status = ToolStatus.FAILED if result.failed else tool.status
         return replace(tool, status=status, output=output and output.rstrip("\r\n"), exit_code=code)
 

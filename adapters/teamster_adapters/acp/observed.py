@@ -15,7 +15,7 @@ from teamster.wire.fields import count, get, mapping, mappings, text
 from teamster.wire.framing import Frame, parse
 from teamster.wire.signals import Signal
 from teamster_adapters.acp.decode import Decoder
-from teamster_adapters.tool_calls import text_of
+from teamster_adapters.tool_calls import relative_path, text_of
 
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
 _BROKEN_ANSWERS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
@@ -131,8 +131,7 @@ class ObservedDecoder(Decoder):
         return replace(tool, output=tool.output and tool.output.rstrip("\r\n"))
 
     def relative(self, path: str | PurePath) -> str:
-        whole = self.cwd / path
-        return (whole.relative_to(self.cwd) if whole.is_relative_to(self.cwd) else whole).as_posix()
+        return relative_path(path, self.cwd)
 
     def listed(self, paths: Iterable[str]) -> str:
         return "\n".join(self.relative(path) for path in paths if path)

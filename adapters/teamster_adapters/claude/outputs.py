@@ -12,7 +12,7 @@ from typing import Any
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire.fields import get, mappings, maybe_text, text
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import text_of
+from teamster_adapters.tool_calls import relative_path, text_of, with_slashes
 
 _SHELLS = ("Bash", "PowerShell")
 _FAILED_COMMAND = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
@@ -94,10 +94,12 @@ def _read(raw: str, details: Any) -> str | None:
 
 def _found(tool: ToolCall, raw: str, cwd: Path) -> str:
     content = _SEARCH_NOTES.sub("", raw).lstrip("\n")
-    if tool.input.get("output_mode") != "content" or tool.input.get("-n") is False:
+    if tool.input.get("output_mode") != "content":
+        return with_slashes(content, cwd) if tool.name in ("Grep", "Glob") else content
+    if tool.input.get("-n") is False:
         return content
     place = Path(os.path.normpath(tool.paths[0])) if tool.paths else cwd
-    name = str(place.relative_to(cwd) if place.is_relative_to(cwd) else place)
-    if cwd.is_relative_to(place) or content.startswith(name + os.sep):
-        return content
+    name, named = relative_path(place, cwd), with_slashes(content, cwd)
+    if cwd.is_relative_to(place) or named.startswith(f"{name}/"):
+        return named
     return _MATCH_IN_ONE_FILE.sub(lambda line: name + line[1], content)  # a search of one file does not name it

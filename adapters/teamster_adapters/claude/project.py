@@ -7,6 +7,7 @@ from pathlib import Path
 from teamster.model.options import Options
 from teamster.wire.adapter import Link
 from teamster_adapters import project_files
+from teamster_adapters.saved_files import user_home
 
 _SUBFOLDERS = (
     "A subfolder may have a CLAUDE.md of its own. Read that file before you work there. "
@@ -39,11 +40,12 @@ async def load(options: Options, link: Link) -> ProjectRules:
 def _anchored(rule: str, folder: Path) -> str:
     """A path with one leading slash starts at the project whose settings hold it, and one with two at the root."""
     place = re.sub(r"[][*?]", r"\\\g<0>", folder.as_posix().rstrip("/"))
+    place = re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", place)  # its rules name `C:\a` as `/c/a`
     return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda found: f"{found[1]}(/{place}/", rule)
 
 
 async def _instructions(options: Options, link: Link, root: Path) -> str:
-    users = options.config_home or Path(link.env.get("CLAUDE_CONFIG_DIR") or f"{link.env.get('HOME')}/.claude")
+    users = options.config_home or Path(link.env.get("CLAUDE_CONFIG_DIR") or user_home(link.env) / ".claude")
     folders, instructions = [*reversed(options.cwd.parents), options.cwd], project_files.Instructions(link)
     rules = []
     for folder in folders:

@@ -7,7 +7,7 @@ from pathlib import Path
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire.fields import count, mapping, maybe_text
 from teamster.wire.framing import Frame
-from teamster_adapters.tool_calls import text_of
+from teamster_adapters.tool_calls import relative_path, text_of
 
 _NOTHING = {"grep": "No matches found", "find": "No files found matching pattern", "ls": "(empty directory)"}
 _STOPPED = re.compile(r"(\A|\n\n)Command (aborted|timed out after .*|terminated without an exit code)\Z")
@@ -41,5 +41,5 @@ def unwrapped(tool: ToolCall, result: Frame, failed: bool, cwd: Path) -> tuple[s
 
 
 def _from(cwd: Path, place: Path, name: str, may_be_place: bool) -> str:
-    path = Path(os.path.normpath(place if may_be_place and name == place.name and place != cwd else place / name))
-    return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path) + ("/" if name.endswith("/") else "")
+    path = os.path.normpath(place if may_be_place and name == place.name and place != cwd else place / name)
+    return relative_path(path, cwd) + ("/" if name.endswith("/") else "")

@@ -46,7 +46,11 @@ def _files(adapter: Adapter, env: dict[str, str], cwd: Path | None) -> list[Path
     flags = dict(pairwise([*adapter.agent.args, *adapter.options.args]))
 
     def full(path: str) -> Path:
-        expanded = saved_files.user_home(env) / path[2:] if path[:2] in ("~", "~/") else adapter.options.cwd / path
+        expanded = (
+            saved_files.user_home(env) / path[2:]
+            if path[:2] in ("~", "~/", f"~{os.sep}")
+            else adapter.options.cwd / path
+        )
         return Path(os.path.normpath(expanded))
 
     home = full(flags.get("--agent-dir") or env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")

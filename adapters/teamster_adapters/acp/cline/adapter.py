@@ -16,6 +16,7 @@ from teamster_adapters.acp import mcp
 from teamster_adapters.acp.cline import provider
 from teamster_adapters.acp.cline.decode import ClineDecoder
 from teamster_adapters.acp.preload import PreloadAdapter
+from teamster_adapters.saved_files import user_home
 
 _MAX_BYTES = 4 << 20
 
@@ -78,7 +79,7 @@ class ClineAdapter(PreloadAdapter):
 
 
 def _server_list_path(env: Mapping[str, str | None]) -> Path:
-    folder = env.get("CLINE_DIR") or Path(env.get("HOME") or env.get("USERPROFILE") or Path.home(), ".cline")
+    folder = env.get("CLINE_DIR") or user_home(env) / ".cline"
     data = env.get("CLINE_DATA_DIR") or Path(folder, "data")
     return Path(env.get("CLINE_MCP_SETTINGS_PATH") or Path(data, "settings", "cline_mcp_settings.json"))
 

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import count, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import relative_lines
 
 _SHELL_NOTE = re.compile(r"<(shellId: \S+ completed|command (with shellId:|started in)) [^\n]*>\Z")
 _IN_BACKGROUND = re.compile(r"<command (?:started in background )?with shellId: ([^\s>]+)[^\n]*>\Z")
@@ -40,8 +41,7 @@ def with_result(tool: ToolCall, result: Frame, cwd: PurePath) -> ToolCall:
             output = "" if output == result.get("detailedContent") and "\ndiff --git " in output else output
             output = _READ_NOTE.sub("", output)
         elif tool.kind == ToolKind.SEARCH:
-            lines = () if output in _NOTHING_FOUND else output.split("\n")
-            output = "\n".join(line.removeprefix(f"{cwd}/").removeprefix("./") for line in lines)
+            output = "" if output in _NOTHING_FOUND else relative_lines(output, cwd)
     return replace(tool, output=output.rstrip("\r\n"))
 
 

@@ -20,6 +20,7 @@ from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.gemini import gate, project, provider
 from teamster_adapters.acp.gemini.decode import GeminiDecoder
 from teamster_adapters.node_preload import node_options
+from teamster_adapters.saved_files import user_home
 
 _AUTH_KINDS = {
     "oauth-personal": AuthKind.SUBSCRIPTION,
@@ -80,7 +81,7 @@ class GeminiAdapter(AcpAdapter):
     @property
     def _home(self) -> str:
         env = self.link.env
-        return str(self.options.config_home or env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home())
+        return str(self.options.config_home or env.get("GEMINI_CLI_HOME") or user_home(env))
 
     @property
     def _must_trust_folder(self) -> bool:

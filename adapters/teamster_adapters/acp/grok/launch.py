@@ -11,6 +11,7 @@ from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame, parse
 from teamster_adapters import project_files
 from teamster_adapters.acp.grok.project import denials
+from teamster_adapters.saved_files import user_home
 
 BORROWED_SERVERS = tuple(f"GROK_{source}_MCPS_ENABLED" for source in ("CLAUDE", "CURSOR", "CODEX", "MANAGED"))
 """The switches for the servers that Grok takes from other agents' settings, and from the user's account."""
@@ -68,8 +69,8 @@ async def _inspect(link: Link, env: EnvChanges) -> Frame:
 
 def _is_in_project(link: Link, found: Frame, cwd: Path, path: Path) -> bool:
     """Whether `path` is the project's. A project may contain the home folder, whose files are the user's."""
-    root, home = Path(text(found, "projectRoot") or cwd), link.env.get("HOME")
-    return path.is_relative_to(root) and not (home and Path(home).is_relative_to(root) and path.is_relative_to(home))
+    root, home = Path(text(found, "projectRoot") or cwd), user_home(link.env)
+    return path.is_relative_to(root) and not (home.is_relative_to(root) and path.is_relative_to(home))
 
 
 def _instruction_files(found: Frame) -> list[Path]:

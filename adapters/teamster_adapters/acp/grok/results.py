@@ -7,6 +7,7 @@ from pathlib import PurePath
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.wire.fields import count, get, mapping, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import relative_lines, with_slashes
 
 _SEARCH_RESULT = re.compile(
     r"<workspace_result [^\n]*>\n(?:Found|No matches)[^\n]*\n(.*)</workspace_result>", re.DOTALL
@@ -66,5 +67,5 @@ def _with_paths(listing: str, cwd: PurePath) -> str:
         elif line == "--":
             lines.append(line)
         elif line:
-            lines.append(path := line.removeprefix(f"{cwd}/").removeprefix("./"))
+            lines.append(path := with_slashes(relative_lines(line, cwd), cwd))
     return "\n".join(lines)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import count, mapping, mappings, maybe_text, text, texts
 from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import relative_path
 
 _LINE_NUMBER = re.compile(r"^\d+\|", re.MULTILINE)
 _GROUPED_ROW = re.compile(r"  (\d+): ?(.*)")
@@ -39,7 +40,7 @@ def with_result(tool: ToolCall, raw: str, cwd: PurePath) -> ToolCall:
     elif tool.name == "read_file" and (content := maybe_text(result, "content")) is not None:
         output = _LINE_NUMBER.sub("", content)
     elif tool.name == "search_files" and "total_count" in result:
-        output = "\n".join(f"{_relative(PurePath(path), cwd)}{rest}" for path, rest in _matches(result))
+        output = "\n".join(f"{relative_path(path, cwd)}{rest}" for path, rest in _matches(result))
     elif tool.kind == ToolKind.SUBAGENT and (reports := mappings(result, "results")):
         output = "\n\n".join(text(each, "summary") or text(each, "error") for each in reports)
     elif tool.kind == ToolKind.EDIT and result:
@@ -68,7 +69,3 @@ def _matches(result: Frame) -> Iterator[tuple[str, str]]:
             path = line
     yield from ((path, "") for path in texts(result, "files"))
     yield from ((path, f":{number}") for path, number in mapping(result, "counts").items())
-
-
-def _relative(path: PurePath, cwd: PurePath) -> PurePath:
-    return path.relative_to(cwd) if path.is_relative_to(cwd) else path

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.wire.fields import count, mapping, maybe_text, text, texts
 from teamster.wire.framing import Frame
+from teamster_adapters.tool_calls import relative_path
 
 _NOTHING = "(no output)"
 _STOPPED = re.compile(r"\n\n<shell_metadata>\n(?P<why>[^<]*)\n</shell_metadata>\Z")
@@ -30,7 +31,7 @@ def finished(tool: ToolCall, state: Frame, cwd: PurePath, streamed: str | None) 
     elif tool.name == "grep" and "matches" in about:
         output = "\n".join(_matches(output, cwd))
     elif tool.name == "glob" and (found := count(about, "count")) is not None:
-        output = "\n".join(_relative(path, cwd) for path in output.split("\n")[:found])
+        output = "\n".join(relative_path(path, cwd) for path in output.split("\n")[:found])
     elif tool.name == "task" and (task := _TASK.fullmatch(output)):
         output = task[2]
     return replace(tool, output=output.rstrip("\r\n"))
@@ -55,8 +56,4 @@ def _matches(output: str, cwd: PurePath) -> Iterator[str]:
         if match := _MATCH.match(line):
             yield f"{path}:{match[1]}:{match[2]}".removesuffix("\r")
         elif line.endswith(":"):
-            path = _relative(line[:-1], cwd)
-
-
-def _relative(path: str, cwd: PurePath) -> str:
-    return PurePath(path).relative_to(cwd).as_posix() if PurePath(path).is_relative_to(cwd) else path
+            path = relative_path(line[:-1], cwd)

@@ -20,6 +20,7 @@ from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame
 from teamster_adapters import project_files
+from teamster_adapters.saved_files import user_home
 
 _BUILT_IN_AGENTS = ("build", "plan", "general", "explore")
 _EDITING_TOOLS = ("write", "patch", "multiedit")
@@ -156,7 +157,7 @@ def empty_folder(link: Link) -> Path:
 
 async def add_ignore_files(options: Options, link: Link, env: Mapping[str, str | None]) -> None:
     """1.19.5 writes this file in each settings folder that lacks it, and exits if a sandbox has made that read-only."""
-    home = Path(env.get("HOME") or Path.home())
+    home = user_home(env)
     folders = [Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode"), home / ".opencode"]
     folders += [Path(given)] if (given := env.get("OPENCODE_CONFIG_DIR")) else []
     for folder in (
@@ -173,9 +174,9 @@ async def add_ignore_files(options: Options, link: Link, env: Mapping[str, str |
 
 async def find_plugin(link: Link, cwd: Path) -> Path | None:
     """A file of the project's that is, or may name, a plugin."""
-    home = link.env.get("HOME")
+    home = user_home(link.env)
     for folder in (cwd, *cwd.parents):
-        places = [folder] if home and folder == Path(home) else [folder, folder / ".opencode"]
+        places = [folder] if folder == home else [folder, folder / ".opencode"]
         for file in (place / name for place in places for name in ("opencode.json", "opencode.jsonc")):
             if _NAMES_PLUGINS.search(await project_files.read_rules(link, file)):
                 return file

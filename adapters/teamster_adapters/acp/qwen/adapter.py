@@ -31,6 +31,7 @@ from teamster_adapters.acp.qwen.gate import GATED, Approval, GuardCall
 from teamster_adapters.acp.qwen.tools import NAMES
 from teamster_adapters.gating.decision import GateRules
 from teamster_adapters.node_preload import node_options
+from teamster_adapters.saved_files import user_home
 
 _GUARD = "required-v1"
 # These tools work outside a prompt's own call, and there the guard fails every tool without asking.
@@ -74,8 +75,8 @@ class QwenAdapter(AcpAdapter):
     async def before_launch(self) -> None:
         options, env = self.options, {**self.link.env, **super().environment()}
         if options.purpose == Purpose.SESSION and not options.project_settings:
-            home = env.get("HOME") or str(Path.home())
-            own_folder = options.cwd / re.sub(r"^~(?=/|$)", lambda _: home, env.get("QWEN_HOME") or "~/.qwen")
+            home = str(user_home(env))
+            own_folder = options.cwd / re.sub(r"^~(?=[/\\]|$)", lambda _: home, env.get("QWEN_HOME") or "~/.qwen")
             self._instructions, self._denials = await project.load(self.link, options, own_folder)
         if options.max_result_chars + _WRAPPING_CHARS > _BATCH_CHARS and not await self._has_administrators_defaults():
             settings = {"$version": 4, "tools": {"toolOutputBatchBudget": options.max_result_chars + _WRAPPING_CHARS}}
