@@ -1,6 +1,7 @@
 """The exit codes, and how an error is shown."""
 
 import contextlib
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -61,16 +62,22 @@ def reported() -> Iterator[None]:
     except KeyboardInterrupt:
         Screen(stderr=True).print("Interrupted.", style="yellow")
         raise typer.Exit(ExitCode.INTERRUPTED) from None
-    except BrokenPipeError:
-        _discard(sys.stdout, sys.stderr)
-        raise typer.Exit(ExitCode.PIPE_CLOSED) from None
     except OSError as error:  # such as a full disk, or a current folder that is gone
+        if _is_closed_pipe(error):
+            _discard(sys.stdout, sys.stderr)
+            raise typer.Exit(ExitCode.PIPE_CLOSED) from None
         try:
             sys.stdout.flush()
         except OSError:
             _discard(sys.stdout)
         Screen(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(str(error))))
         raise typer.Exit(ExitCode.FAILED) from None
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    if sys.platform == "win32" and error.errno == errno.EINVAL:  # all that its C library says of a write to one
+        return error.filename is None and error.winerror is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _discard(*streams: TextIO) -> None:

@@ -1,13 +1,16 @@
 """Holds the protected names that do not exist, since bubblewrap can make read-only only what is there."""
 
-import fcntl
 import os
 import re
 import stat
+import sys
 import time
 from contextlib import ExitStack, suppress
 
 from teamster.sandbox.layout import PLACEHOLDER_MTIME, Access, Layout
+
+if sys.platform != "win32":  # where this is imported, and no sandbox is started
+    import fcntl
 
 _IGNORE = "# Keeps this name from an agent in teamster's sandbox. Delete the folder if none is running.\n*\n"
 _MARK_MODE = stat.S_ISVTX | 0o755

@@ -1,7 +1,9 @@
 """A home and a project with a developer's usual clutter. Many faults do not show in empty folders."""
 
+import contextlib
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,17 +87,22 @@ def add_user_settings(agent: str, env: dict[str, str]) -> None:
 
 
 def make_project(parent: Path) -> Path:
-    """A repository with staged, changed, untracked and ignored files. Returns a link that leads to it."""
+    """A repository with staged, changed, untracked and ignored files. Returns a link that leads to it.
+
+    Without git it is a plain folder, and without the right to make links it is returned itself.
+    """
     project, link = parent / "client's projects" / "café app", parent / "my link"
     _write(project, _COMMITTED)
-    git(project, "init")
-    git(project, "add", ".")
-    git(project, "commit", "-m", "Open the cafe")
-    _write(project, _STAGED)
-    git(project, "add", ".")
+    if shutil.which("git"):
+        git(project, "init")
+        git(project, "add", ".")
+        git(project, "commit", "-m", "Open the cafe")
+        _write(project, _STAGED)
+        git(project, "add", ".")
     _write(project, _UNCOMMITTED)
-    link.symlink_to(project, target_is_directory=True)
-    return link
+    with contextlib.suppress(OSError):  # Windows allows it only to administrators and in Developer Mode
+        link.symlink_to(project, target_is_directory=True)
+    return link if link.is_dir() else project
 
 
 def without_greeting(output: str) -> str:
@@ -107,9 +114,10 @@ def without_greeting(output: str) -> str:
 def git(project: Path, *words: str) -> str:
     """Runs git without the user's own settings, and returns its output."""
     isolated = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    isolated |= {"SYSTEMROOT": os.environ["SYSTEMROOT"]} if sys.platform == "win32" else {}
     author = ["-c", "user.name=Developer", "-c", "user.email=dev@example.org"]
     return subprocess.run(
-        ["git", *author, *words], cwd=project, env=isolated, check=True, capture_output=True, text=True
+        ["git", *author, *words], cwd=project, env=isolated, check=True, capture_output=True, encoding="utf-8"
     ).stdout
 
 

@@ -1,6 +1,9 @@
 """Defines a scenario, sets up its folders and model, runs it, and provides the checks that scenarios use."""
 
 import contextlib
+import re
+import shutil
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,10 +18,11 @@ from teamster.model.errors import TeamsterError, TurnFailed, UnsupportedFeature
 from teamster.testing.scenarios.audit import Audit
 from teamster.testing.scenarios.lived_in import LivedInModel, add_user_settings, make_project
 from teamster.testing.scenarios.shared import CurrentScript, SharedSession
-from teamster.testing.script import ScriptLike
+from teamster.testing.script import ScriptLike, as_script
 from teamster.testing.scripted_model import ModelRequest
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.scripted_model.player import NO_SUCH_TOOL
+from teamster.testing.steps import RunCommand
 from teamster.wire.framing import parse
 
 SCENARIO_SECONDS = 240
@@ -85,6 +89,7 @@ class Stage:
 
     def script(self, script: ScriptLike, retries: bool = False, permissive: bool = False) -> None:
         """Starts the scripted model. With `permissive`, the user's own settings allow the agent everything."""
+        _require_programs(script)
         if self.shared.is_open:
             check(not (retries or permissive), "the scenario can do with the shared session's settings")
             self._script.load_next(script)
@@ -139,6 +144,15 @@ class Stage:
         expect(self.audit.problems(model.requests if model else ()), [], "what the events got wrong")
         strays = [target for target in model.proxy.targets if target[0] == "127.0.0.1"] if model else []
         expect(strays, [], "the calls to loopback that went to the proxy")
+
+
+def _require_programs(script: ScriptLike) -> None:
+    """Raises `NotRun` if this machine cannot run the script's commands."""
+    for line in (step.command for step in as_script(script).steps() if isinstance(step, RunCommand)):
+        if sys.platform == "win32" and not re.fullmatch(r"echo \w+", line):
+            raise NotRun("its commands are written for a POSIX shell")
+        if "git " in line and not shutil.which("git"):
+            raise NotRun("it needs git")
 
 
 @contextlib.contextmanager
