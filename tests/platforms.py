@@ -2,10 +2,12 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 WINDOWS = sys.platform == "win32"
+HOME_VARIABLE = "USERPROFILE" if WINDOWS else "HOME"
 
 if WINDOWS:
     import ctypes
@@ -26,6 +28,8 @@ needs_modes = windows_lacks("POSIX file modes")
 needs_fifos = windows_lacks("named pipes in folders")
 needs_pty = windows_lacks("POSIX terminals")
 needs_sh = windows_lacks("a POSIX shell")
+needs_launcher = windows_lacks("teamster's launchers")
+needs_mcp_cwd = windows_lacks("the `cwd` of a local MCP server")
 needs_symlinks = wine_breaks("symbolic links")
 needs_bytes_in_names = pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes any bytes as a file's name")
 needs_trio = wine_breaks("trio, which asks a socket for its base handle")
@@ -49,6 +53,11 @@ IF EXIST "%dp0%\\{runner}.exe" (
 
 endLocal & goto #_undefined_# 2>NUL || title %COMSPEC% & "%_prog%" {flags} "%dp0%\\{target}" %*
 """
+
+
+def full_path(path):
+    """A POSIX path from the root as this system has it. Windows gets a drive and backslashes."""
+    return str(Path("C:" if WINDOWS else "", path))
 
 
 def python_program(path, source):

@@ -14,6 +14,7 @@ import pytest
 import teamster
 import teamster.testing
 from teamster.testing import RunCommand, ScriptedModel, Think, WriteFile
+from tests.platforms import needs_git, needs_launcher
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
@@ -22,6 +23,7 @@ FENCE = re.compile(r"^ *(?P<fence>`{3,}|~{3,}) *(?P<info>[^\n]*)\n(?P<code>.*?)^
 
 # Reasoning, requests and a diff, so that an example's branches for them run too.
 ANY_TURN = {"": [Think("Let me see."), RunCommand("pytest", "1 passed"), WriteFile("CHANGES.md", "New.\n"), "Done."]}
+NEEDS = {"checkpoints=": needs_git, "worktree=": needs_git, "launcher=": needs_launcher}
 
 
 def read(path):
@@ -43,7 +45,8 @@ def examples():
     for page in PAGES:
         for line, code in python_blocks(read(page)):
             # Padded, so that a traceback gives the line in the page.
-            yield pytest.param(page, "\n" * (line - 1) + code, id=f"{label(page)}:{line}")
+            marks = [mark for words, mark in NEEDS.items() if words in code]
+            yield pytest.param(page, "\n" * (line - 1) + code, id=f"{label(page)}:{line}", marks=marks)
     for file in sorted((ROOT / "docs" / "examples").rglob("*.py")):
         # One that needs arguments, a repository or a client has its own tests.
         name = file.relative_to(ROOT / "docs" / "examples").parts[0].removesuffix(".py")

@@ -1,6 +1,7 @@
 """The general ACP decoder, on tool calls in the shapes that public agents send."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,12 @@ import pytest
 from teamster import FileDiff, Policy, ToolOutputDelta
 from teamster.wire.signals import Asked, Text, ToolSeen
 from teamster_adapters.acp.decode import Decoder
+from tests.platforms import full_path
 
 OPTIONS = [{"optionId": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
 PATCH = "*** Begin Patch\n*** Update File: a\n@@\n-1\n+2\n@@ def f\n x\n-3\n*** Delete File: b\n*** End Patch"
-PATCHED = (FileDiff("/p/a", "1\n", "2\n"), FileDiff("/p/a", "x\n3\n", "x\n"), FileDiff("/p/b", None, "", deleted=True))
+A, B = full_path("/p/a"), full_path("/p/b")
+PATCHED = (FileDiff(A, "1\n", "2\n"), FileDiff(A, "x\n3\n", "x\n"), FileDiff(B, None, "", deleted=True))
 
 
 def notify(kind, fields):
@@ -41,7 +44,7 @@ def says(words):
 
 def decoded(*frames):
     decoder = Decoder()
-    decoder.session_id, decoder.cwd, decoder.mcp_servers = "s", Path("/p"), ("host", "git_hub")
+    decoder.session_id, decoder.cwd, decoder.mcp_servers = "s", Path(full_path("/p")), ("host", "git_hub")
     return [signal for frame in frames for signal in decoder.decode(frame)]
 
 
@@ -71,10 +74,14 @@ def mcp(name, **more):
 
 LS = call("execute", {"command": "ls"})
 READ = call("read", {"path": "a"})
-WRITTEN, REPLACED = FileDiff("/p/a", None, "x"), FileDiff("/p/a", "x", "y")
+WRITTEN, REPLACED = FileDiff(A, None, "x"), FileDiff(A, "x", "y")
 UNKNOWN = {"kind": "other", "command": None, "paths": ()}
 HUNK = "@@ -1,1 +1,1 @@\n-1\n+2\n"
-CREATED = "\ndiff --git a/p/a b/p/a\ncreate file mode 100644\n--- a/dev/null\n+++ b/p/a\n@@ -1,0 +1,1 @@\n+x\n"
+HEADER = Path(A).as_posix().lstrip("/")
+OUTSIDE = HEADER.replace("p", "q")
+IN_SUB = f"cd {shlex.quote(full_path('/p/sub'))}; rm a"
+CREATED = f"\ndiff --git a/{HEADER} b/{HEADER}\ncreate file mode 100644\n"
+CREATED += f"--- a/dev/null\n+++ b/{HEADER}\n@@ -1,0 +1,1 @@\n+x\n"
 
 
 def shell(**input):
@@ -85,32 +92,35 @@ def titled(title, words):
     return [call("execute", title=title, content=says(words)), ask(title=title, content=says(words))]
 
 
-def patched(diff, path="/p/a"):
+def patched(diff, path=A):
     return [ask(kind="edit", rawInput={"fileName": path, "diff": diff}, locations=[{"path": path}])]
 
 
 REQUESTS = {
-    "copilot: a new file": (patched(CREATED), edits(FileDiff("/p/a", None, "x\n"))),
-    "copilot: a change": (patched(f"--- a/p/a\n+++ b/p/a\n{HUNK}"), edits(PATCHED[0])),
-    "copilot: outside the project": (patched(f"--- a/q/a\n+++ b/q/a\n{HUNK}", "/q/a"), {"paths": ("/q/a",)}),
+    "copilot: a new file": (patched(CREATED), edits(FileDiff(A, None, "x\n"))),
+    "copilot: a change": (patched(f"--- a/{HEADER}\n+++ b/{HEADER}\n{HUNK}"), edits(PATCHED[0])),
+    "copilot: outside the project": (
+        patched(f"--- a/{OUTSIDE}\n+++ b/{OUTSIDE}\n{HUNK}", full_path("/q/a")),
+        {"paths": (full_path("/q/a"),)},
+    ),
     "copilot: a deletion": (
-        patched("--- a/p/a\n+++ b/dev/null\n@@ -1,1 +1,0 @@\n-x\n"),
-        edits(FileDiff("/p/a", "x\n", "", deleted=True)),
+        patched(f"--- a/{HEADER}\n+++ b/dev/null\n@@ -1,1 +1,0 @@\n-x\n"),
+        edits(FileDiff(A, "x\n", "", deleted=True)),
     ),
     "a project's own dev/null": (
         [ask(kind="edit", rawInput={"diff": f"--- a/dev/null\n+++ b/dev/null\n{HUNK}"})],
-        {"paths": ("/p/dev/null",)},
+        {"paths": (full_path("/p/dev/null"),)},
     ),
     "a stated path hides no other in a patch": (
-        patched(f"--- a/a\n+++ b/a\n{HUNK}", "/p/src/a"),
-        {"paths": ("/p/src/a", "/p/a")},
+        patched(f"--- a/a\n+++ b/a\n{HUNK}", full_path("/p/src/a")),
+        {"paths": (full_path("/p/src/a"), A)},
     ),
     "a header with only the file's name": (
         [
-            call("edit", content=[{"type": "diff", "path": "/p/src/a", "newText": "x"}]),
+            call("edit", content=[{"type": "diff", "path": full_path("/p/src/a"), "newText": "x"}]),
             ask(rawInput={"diff": f"--- a\tCurrent\n+++ a\tProposed\n{HUNK}"}),
         ],
-        {"paths": ("/p/src/a",)},
+        {"paths": (full_path("/p/src/a"),)},
     ),
     "arguments as text": (shell(command="git", args="push origin"), runs("git push origin")),
     "arguments as a list": (shell(command="git", arguments=["push", "a b"]), runs("git push 'a b'")),
@@ -121,8 +131,11 @@ REQUESTS = {
         runs("ls"),
     ),
     "an unknown remark beside a whole line": (shell(command="ls -l", mood="calm"), runs("ls -l")),
-    "gemini: the command as the title": (titled("rm a", "[current working directory /p]"), runs("rm a", output=None)),
-    "gemini: a folder": (titled("rm a", "[in sub] (Tidy (a bit)) [background]"), runs("cd /p/sub; rm a")),
+    "gemini: the command as the title": (
+        titled("rm a", f"[current working directory {Path(A).parent}]"),
+        runs("rm a", output=None),
+    ),
+    "gemini: a folder": (titled("rm a", "[in sub] (Tidy (a bit)) [background]"), runs(IN_SUB)),
     "gemini: a folder that poses as a description": (titled("rm a", "[in .] (/../.git] (Tidy)"), runs(None)),
     "a command that poses as a folder": (titled("ls", "[in $(rm a)]"), runs(None)),
     "a title that was cut short, with a folder": (titled("ls && ...", "[in sub]"), runs(None)),
@@ -142,14 +155,14 @@ REQUESTS = {
         ],
         runs("rm a", name="Bash", input={"command": "rm a"}, output=None, status="pending"),
     ),
-    "kimi: a folder": ([call("execute", {"command": "rm a", "cwd": "sub"}), ask()], runs("cd /p/sub; rm a")),
+    "kimi: a folder": ([call("execute", {"command": "rm a", "cwd": "sub"}), ask()], runs(IN_SUB)),
     "kimi: a search that is called a read": (
         [call("read", {"pattern": "x"}, title="Grep"), ask()],
         {"kind": "search", "name": "Grep"},
     ),
     "kimi: an append is no whole text": (
         [call("edit", {"path": "a", "content": "x", "mode": "append"}), ask()],
-        {"paths": ("/p/a",), "diffs": ()},
+        {"paths": (A,), "diffs": ()},
     ),
     "kimi: MCP": ([call("other", title="mcp__a__b", content=says('{"x": 1}')), ask()], mcp("a/b", input={"x": 1})),
     "kimi-cli: no kind": (
@@ -163,19 +176,22 @@ REQUESTS = {
     ),
     "cline: an unreadable line": ([ask(kind="execute", rawInput={"commands": ["ls", 5]})], runs(None)),
     "cline: a patch": ([ask(kind="other", title="apply_patch: {", rawInput={"input": PATCH})], edits(*PATCHED)),
-    "cline: files": ([ask(kind="read", rawInput={"files": [{"path": "a"}, "/b"]})], {"paths": ("/b", "/p/a")}),
+    "cline: files": (
+        [ask(kind="read", rawInput={"files": [{"path": "a"}, full_path("/b")]})],
+        {"paths": (full_path("/b"), A)},
+    ),
     "cline: MCP": ([ask(kind="other", title="git_hub__wipe: {}")], mcp("git_hub/wipe")),
     "vibe: only an id": (
         [call("execute", {"command": "rm a"}, status="in_progress", _meta={"tool_name": "bash"}), ask()],
         runs("rm a", name="bash", status="pending"),
     ),
     "vibe: a diff with a relative path": (
-        [call("edit", content=[{"type": "diff", "path": "a", "newText": "x"}], locations=[{"path": "/p/a"}]), ask()],
+        [call("edit", content=[{"type": "diff", "path": "a", "newText": "x"}], locations=[{"path": A}]), ask()],
         edits(WRITTEN),
     ),
     "vibe: blocks": (
         [ask(kind="edit", rawInput={"file_path": "a", "content": "<<<<<<< SEARCH\nx\n=======\ny\n>>>>>>> REPLACE"})],
-        edits(FileDiff("/p/a", "x\n", "y\n")),
+        edits(FileDiff(A, "x\n", "y\n")),
     ),
     "vibe: MCP": ([call("other", _meta={"tool_name": "host_weather"}), ask()], mcp("host/weather")),
     "claude: a name in _meta": (
@@ -191,7 +207,7 @@ REQUESTS = {
         runs("mcp__host__weather"),
     ),
     "codex: argv": (
-        [ask(kind="execute", rawInput={"command": ["/bin/zsh", "-lc", "a > b"], "cwd": "/p"})],
+        [ask(kind="execute", rawInput={"command": ["/bin/zsh", "-lc", "a > b"], "cwd": full_path("/p")})],
         runs("a > b"),
     ),
     "codex: argv with no shell": ([ask(kind="execute", rawInput={"command": ["rm", "a;b"]})], runs("rm 'a;b'")),
@@ -201,8 +217,8 @@ REQUESTS = {
         mcp("a/b", input={"command": "c"}, command=None),
     ),
     "codex: a move": (
-        [ask(kind="edit", rawInput={"changes": {"/p/a": {"type": "update", "move_path": "/p/b"}}})],
-        {"paths": ("/p/a", "/p/b")},
+        [ask(kind="edit", rawInput={"changes": {A: {"type": "update", "move_path": B}}})],
+        {"paths": (A, B)},
     ),
     "codex: a patch in a command": (
         [ask(kind="execute", rawInput={"cmd": f"apply_patch <<E\n{PATCH}\nE"})],
@@ -237,7 +253,7 @@ REQUESTS = {
         runs("rm a"),
     ),
     "cursor: a quoted title": ([ask(kind="execute", title="`rm a`")], runs("rm a")),
-    "kiro: operations": ([ask(kind="read", rawInput={"operations": [{"path": "a"}]})], {"paths": ("/p/a",)}),
+    "kiro: operations": ([ask(kind="read", rawInput={"operations": [{"path": "a"}]})], {"paths": (A,)}),
     "kiro: MCP": ([ask(title="Running: @a/b")], mcp("a/b")),
     "a title that was cut short": ([ask(kind="execute", title="`ls && ...`")], runs(None)),
     "a title that only describes": ([ask(kind="execute", title="run the tests")], runs(None)),
@@ -250,16 +266,19 @@ REQUESTS = {
     ),
     "a file that quotes a patch": (
         [ask(kind="edit", rawInput={"path": "c", "content": PATCH})],
-        edits(FileDiff("/p/c", None, PATCH)),
+        edits(FileDiff(full_path("/p/c"), None, PATCH)),
     ),
-    "a move": ([ask(kind="move", rawInput={"source": "a", "destination": "b"})], {"paths": ("/p/a", "/p/b")}),
-    "a file's address": ([ask(kind="edit", locations=[{"path": "file:///p/a%20b"}])], {"paths": ("/p/a b",)}),
+    "a move": ([ask(kind="move", rawInput={"source": "a", "destination": "b"})], {"paths": (A, B)}),
+    "a file's address": (
+        [ask(kind="edit", locations=[{"path": Path(f"{A} b").as_uri()}])],
+        {"paths": (full_path("/p/a b"),)},
+    ),
     "a command with no kind or name": ([ask(rawInput={"command": "rm a", "timeout": 5})], runs("rm a")),
     "an unknown tool's command": ([ask(name="knowledge", rawInput={"command": "clear"})], UNKNOWN),
     "kind other under the same id": ([LS, ask(kind="other", rawInput={"reason": "why"})], runs("ls")),
     "empty lists hide no path from a guard": (
-        [call("edit", locations=[{"path": "/p/a"}]), update(locations=[]), ask(locations=[], content=[])],
-        {"paths": ("/p/a",)},
+        [call("edit", locations=[{"path": A}]), update(locations=[]), ask(locations=[], content=[])],
+        {"paths": (A,)},
     ),
 }
 
@@ -359,7 +378,7 @@ RESULTS = {
     "vibe: only the last part as content": ([LS, done("b\n", {"stdout": "a\nb\n", "output": ""})], gave("a\nb")),
     "vibe: both streams": ([LS, done("b\na\n", {"stdout": "a\n", "stderr": "b\n"})], gave("b\na")),
     "vibe: hits as locations": (
-        [call("search", {"pattern": "x"}), done("/p/a:1:x", locations=[{"path": "/p/a"}])],
+        [call("search", {"pattern": "x"}), done(f"{A}:1:x", locations=[{"path": A}])],
         gave("a:1:x", paths=()),
     ),
     "claude: a fence": ([LS, done("```console\na\n```")], gave("a")),
@@ -417,7 +436,7 @@ RESULTS = {
     "content that is left out stays": ([call("fetch", content=says("a")), done()], gave("a")),
     "empty lists replace": (
         [
-            call("read", content=says("a"), locations=[{"path": "/p/a"}]),
+            call("read", content=says("a"), locations=[{"path": A}]),
             update(status="completed", content=[], locations=[]),
         ],
         gave(None, paths=()),
@@ -462,7 +481,7 @@ def test_a_late_announcement_does_not_reopen_a_call(answered, status):
 
 
 def test_a_late_update_adds_to_a_call_that_has_ended():
-    late = update(content=[{"type": "diff", "path": "/p/a", "oldText": "x", "newText": "y"}])
+    late = update(content=[{"type": "diff", "path": A, "oldText": "x", "newText": "y"}])
     wanted = edits(REPLACED) | {"status": "completed", "output": "Saved"}
     assert facts([call("edit"), done("Saved"), late], wanted) == wanted
 
@@ -505,7 +524,7 @@ def test_a_harmless_call_never_stands_in_for_another(frames):
 )
 def test_no_line_of_a_list_hides_the_next(lines):
     [tool] = snapshots(ask(kind="execute", rawInput={"commands": lines}))
-    assert Policy(deny=["execute(rm *)", "edit(a)"]).check(tool, "/p").decision == "deny"
+    assert Policy(deny=["execute(rm *)", "edit(a)"]).check(tool, full_path("/p")).decision == "deny"
 
 
 def test_a_plan_with_no_name_gets_past_deny_rules():

@@ -1,6 +1,5 @@
 """Codex's frames, with no real CLI."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from teamster_adapters.codex import details, hook, results, schemas, tools
 from teamster_adapters.codex.adapter import CodexAdapter
 from teamster_adapters.gating import hook_main
 from teamster_adapters.gating.listener import HookListener
+from tests.platforms import WINDOWS, full_path
 
 
 class Wire:
@@ -126,10 +126,11 @@ def test_a_patch_shows_every_file_that_it_touches(newline):
         "  *** Delete File: /c",
     ]
     call = {"tool_name": "apply_patch", "tool_input": {"command": newline.join([*lines, "*** End Patch"])}}
-    tool = tools.from_hook(call, Path("/project"))
-    assert (tool.kind, tool.paths) == ("edit", ("/project/a", "/b", "/c"))
-    gone = [FileDiff(path, None, "", deleted=True) for path in ("/project/a", "/c")]
-    assert tool.diffs == (gone[0], FileDiff("/b", "one\n", "two\n"), gone[1])
+    tool = tools.from_hook(call, Path(full_path("/project")))
+    a, b, c = map(full_path, ["/project/a", "/b", "/c"])
+    assert (tool.kind, tool.paths) == ("edit", (a, b, c))
+    gone = [FileDiff(path, None, "", deleted=True) for path in (a, c)]
+    assert tool.diffs == (gone[0], FileDiff(b, "one\n", "two\n"), gone[1])
 
 
 def test_each_hunk_is_a_diff_of_its_own():
@@ -192,7 +193,7 @@ def test_a_hook_that_cannot_ask_blocks_the_call(tmp_path):
 
 
 async def test_the_hook_is_heard_only_with_its_token(anyio_backend, tmp_path):
-    token, heard = tmp_path / 'it\'s "the" token', []
+    token, heard = tmp_path / ("it's the token" if WINDOWS else 'it\'s "the" token'), []
 
     def private_file(name, content):
         (path := token if name == "hook-token" else tmp_path / name).write_text(content)
@@ -213,9 +214,10 @@ async def test_the_hook_is_heard_only_with_its_token(anyio_backend, tmp_path):
             spawn=tasks.start_soon, private_file=private_file, overhear=overhear, expose=expose, python=python
         )
         gate = HookListener(link, 1 << 20, heard.append)
-        setting = tomllib.loads(hook.setting(hook.shell_line(await gate.command(), os.name == "nt"), False))
+        setting = tomllib.loads(hook.setting(hook.shell_line(await gate.command(), on_windows=False), False))
         line = setting["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
         assert str(token) in shlex.split(line)
+        line = shlex.split(line.partition(" || ")[0]) if WINDOWS else line  # which has no shell for this line
         call = b'{"tool_name": "apply_patch"}'
         denied = await anyio.run_process(line, input=call, check=False)
         token.write_text("0" * 32)

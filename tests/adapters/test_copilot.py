@@ -5,6 +5,7 @@ import pytest
 from teamster.wire.signals import Text
 from teamster_adapters.acp.copilot.decode import CopilotDecoder
 from teamster_adapters.gating.listener import CALLED
+from tests.platforms import full_path
 
 
 @pytest.fixture
@@ -64,11 +65,11 @@ def test_a_patch_names_every_file_that_it_touches(decoder):
     patch = "*** Begin Patch\r\n*** Update File: a\r\n*** Move to: ../b\r\n*** Delete File: c d\r\n*** End Patch"
     start(decoder, "p", "apply_patch", patch)
     [asked] = hook(decoder, "hook1", "apply_patch", patch)
-    assert (asked.request.tool.kind, asked.request.tool.paths) == ("edit", ("a", "../b", "c d"))
+    assert (asked.request.tool.kind, asked.request.tool.paths) == ("edit", ("a", str(Path("../b")), "c d"))
 
 
 def end(decoder, name, result, status="completed", id="t", **arguments):
-    decoder.cwd = Path("/p")
+    decoder.cwd = Path(full_path("/p"))
     start(decoder, id, name, arguments)
     return update(decoder, "tool_call_update", toolCallId=id, status=status, rawOutput=result)
 
@@ -93,7 +94,11 @@ LIKE_A_NOTE = "<shellId: 9 completed with exit code 7>"
         ("view", {"content": EMPTY_DIFF, "detailedContent": EMPTY_DIFF}, ("completed", None, "")),
         ("view", {"content": "a\n\n[Output truncated. Use view_range=[2, ...]]"}, ("completed", None, "a")),
         ("view", {"content": (big := "File too large to read at once (77 KB). Use grep.")}, ("failed", None, big)),
-        ("grep", {"content": "./a:1:./x\n/p/b/c:2:y\n/q:3:z"}, ("completed", None, "a:1:./x\nb/c:2:y\n/q:3:z")),
+        (
+            "grep",
+            {"content": f"./a:1:./x\n{full_path('/p/b/c')}:2:y\n/q:3:z"},
+            ("completed", None, "a:1:./x\nb/c:2:y\n/q:3:z"),
+        ),
         ("grep", {"content": "No matches found."}, ("completed", None, "")),
     ],
 )
@@ -111,11 +116,15 @@ def test_a_background_command_ends_when_its_shell_is_read(decoder):
 
 
 def test_a_patch_gives_each_hunk_with_an_absolute_path(decoder):
-    decoder.cwd = Path("/p")
+    decoder.cwd = Path(full_path("/p"))
     patch = "*** Begin Patch\n*** Update File: a\n@@\n-1\n+2\n@@\n-3\n+4\n*** Delete File: b\n*** End Patch"
     [seen] = start(decoder, "t", "apply_patch", {"input": patch})
     changes = [(diff.path, diff.old_text, diff.deleted) for diff in seen.tool.diffs]
-    assert changes == [("/p/a", "1\n", False), ("/p/a", "3\n", False), ("/p/b", None, True)]
+    assert changes == [
+        (full_path("/p/a"), "1\n", False),
+        (full_path("/p/a"), "3\n", False),
+        (full_path("/p/b"), None, True),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from teamster.model.failures import is_spent
 from teamster.wire import signals
 from teamster_adapters.acp.grok.decode import GrokDecoder
 from teamster_adapters.acp.grok.launch import project_program
+from tests.platforms import HOME_VARIABLE, full_path
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_under_guard_a_read_is_shown_as_routine_in_the_folder_where_it_happens(d
 async def test_only_a_trusted_projects_own_programs_count(source, root, trusted, refused, tmp_path):
     hooks = [{"source": {"path": str(tmp_path / source)}}]
     found = {"projectRoot": str(tmp_path / root), "projectTrusted": trusted, "hooks": hooks}
-    link = SimpleNamespace(env={"HOME": str(tmp_path / "home")}, read_file=AsyncMock(return_value=None))
+    link = SimpleNamespace(env={HOME_VARIABLE: str(tmp_path / "home")}, read_file=AsyncMock(return_value=None))
     assert bool(await project_program(link, found, tmp_path / root)) == refused
 
 
@@ -150,17 +151,17 @@ def searched(listing, code=0, stderr=""):
         ({"type": "Bash", "exit_code": -1, "signal": "signal 9"}, ("failed", None, "shown")),
         ({"type": "ReadFile", "FileContent": {"raw_output": "1→a\n"}}, ("completed", None, "1→a")),
         (
-            searched("Found 2 matching lines\n/p/ä\n1:x\n2-y\n\n/q/b\n3:4:z"),
+            searched(f"Found 2 matching lines\n{full_path('/p/ä')}\n1:x\n2-y\n\n/q/b\n3:4:z"),
             ("completed", None, "ä:1:x\nä-2-y\n/q/b:3:4:z"),
         ),
-        (searched("Found 2 files\n/p/1-a\n/p/b"), ("completed", None, "1-a\nb")),
+        (searched(f"Found 2 files\n{full_path('/p/1-a')}\n{full_path('/p/b')}"), ("completed", None, "1-a\nb")),
         (searched("No matches found", 1), ("completed", None, "")),
         (searched("", 2, "bad pattern\n"), ("failed", None, "bad pattern")),
         ({"type": "MCP", "output": {"OkayOutput": "Red.\ndata:image/png;base64,AA=="}}, ("completed", None, "Red.")),
     ],
 )
 def test_a_result_comes_from_its_structured_form(decoder, result, facts):
-    decoder.cwd = Path("/p")
+    decoder.cwd = Path(full_path("/p"))
     content = [{"type": "content", "content": {"type": "text", "text": "shown\n"}}]
     [seen] = update(decoder, "tool_call_update", toolCallId="t", status="completed", content=content, rawOutput=result)
     assert (seen.tool.status, seen.tool.exit_code, seen.tool.output) == facts

@@ -7,6 +7,7 @@ from teamster import FileDiff, Usage
 from teamster.wire.signals import Steered, Text, TurnDone, Used
 from teamster_adapters.acp.hermes.decode import HermesDecoder
 from teamster_adapters.acp.hermes.tools import described
+from tests.platforms import full_path
 
 USAGE = {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}
 
@@ -131,12 +132,13 @@ def test_a_result_is_taken_out_of_its_json(decoder, name, result, facts):
 
 def test_an_edit_after_a_cd_names_its_own_file_and_not_the_one_that_hermes_read(decoder):
     input = {"path": "a", "content": "new"}
-    begin(decoder, "write_file", input, folder="/p/sub")
+    begin(decoder, "write_file", input, folder=full_path("/p/sub"))
+    path = full_path("/p/sub/a")
     diff = {"type": "diff", "path": "a", "oldText": "another file's", "newText": "new"}
     call = {"toolCallId": "approval", "content": [diff], "rawInput": {"tool": "write_file", "arguments": input}}
     [asked] = decoder.decode({"id": 0, "method": "session/request_permission", "params": {"toolCall": call}})
     tool = asked.request.tool
-    assert (tool.id, tool.paths, tool.diffs) == ("t", ("/p/sub/a",), (FileDiff("/p/sub/a", None, "new"),))
+    assert (tool.id, tool.paths, tool.diffs) == ("t", (path,), (FileDiff(path, None, "new"),))
 
 
 def test_a_call_that_was_reported_is_not_counted_again_with_the_total(decoder):

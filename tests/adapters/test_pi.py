@@ -98,10 +98,10 @@ def test_only_pis_own_reads_inside_cwd_are_routine(name, builtin, places, asks):
 
 def test_a_rewritten_call_is_shown_and_run_with_its_new_path():
     wire = Wire()
-    wire.feed(gate(name="write", input={"path": "a", "content": "x"}, path="/project/a", before="old"))
+    wire.feed(gate(name="write", input={"path": "a", "content": "x"}, path=str(Path("/project/a")), before="old"))
     assert [wire.adapter.rewrite("d", input) for input in ({"path": "@/etc/a"}, {"path": object()})] == [None, None]
-    assert wire.adapter.rewrite("d", {"path": "a", "content": "y"}).paths == ("/project/a",)
-    assert wire.adapter.rewrite("d", {"path": "b", "content": "y"}).paths == ("/project/b",)
+    assert wire.adapter.rewrite("d", {"path": "a", "content": "y"}).paths == (str(Path("/project/a")),)
+    assert wire.adapter.rewrite("d", {"path": "b", "content": "y"}).paths == (str(Path("/project/b")),)
     wire.adapter.answer("d", Allow())
     assert json.loads(wire.sent[-1]["value"]) == {"allow": True, "input": {"path": "b", "content": "y"}}
 

@@ -1,12 +1,15 @@
 """How a guarded session reads a project's instructions and deny rules."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from teamster import Agent, InvalidConfiguration, Policy, ProcessExited, ToolCall, ToolKind
 from teamster_adapters.acp.grok import project as grok_project
 from teamster_adapters.codex.project import _forbidden
+from tests.platforms import WINDOWS
 
 # Stands in for an agent: it saves its arguments, with the instructions that they point to, and exits.
 REPORTER = """
@@ -60,7 +63,12 @@ async def test_only_the_deny_rules_are_kept_and_their_paths_stay_anchored(launch
     settings = '{"permissions": {"deny": ["Read(/keys/**)", "WebFetch",], /* why */ "allow": ["Bash"]}}'
     flags, _ = await launched("claude", {".claude/settings.json": settings})
     kept = json.loads(flags["--settings"])["permissions"]
-    assert kept == {"deny": [f"Read(/{tmp_path.resolve()}/repo/keys/**)", "WebFetch"]}
+    place = (
+        tmp_path.resolve().as_posix().replace(tmp_path.drive, f"/{tmp_path.drive[0].lower()}")
+        if WINDOWS
+        else tmp_path.resolve()
+    )
+    assert kept == {"deny": [f"Read(/{place}/repo/keys/**)", "WebFetch"]}
 
 
 async def test_a_comma_does_not_split_a_rule_for_qwen(launched):
@@ -79,7 +87,7 @@ async def test_a_comma_does_not_split_a_rule_for_qwen(launched):
     ],
 )
 async def test_deny_rules_that_cannot_be_read_are_refused_unless_the_project_is_hidden(launched, id, name, content):
-    with pytest.raises(InvalidConfiguration, match=f"{name} cannot be read"):
+    with pytest.raises(InvalidConfiguration, match=re.escape(f"{Path(name)} cannot be read")):
         await launched(id, {name: content})
     await launched(id, {}, project_settings=False)
 

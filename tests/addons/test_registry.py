@@ -46,7 +46,7 @@ def test_discover_finds_those_that_are_installed_and_starts_none(encoding, index
         executable(f"open({str(tmp_path / 'started')!r}, 'w')", name)
     profiles = t.load_registry(file)
     found = t.Runtime(profiles=profiles).discover(tmp_path)
-    assert [(each.id, each.path.name) for each in found.agents] == [
+    assert [(each.id, each.path.stem) for each in found.agents] == [
         ("one", "one-acp"),
         ("two", "two-cli"),
         ("three", "three-agent"),

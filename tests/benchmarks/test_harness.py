@@ -8,8 +8,10 @@ import pytest
 from tests.benchmarks.harness import ROOT, Client
 from tests.benchmarks.host import require_flood
 from tests.benchmarks.table import against_peer
+from tests.platforms import windows_lacks
 
 
+@windows_lacks("/proc, from which the benchmark reads memory")
 def test_a_row_is_measured_on_each_wire():
     command = [sys.executable, "-m", "tests.benchmarks", "--quick", "--no-peers", "script"]
     output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout

@@ -1,12 +1,14 @@
 import json
 import signal
 import tempfile
+from types import SimpleNamespace
 
 import anyio
 import psutil
 import pytest
 
 from teamster import Capability, UnsupportedFeature
+from teamster.testing import RunCommand
 from teamster.testing.scenarios import Scenario, series
 from teamster.testing.scenarios.stage import NotRun, expect
 
@@ -140,6 +142,20 @@ def test_a_sandbox_that_cannot_be_had_shows_its_remedy(cli, installed, scenarios
     ran = cli("doctor", "--only", "sandbox")
     remedy = "    gemini does not support sandbox: it needs bubblewrap: apt install bubblewrap"
     assert (ran.code, ran.out.splitlines()[1:]) == (0, ["- unsupported: sandbox", remedy])
+
+
+@pytest.mark.parametrize(
+    ("platform", "reason"), [("linux", "it needs git"), ("win32", "its commands are written for a POSIX shell")]
+)
+def test_a_scenario_whose_commands_cannot_run_here_says_why(cli, installed, scenarios, monkeypatch, platform, reason):
+    async def commit(stage):
+        stage.script([RunCommand("git add . && git commit")])
+
+    scenarios(commit)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("teamster.testing.scenarios.stage.sys", SimpleNamespace(platform=platform))
+    ran = cli("doctor", "--only", "commit")
+    assert (ran.code, ran.out.splitlines()[1:]) == (0, ["? not run: commit", f"    {reason}"])
 
 
 def test_a_series_shares_one_agent_until_a_scenario_fails_or_needs_other_options(

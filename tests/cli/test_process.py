@@ -10,6 +10,8 @@ import sys
 import psutil
 import pytest
 
+from tests.platforms import needs_signals
+
 pytestmark = pytest.mark.usefixtures("installed")
 
 
@@ -76,6 +78,7 @@ def test_ctrl_c_cancels_the_turn_and_leaves_no_process(terminal, project, prompt
     assert survivors(project) == []
 
 
+@needs_signals
 def test_an_interrupted_json_stream_ends_its_turn():
     with start("run", "hang", "--json") as process:
         next(line for line in process.stdout if b"text_delta" in line)
@@ -105,7 +108,7 @@ def test_an_agent_cannot_drive_the_terminal(terminal):
 def test_an_encoding_that_lacks_a_character_is_survived():
     with start("run", "snow ☃", PYTHONIOENCODING="ascii") as process:
         out, _ = process.communicate()
-    assert (process.returncode, out) == (0, b"snow ?\n")
+    assert (process.returncode, out.splitlines()) == (0, [b"snow ?"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

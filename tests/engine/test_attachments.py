@@ -16,14 +16,16 @@ async def test_an_image_goes_inline_by_its_content_and_the_rest_by_path(play, tm
     await (await play(script := Script("Hi."))).run("look", list(files))
     [image] = [entry.value for entry in script.received if entry.kind == "image"]
     assert (image.media_type, base64.b64decode(image.base64)) == ("image/jpeg", JPEG)
-    assert script.prompts == [f"look\n\nAttached file: {tmp_path}/fake.png\n\nAttached file: {tmp_path}/huge.jpg"]
+    assert script.prompts == [
+        f"look\n\nAttached file: {tmp_path / 'fake.png'}\n\nAttached file: {tmp_path / 'huge.jpg'}"
+    ]
 
 
 async def test_an_agent_without_images_gets_the_path(tmp_path):
     (tmp_path / "a.jpg").write_bytes(JPEG)
     async with Runtime.with_mock(script := Script("Hi."), capabilities=[]) as runtime:
         await (await runtime.open("claude", cwd=tmp_path)).run("look", [tmp_path / "a.jpg"])
-    assert script.prompts == [f"look\n\nAttached file: {tmp_path}/a.jpg"]
+    assert script.prompts == [f"look\n\nAttached file: {tmp_path / 'a.jpg'}"]
 
 
 @pytest.mark.parametrize(("given", "cause"), [(["gone.png"], "gone.png"), ("a.png", "list of paths"), ([3], "int")])

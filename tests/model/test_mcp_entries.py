@@ -3,6 +3,7 @@
 import pytest
 
 from teamster import Diagnostic, InvalidConfiguration, McpHttp, McpSse, McpStdio, Runtime, load_preset
+from tests.platforms import WINDOWS, needs_mcp_cwd
 
 URL = "https://example.org/mcp"
 
@@ -96,7 +97,10 @@ async def test_an_entry_cannot_approve_calls(opened):
         ({"type": "ws", "url": URL}, "type: 'ws' is not one of"),
         ({"command": "x", "disabled": "yes"}, "disabled: expected True or False"),
         ({"command": "x", "timeout": -1}, "timeout: expected a number above 0"),
-        ({"command": "x", "cwd": "missing"}, "cwd: there is no folder"),
+        (
+            {"command": "x", "cwd": "missing"},
+            "cwd: it is not supported on Windows" if WINDOWS else "cwd: there is no folder",
+        ),
         ({"command": "x", "disabledTools": ["drop"]}, "use Policy(deny="),
     ],
     ids=str,
@@ -107,6 +111,7 @@ async def test_a_bad_entry_is_explained(opened, entry, words):
     assert words in str(caught.value)
 
 
+@needs_mcp_cwd
 async def test_a_presets_server_starts_from_the_folder_of_its_file(opened, tmp_path):
     (tmp_path / "team" / "notes").mkdir(parents=True)
     file = tmp_path / "team" / "presets.toml"

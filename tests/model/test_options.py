@@ -103,7 +103,7 @@ async def test_a_bad_value_names_its_option_and_opens_nothing(name, tmp_path):
     async with Runtime.with_mock(script) as runtime:
         for value in BAD[name]:
             with pytest.raises(InvalidConfiguration, match=f"^{name}: ") as caught:
-                await runtime.open("claude", **{"cwd": tmp_path, name: value})
+                await runtime.open("claude", **{"cwd": "/" if name == "launcher" else tmp_path, name: value})
             assert caught.value.option == name
     assert script.received == []
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from teamster import InvalidConfiguration, Launcher, Provider, Runtime, Sandbox, sync
+from teamster import Agent, InvalidConfiguration, Launcher, Provider, Runtime, Sandbox, UnsupportedFeature, sync
 from teamster.model.provider import MODEL_APIS
 from teamster.model.sandbox import HostPattern
 from teamster.testing import RunCommand, Script, WriteFile
+from tests.platforms import WINDOWS
 
 SECRET = "sk-very-secret"
 
@@ -108,3 +109,14 @@ def test_the_mock_takes_both_and_touches_nothing(api, tmp_path, monkeypatch):
             server.accept()
     assert (script.received[0].value.provider, script.received[0].value.sandbox) == (provider, Sandbox())
     assert not (tmp_path / "outside").exists()
+
+
+@pytest.mark.skipif(not WINDOWS, reason="other systems have a sandbox")
+def test_windows_refuses_a_sandbox_and_starts_nothing(executable, tmp_path):
+    agent = Agent("gemini", executable("open('started', 'w')"))
+    with sync.Runtime() as runtime:
+        with pytest.raises(UnsupportedFeature, match=r"sandbox: teamster has none on Windows.* WSL 2"):
+            runtime.open(agent, cwd=tmp_path, sandbox=True)
+        with pytest.raises(UnsupportedFeature, match="sandbox: teamster has none on Windows"):
+            runtime.run_command([agent.path], cwd=tmp_path, sandbox=Sandbox(hide=[".env"]))
+    assert not (tmp_path / "started").exists()

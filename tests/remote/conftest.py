@@ -16,11 +16,16 @@ import pytest
 
 from teamster import Launcher
 from tests.faults.support import PATIENCE, living_in
+from tests.platforms import needs_launcher
 
 SSHD = "/usr/sbin/sshd"
 TOOLS = "sh bash cat env find grep head mkdir od rm sleep tr ls mv git uname setsid touch"
-if sys.platform != "linux":  # the other end must be Linux
+if sys.platform == "darwin":  # the other end must be Linux
     collect_ignore_glob = ["test_*.py"]
+
+
+def pytest_itemcollected(item):
+    item.add_marker(needs_launcher)
 
 
 @dataclass

@@ -11,6 +11,7 @@ import pytest
 import teamster as t
 from tests.adapters.saved.homes import RECORDED, recorded, save, without
 from tests.agents.saved.harness import outline, tool_facts
+from tests.platforms import needs_fifos
 
 THREAD, FORK = "01a2c9f8-fdcb-72a2-a47c-68d302f04b42", "01a2c9f9-18bc-74d0-b931-b5ba55484f37"
 LEGACY, PAGINATED = "01a2c9fc-4219-7f93-afe8-66e7481fb61a", "01a2c9fc-55c7-76c1-affe-4c86ba9f5ee8"
@@ -118,6 +119,7 @@ async def test_a_picture_with_no_words_is_a_prompt(runtime, event):
     assert await prompts(runtime, PAGINATED) == ["[Image]"]
 
 
+@needs_fifos
 async def test_a_pipe_in_place_of_a_file_is_not_waited_for(runtime):
     [legacy] = (path for path in keep("tools") if LEGACY in path.name)
     legacy.unlink()

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
@@ -10,6 +10,7 @@ import teamster as t
 from teamster_adapters import saved_files
 from tests.adapters.saved import test_pi
 from tests.adapters.saved.homes import save
+from tests.platforms import needs_fifos, needs_launcher
 
 
 @pytest.mark.parametrize(("size", "first", "last"), [(8, [1], [3]), (9, [1], [3]), (18, [1, 2], [2, 3])])
@@ -19,6 +20,7 @@ def test_the_ends_of_a_file_hold_only_whole_records(tmp_path, size, first, last)
     assert [each["n"] for each in saved_files.tail(path, size)] == last
 
 
+@needs_fifos
 def test_only_regular_files_are_opened(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "link").symlink_to("missing")
@@ -27,6 +29,7 @@ def test_only_regular_files_are_opened(tmp_path):
 
 
 @pytest.mark.parametrize("id", ["claude", "codex", "pi", "opencode", "grok", "hermes"])
+@needs_launcher
 async def test_files_behind_a_launcher_are_refused(runtime, executable, tmp_path, id):
     executable("", id)
     for tool in ("od", "tr", "find"):
@@ -36,6 +39,12 @@ async def test_files_behind_a_launcher_are_refused(runtime, executable, tmp_path
         await runtime.conversations(id, **options)
     with pytest.raises(t.UnsupportedFeature, match=r"conversations: .* behind a launcher"):
         await runtime.read_conversation(id, "token", **options)
+
+
+@pytest.mark.parametrize("saved", ["C:\\Work\\app", "c:/work/app/", "\\\\?\\C:\\Work\\app"])
+def test_a_folder_on_windows_is_known_by_any_spelling(saved):
+    assert saved_files.same_folder(saved, PureWindowsPath("C:/Work/app"))
+    assert not saved_files.same_folder(saved, PureWindowsPath("D:/Work/app"))
 
 
 async def test_one_agents_home_is_not_given_to_all(runtime, tmp_path):

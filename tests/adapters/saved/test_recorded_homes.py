@@ -10,6 +10,7 @@ from teamster import ResumeFailed
 from teamster_adapters import saved_files
 from tests.adapters.saved import test_copilot, test_gemini, test_qwen
 from tests.adapters.saved.recorded_home import RecordedHome
+from tests.platforms import HOME_VARIABLE
 
 PLACES = {"gemini": test_gemini.PLACE, "qwen": test_qwen.PLACE, "copilot": test_copilot.PLACE}
 
@@ -54,8 +55,8 @@ async def test_a_token_is_no_pattern_or_path(home):
 async def test_the_home_and_the_folder_choose_the_list(home, tmp_path):
     own = Path(os.environ["HOME"], "" if home.agent == "gemini" else f".{home.agent}")
     assert await home.titles(cwd=tmp_path) == await home.titles(config_home=tmp_path) == []
-    assert await home.titles(env={"HOME": str(tmp_path)}) == []
-    assert len(await home.titles(env={"HOME": str(tmp_path)}, config_home=own)) == 1
+    assert await home.titles(env={HOME_VARIABLE: str(tmp_path)}) == []
+    assert len(await home.titles(env={HOME_VARIABLE: str(tmp_path)}, config_home=own)) == 1
 
 
 async def test_a_list_reads_only_the_start_of_the_newest_files(home, monkeypatch):
