@@ -68,11 +68,13 @@ async def test_the_agent_cannot_change_during_a_turn(connect):
     assert (await turn).stop_reason == "end_turn"
 
 
-async def test_a_fallback_is_announced(connect):
-    editor = await connect({"Go": [Fail(429, "slow down")], "could not finish": "Taken over."}, fallback=["codex"])
-    assert (await editor.prompt(await editor.new(), "Go")).stop_reason == "end_turn"
+async def test_a_fallback_is_announced_and_lasts(connect):
+    options = {"model": "big", "fallback": [["codex", {"env": {"KEY": "spare"}}]]}
+    editor = await connect({"Go": [Fail(429, "slow down")], "could not finish": "Taken over."}, **options)
+    assert (await editor.prompt(session := await editor.new(), "Go")).stop_reason == "end_turn"
     assert "codex takes over: slow down" in editor.text() and editor.text().endswith("Taken over.")
     assert editor.updates("config_option_update")[-1]["configOptions"][0]["currentValue"] == "codex"
+    assert await load(editor, session) == {"agent": "codex", "model": "mock", "effort": "medium", "permissions": "ask"}
 
 
 async def test_each_agent_gets_its_own_options_and_no_others(connect):
@@ -118,7 +120,8 @@ async def test_load_shows_the_conversation_and_resume_does_not(connect):
         await load(second, session)
     await first.leave()
 
-    assert await load(second, session) == {"agent": "codex", "model": "small", "effort": "medium", "permissions": "ask"}
+    settings = await load(second, session)
+    assert settings == {"agent": "codex", "model": "small", "effort": "medium", "permissions": "allow_all"}
     sent = [
         frame["params"]["update"]["sessionUpdate"] if "method" in frame else "reply"
         for ours, frame in second.frames
@@ -147,6 +150,22 @@ async def test_a_loaded_session_is_under_this_commands_options_and_has_no_old_re
     assert (await store.get(old.id)).status == "idle"
     await editor.prompt(old.id, "Again")
     assert (editor.asked, editor.tools[-1]["status"], opens(editor)[0].project_settings) == ([], "failed", False)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "mode"),
+    [
+        ({"permissions": "allow_all", "sandbox": True}, {"sandbox": True}, "allow_all"),
+        ({"permissions": "allow_all", "sandbox": True}, {}, "ask"),
+        ({"permissions": "allow_all", "hooks": {"pre_tool_use": [lambda _: None]}}, {}, "ask"),
+        ({"permissions": "allow_all"}, {"permissions": "read_only"}, "read_only"),
+        ({"permissions": "read_only", "sandbox": True}, {"permissions": "allow_all"}, "read_only"),
+    ],
+)
+async def test_a_loose_mode_does_not_outlast_its_guards(connect, store, project, earlier, now, mode):
+    async with Runtime.with_mock("Fine.", store=store) as runtime:
+        session = await runtime.open("claude", cwd=project, **earlier)
+    assert (await load(await connect("Fine.", **now), session.id))["permissions"] == mode
 
 
 async def test_sessions_are_listed_by_folder_and_in_pages(connect, store, project):

@@ -19,7 +19,7 @@ from teamster.cli.acp.params import NewSession
 from teamster.cli.acp.settings import AGENTS_OWN
 from teamster.cli.common import found_agents
 from teamster.engine.binding import NOT_HANDED_OVER, SETTINGS
-from teamster.engine.stored_options import agent_of
+from teamster.engine.stored_options import agent_of, unstored_of
 
 # The editor lists and loads sessions itself, and `/agents` would hand over without the next agent's options.
 _COMMANDS = tuple(each for each in BUILTIN_COMMANDS if each.name not in ("sessions", "resume", "agents"))
@@ -35,10 +35,11 @@ class Opener:
         self._first: str = self._options.pop("agent", None) or found_agents(runtime)[0].id
         entries = self._options.pop("fallback", ())
         self._fallback: list[tuple[str, dict[str, Any]]] = [(e, {}) if isinstance(e, str) else e for e in entries]
+        self._is_read_only = self._options.get("permissions") == Permissions.READ_ONLY
         self._servers = self._editors_servers(asked)
 
     async def open(self, earlier: StoredSession | None) -> Session:
-        agent = agent_of(earlier) if earlier else self._first
+        agent = earlier.agent if earlier else self._first
         options = self._with_servers(self._options | self._options_for(agent))
         if self._fallback:
             options["fallback"] = [(id, self._in_place_of_others(own)) for id, own in self._fallback]
@@ -47,10 +48,8 @@ class Opener:
                 "session_id": earlier.id,
                 "worktree": options.get("worktree") or earlier.options.get("worktree"),
             }
-            # A looser mode may have been chosen under another policy or sandbox, so only a strict one is kept.
-            mode = Permissions(earlier.options.get("permissions", Permissions.ASK))
-            if mode.forbids_changes and options.get("permissions") != Permissions.READ_ONLY:
-                options["permissions"] = mode
+            if _mode_of(earlier).forbids_changes and not self._is_read_only:
+                options["permissions"] = _mode_of(earlier)  # from the start, since a switch would restart the agent
         commands = (*_COMMANDS, Command("agent", self._agent_command, "Show or change the agent", "[id]"))
         session = await self._runtime.open(
             agent, cwd=self._cwd, store=self.store, commands=commands, on_request="manual", **options
@@ -77,10 +76,14 @@ class Opener:
     async def _restore(self, session: Session, earlier: StoredSession) -> None:
         for request in session.requests:  # left by a process that was killed. The editor has no turn to ask in
             await session.answer(request.id, Withdraw())
-        for id in AGENTS_OWN if session.info.agent.id == agent_of(earlier) else ():
+        # After a fallback, the stored model may be the first agent's.
+        own = AGENTS_OWN if session.info.agent.id == agent_of(earlier) else ()
+        settings = {id: earlier.options[id] for id in own if id in earlier.options}
+        if not self._is_read_only and _has_same_guards(await self.store.get(session.id), earlier):
+            settings["permissions"] = _mode_of(earlier)
+        for id, value in settings.items():
             try:
-                if value := earlier.options.get(id):
-                    await session.configure(id, value)
+                await session.configure(id, value)
             except TeamsterError as error:
                 self.warnings.append(f"The session's {id} was not restored: {error}")
 
@@ -116,3 +119,15 @@ class Opener:
                 continue
             self.warnings.append(f"The editor's MCP server {each.name!r} is left out, since {reason}.")
         return servers
+
+
+def _mode_of(session: StoredSession) -> Permissions:
+    return Permissions(session.options.get("permissions", Permissions.ASK))
+
+
+def _has_same_guards(now: StoredSession | None, earlier: StoredSession) -> bool:
+    """A mode such as `allow_all` was chosen under a certain policy or sandbox, and must not outlast them."""
+    if now is None or not earlier.options or {"hooks", "launcher", "policy"} & {*unstored_of(earlier)}:
+        return False
+    guards = ("policy", "sandbox", "worktree")
+    return all((now.options.get(name) or None) == (earlier.options.get(name) or None) for name in guards)
