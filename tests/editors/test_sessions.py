@@ -96,8 +96,13 @@ async def test_each_agent_gets_its_own_options_and_no_others(connect):
 
 async def test_the_editors_servers_join_the_presets_and_replace_none(connect):
     editor = await connect("Fine.", mcp_servers={"search": (ours := McpHttp("https://ours.example.org"))})
-    await editor.prompt(await editor.new(mcp_servers=[NOTES, SEARCH]), "Go")
-    assert opens(editor)[0].mcp_servers == {"notes": McpStdio("notes", ("-r",), {"KEY": "${HOME}"}), "search": ours}
+    wiki = schema.HttpMcpServer(type="http", name="wiki", url=SEARCH.url, headers=[{"name": "X-Key", "value": "k"}])
+    await editor.prompt(await editor.new(mcp_servers=[NOTES, SEARCH, wiki]), "Go")
+    assert opens(editor)[0].mcp_servers == {
+        "notes": McpStdio("notes", ("-r",), {"KEY": "${HOME}"}),
+        "search": ours,
+        "wiki": McpHttp(SEARCH.url, {"X-Key": "k"}),
+    }
     assert "'search' is left out" in editor.text()
 
 
