@@ -88,7 +88,13 @@ class Client:
         return id
 
     def until(self, wanted):
-        return next(filter(wanted, itertools.chain(list(self.seen), iter(self.read, None))))
+        def messages():
+            for index in itertools.count():
+                if index == len(self.seen):
+                    self.read()  # a handler that makes a call reads further lines
+                yield self.seen[index]
+
+        return next(filter(wanted, messages()))
 
     def reply(self, id):
         return self.until(lambda message: message.get("id") == id)

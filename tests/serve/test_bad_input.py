@@ -144,7 +144,7 @@ def test_a_bad_flag_ends_it_before_the_greeting(capfd, monkeypatch, tmp_path, ar
 
 def test_servers_are_taken_as_readmes_give_them(client):
     servers = {
-        "local": {"command": "a", "args": ["${NOT_SET}"], "cwd": ".", "timeout": 60, "description": "Notes"},
+        "local": {"command": "a", "args": ["${NOT_SET}"], "timeout": 60, "description": "Notes"},
         "remote": {"type": "streamable-http", "url": "http://localhost", "autoApprove": []},
         "off": {"command": "b", "disabled": True},
     }

@@ -1,8 +1,12 @@
+import os
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.batch.support import changed_on, git, make_repository
+from tests.platforms import WINDOWS, needs_git
 
 
 @pytest.fixture
@@ -10,10 +14,16 @@ def repository(tmp_path):
     return make_repository(tmp_path / "project")
 
 
+def python(code, *args):
+    return [sys.executable, "-c", code, *args]
+
+
+@needs_git
 def test_outcomes_follow_the_reply(client, repository):
+    verify = python("import os; open('a.txt', 'w').write(os.environ['WORD'])")
     jobs = [
         {"id": "counts", "prompt": "count", "cwd": str(repository), "output": {"type": "object"}},
-        {"id": "edits", "prompt": "spend", "cwd": str(repository), "verify": 'echo "$WORD" > a.txt'},
+        {"id": "edits", "prompt": "spend", "cwd": str(repository), "verify": verify},
     ]
     jobs[1]["options"] = {"env": {"WORD": "secret"}}
     agents = ["claude", {"agent": "codex", "options": {"env": {"WORD": "replaced"}}}]
@@ -32,21 +42,21 @@ def test_outcomes_follow_the_reply(client, repository):
     assert client.error("batch.get", batch_id=state["batch_id"])["data"]["type"] == "InvalidRequest"
 
 
+@needs_git
 @pytest.mark.parametrize("how", ["batch.close", "the end of stdin"])
 def test_a_stopped_batch_keeps_its_work(start, script_file, repository, tmp_path, how):
     client, begun = start("--mock", script_file), tmp_path / "begun"
-    verify = ["sh", "-c", 'echo half > a.txt; echo > "$0"; sleep 600', str(begun)]
+    verify = python("import sys, time; open('a.txt', 'w'); open(sys.argv[1], 'w'); time.sleep(600)", str(begun))
     job = {"id": "slow", "prompt": "hi", "cwd": str(repository), "verify": verify}
     id = client.call("runtime.batch", jobs=[job], agent="claude", name="n")["batch_id"]
-    client.call(
-        "runtime.run_command", command="until test -f begun; do sleep 0.02; done", cwd=str(tmp_path), timeout=30
-    )
+    while not begun.exists():
+        time.sleep(0.02)
     assert client.call("batch.get", batch_id=id)["running"] == [["slow", "claude"]]
 
     if how == "batch.close":
         assert [client.call("batch.close", batch_id=id) for _ in range(2)] == [True, False]
     else:
-        client.send("runtime.run_command", command="sleep 600", cwd=".")
+        client.send("runtime.run_command", command=python("import time; time.sleep(600)"), cwd=".")
         client.process.stdin.close()
         assert client.process.wait(30) == 0
 
@@ -60,12 +70,14 @@ def test_a_bad_job_is_named(client):
 
 
 def test_a_command_is_run(client, tmp_path):
-    done = client.call("runtime.run_command", command="echo $A; exit 2", cwd=str(tmp_path), env={"A": "one"})
-    assert done == {"exit_code": 2, "output": "one\n"}
+    line = "echo %A%& exit 2" if WINDOWS else "echo $A; exit 2"
+    done = client.call("runtime.run_command", command=line, cwd=str(tmp_path), env={"A": "one"})
+    assert done == {"exit_code": 2, "output": f"one{os.linesep}"}
     error = client.error("runtime.run_command", command="true", cwd=".", sandbox={"network": ["not a host"]})
     assert error["data"]["option"] == "sandbox"
 
 
+@needs_git
 def test_a_session_in_a_worktree_gives_its_branch_at_the_close(client, repository):
     state = client.call("runtime.open", agent="claude", cwd=str(repository), options={"worktree": True})
     Path(state["worktree"]["path"], "new").write_text("text\n")

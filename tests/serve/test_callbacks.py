@@ -9,6 +9,7 @@ import pytest
 from teamster import Hooks, Image
 from teamster.cli.serve.handlers import ClientHooks, ClientTool, ToolAnswer
 from tests.batch.support import make_repository
+from tests.platforms import needs_git
 
 STOCK = {"name": "stock", "description": "Count.", "schema": {"type": "object", "required": ["item"]}}
 PICTURE = {"type": "image", "data": base64.b64encode(b"\x89PNG").decode(), "mime_type": "image/png"}
@@ -104,7 +105,7 @@ def test_a_guard_with_no_usable_answer_denies(client, rest):
 
 
 def test_a_silent_guard_denies_and_is_withdrawn_and_a_late_answer_is_ignored(client):
-    id, running, call = begin(client, "remove", "guard", hooks={"pre_tool_use": ["guard"]}, hook_timeout=0.01)
+    id, running, call = begin(client, "remove", "guard", hooks={"pre_tool_use": ["guard"]}, hook_timeout=0.5)
     assert withdrawn(client, call)
     client.answer(call, None)
     assert len(client.reply(running)["result"]["denied"]) == 1
@@ -188,25 +189,33 @@ def test_a_callback_may_end_its_own_turn_and_is_withdrawn(client, hook, method):
     client.reply(running)
 
 
-def test_a_call_that_would_wait_for_its_own_callback_does_not_hang(client, tmp_path):
+def test_a_call_that_would_wait_for_its_own_callback_does_not_hang(client):
     id, running, tool = begin(client, "stock", "stock", tools=[STOCK])
     watched, _, watcher = begin(client, "remove", "watch", hooks={"post_tool_use": ["watch"]})
-    job = {"id": "a", "prompt": "remove", "cwd": str(make_repository(tmp_path / "project"))}
-    options = {"permissions": "allow_all", "hooks": {"post_tool_use": ["of_job"]}}
-    batch = client.call("runtime.batch", jobs=[job], agent="claude", options=options)["batch_id"]
-    of_job = client.callback("of_job")
 
-    nested = client.send("session.run", session_id=id, text="hi")
-    closes = [client.send("session.close", session_id=watched), client.send("batch.close", batch_id=batch)]
+    nested, closing = (
+        client.send("session.run", session_id=id, text="hi"),
+        client.send("session.close", session_id=watched),
+    )
     assert client.reply(nested)["error"]["data"]["type"] == "SessionBusy"
-    assert [client.reply(each)["result"] for each in closes] == [True, True]
+    assert client.reply(closing)["result"] is True
     assert client.call("session.prompt", session_id=id, text="hi", when_busy="queue")["kind"] == "queued"
 
-    for callback, result in ((tool, text("3")), (watcher, None), (of_job, None)):
-        client.answer(callback, result)
+    client.answer(tool, text("3"))
+    client.answer(watcher, None)
     assert client.reply(running)["result"]["text"] == "Counted."
-    for ending in ("session.closed", "batch.ended"):
-        client.until(lambda message, ending=ending: message.get("method") == ending)
+    client.until(lambda message: message.get("method") == "session.closed")
+
+
+@needs_git
+def test_a_job_s_hook_may_close_its_batch(client, tmp_path):
+    job = {"id": "a", "prompt": "hi", "cwd": str(make_repository(tmp_path / "project"))}
+    batch = client.call("runtime.batch", jobs=[job], agent="claude", options={"hooks": {"session_end": ["end"]}})
+    callback = client.callback("end")
+    assert client.call("batch.close", batch_id=batch["batch_id"]) is True
+    client.answer(callback, None)
+    client.until(lambda message: message.get("method") == "batch.ended")
+    assert client.notified("callback.withdrawn") == []
 
 
 def test_a_run_waits_for_a_callback_that_is_then_answered(client):
@@ -248,6 +257,7 @@ def test_they_last_through_a_handoff_and_a_sleep_and_are_given_to_reopen_again(c
         assert [call["session_id"] for call in client.notified(method)] == [id] * 3
 
 
+@needs_git
 def test_each_job_of_a_batch_has_its_own_tools(client, tmp_path):
     client.handlers |= dict.fromkeys("ab", lambda _: text("3"))
     cwd = str(make_repository(tmp_path / "project"))

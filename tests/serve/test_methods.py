@@ -9,6 +9,7 @@ from teamster.cli.serve import options
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.schema import protocol_schema
 from teamster.model import options as python_options
+from tests.platforms import WINDOWS, needs_git, windows_lacks
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -148,7 +149,7 @@ def test_options_that_hold_objects_reach_the_library(client):
         fallback=["pi", {"agent": "codex", "options": {"instructions": "Be brief."}}],
         builtin_tools=["read"],
         provider={"url": "http://127.0.0.1:9"},
-        sandbox=True,
+        sandbox=not WINDOWS,
         stall_after=None,
     )
     assert client.call("session.run", session_id=id, text="/tally sheep", output=COUNT)["output"] == {"n": 3}
@@ -182,6 +183,7 @@ def test_history_is_changed(client):
     assert texts() == ["earlier"]
 
 
+@needs_git
 def test_a_checkpoint_gives_a_diff(client, tmp_path):
     id = client.open(cwd=tmp_path, checkpoints=True)
     client.call("session.prompt", session_id=id, text="hold")
@@ -191,6 +193,7 @@ def test_a_checkpoint_gives_a_diff(client, tmp_path):
     assert "+made in the turn" in client.call("session.diff", session_id=id)
 
 
+@windows_lacks("file names that are not Unicode")
 def test_a_conflict_over_a_name_that_is_not_unicode_is_reported_and_can_be_forced(client, tmp_path):
     id, file = client.open(cwd=tmp_path, checkpoints=True), tmp_path / "caf\udce9.txt"
     client.call("session.prompt", session_id=id, text="hold")

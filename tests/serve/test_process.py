@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.support import living_in
+from tests.platforms import WINDOWS, needs_signals
 
 TESTS = Path(__file__).parents[1]
 DELTAS = 100  # of 64 KiB each
@@ -18,6 +19,11 @@ def unruly(executable):
         f"import sys; sys.path += {[str(TESTS / 'faults'), str(TESTS)]!r}; import unruly_agent; unruly_agent.main()"
     )
     return {"id": "unruly", "path": str(executable(source)), "wire": "acp"}
+
+
+def agents_in(folder):
+    """On Windows, each agent has a console's process beside it."""
+    return [process for process in living_in(folder) if process.cmdline()[-1].endswith("agent.py")]
 
 
 def test_a_client_that_does_not_read_pauses_the_agent_and_loses_nothing(start, unruly, tmp_path):
@@ -32,21 +38,23 @@ def test_a_client_that_does_not_read_pauses_the_agent_and_loses_nothing(start, u
     texts = [event["text"] for event in client.events(id) if event["type"] == "text_delta"]
     assert [int(text.split()[1]) for text in texts if text.endswith("x")] == list(range(DELTAS))
 
-    (process,) = living_in(tmp_path)
+    (process,) = agents_in(tmp_path)
     process.kill()
     error = client.until(lambda message: message.get("method") == "session.closed")["params"]["error"]
-    assert (error["data"]["type"], error["data"]["status"]) == ("ProcessExited", -9)
+    assert (error["data"]["type"], error["data"]["status"]) == ("ProcessExited", 15 if WINDOWS else -9)
     assert client.error("runtime.open", agent="codex", cwd=".")["data"]["install"]
     assert "--store" in client.error("store.list")["message"]
 
 
-@pytest.mark.parametrize(("ending", "code"), [("end of input", 0), ("interrupt", 130), ("no reader", 141)])
+@pytest.mark.parametrize(
+    ("ending", "code"), [("end of input", 0), pytest.param("interrupt", 130, marks=needs_signals), ("no reader", 141)]
+)
 def test_every_ending_closes_every_session(start, unruly, tmp_path, ending, code):
     client = start()
     ids = [client.open(unruly, tmp_path, on_request="manual") for _ in range(2)]
     running = client.send("session.run", session_id=ids[0], text="ask")
     client.event(ids[0], "request_opened")
-    assert len(living_in(tmp_path)) == 2
+    assert len(agents_in(tmp_path)) == 2
 
     if ending == "end of input":
         client.write(b'{"jsonrpc": "2.0", "id": "last", "method": "runtime.discover"}')
