@@ -193,3 +193,14 @@ async def test_a_large_file_that_was_moved_and_then_edited_stays_even_when_force
         edited = state(project)["other"]
         await session.rollback(files=True, force=True)
     assert (state(project)["other"], (project / "a").read_text()) == (edited, "alpha\n")
+
+
+@pytest.mark.parametrize("script", ["mv a x; mv x A", "mv a x; echo more >> x; mv x A", "mv d x; mv x D"])
+async def test_a_change_of_case_is_undone(project, script):
+    """On macOS and Windows, the file still answers to its old name."""
+    sh(project, "mkdir d/empty; rm d/run.log; git config core.ignorecase false; git add a")
+    before = state(project)
+    async with opened(project) as (session, turn):
+        await turn(script)
+        await session.rollback(files=True)
+    assert state(project) == before

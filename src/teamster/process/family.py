@@ -115,7 +115,7 @@ else:
     def _has_variable(pid: int, name: str) -> bool:
         try:
             return name in psutil.Process(pid).environ()
-        except (psutil.Error, OSError) as error:
+        except (psutil.Error, OSError, SystemError) as error:  # psutil 7.2.2 raises the last when macOS refuses
             _raise_if_out_of_files(error)
             return False
 

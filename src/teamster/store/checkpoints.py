@@ -162,11 +162,8 @@ class Checkpoints:
         # The turn may have changed what is ignored. What was ignored when it began is what counts.
         unseen, (listed, ignored) = set(running["unseen"]), self._folder.names()
         visible, folders = set(listed), self._folder.folders(ignored)
-        new = {path.casefold(): path for path in visible - before.keys()}
         paths = [path for path in visible - before.keys() if not within(path, unseen)]
-        # Where names ignore case, a file renamed from a to A still answers to its old name.
-        paths += [path for path in before if path in visible or not self._same_file(path, new.get(path.casefold()))]
-        after, denied = self._folder.read(paths, before, folders, stop)
+        after, denied = self._folder.read([*paths, *before], before, folders, stop)
         files = {}
         if after != before:
             for path in (before.keys() | after.keys()) - denied:
@@ -227,11 +224,6 @@ class Checkpoints:
         """When the path last changed. For a deleted path, when its nearest existing folder did."""
         status = next(filter(None, (status_of(self._project / each) for each in (path, *parents(path), ""))))
         return max(status.st_mtime_ns, status.st_ctime_ns)
-
-    def _same_file(self, path: str, other: str | None) -> bool:
-        with suppress(OSError):
-            return other is not None and os.path.samestat(*(os.lstat(self._project / each) for each in (path, other)))
-        return False
 
     def _diff(self, changes: Mapping[str, Change]) -> str:
         changes = {path: change for path, change in changes.items() if change.stored}

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from teamster.model.errors import TeamsterError
 
@@ -42,6 +45,23 @@ def behind_link(root: Path, path: str) -> bool:
 
 def is_real_folder(root: Path, path: str) -> bool:
     return is_folder(root / path) and not behind_link(root, path)
+
+
+def old_spellings(root: Path, paths: Collection[str]) -> set[str]:
+    """Where names ignore case, a file renamed from a to A still answers to a. Such names of others among `paths`."""
+    counts = Counter(map(str.casefold, paths))
+    if len(counts) == len(paths):
+        return set()
+    # git on macOS composes the accents in a name, and the disk may not.
+    listing = cache(lambda folder: {normalize("NFC", name) for name in os.listdir(folder)})
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            if counts[path.casefold()] > 1 and os.path.lexists(root / path):
+                places = (root / each for each in (path, *parents(path)))
+                if any(normalize("NFC", place.name) not in listing(place.parent) for place in places):
+                    found.add(path)
+    return found
 
 
 def leaves(root: Path, path: str) -> Iterator[str]:

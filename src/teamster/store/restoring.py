@@ -19,6 +19,7 @@ from teamster.store.files import (
     in_the_way,
     is_real_folder,
     make_room,
+    old_spellings,
     parents,
     replacing,
     status_of,
@@ -59,6 +60,7 @@ class Restore:
         self._obstacles = {
             each for path in wanted for each in in_the_way(self._project, path) if not within(each, self._found)
         }
+        self._obstacles -= old_spellings(self._project, {*self._obstacles, *self._found})
         if not self._force and (conflicts := conflicts | unsafe | self._obstacles):
             raise RollbackConflict(sorted(conflicts))
         self.left_out |= unsafe
@@ -118,6 +120,10 @@ class Restore:
         with self._git.reader() as copy_blob:
             for path, version in steps.writes.items():
                 _write(project / path, version, copy_blob)
+        if renamed := old_spellings(project, folders):
+            now = {path.casefold(): path for path in folders.keys() - renamed}
+            for path in sorted(path for path in renamed if folders[path] is not None):
+                (project / now.get(path.casefold(), path)).rename(project / path)
         for path, mode in sorted(folders.items()):
             if mode is not None and not behind_link(project, path):
                 with suppress(FileExistsError, NotADirectoryError):
@@ -129,7 +135,8 @@ class Restore:
 
     def _existing(self, folders: Mapping[str, object]) -> list[Path]:
         """The paths among `folders` that are real folders now, parents first."""
-        return [self._project / path for path in sorted(folders) if is_real_folder(self._project, path)]
+        paths = sorted(folders.keys() - old_spellings(self._project, folders))
+        return [self._project / path for path in paths if is_real_folder(self._project, path)]
 
 
 class _Steps:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from teamster.store.file_times import COARSEST_TICK_NS
-from teamster.store.files import is_real_folder, parents, status_of
+from teamster.store.files import is_real_folder, old_spellings, parents, status_of
 from teamster.store.git import Git
 
 SETTLED_NS = COARSEST_TICK_NS
@@ -125,6 +125,8 @@ class ProjectFiles:
         found: dict[str, Entry] = {}
         fresh: dict[str, tuple[int, ...]] = {}
         denied: set[str] = set()
+        if renamed := old_spellings(Path(root), paths):
+            paths = [path for path in paths if path not in renamed]
         for path in self._not_behind_links(paths, folders):
             try:
                 status = lstat(root + path)
