@@ -188,7 +188,6 @@ async def test_a_missing_login_is_the_protocols_error(agent, scripted, project):
         assert (raised.value.code, (await editor.agent.list_sessions()).sessions) == (-32000, [])
 
 
-@pytest.mark.sandbox
 @pytest.mark.agents("codex")
 async def test_the_sandbox_holds_in_the_loosest_mode(agent, scripted, project):
     (outside := project.with_name("outside")).mkdir()

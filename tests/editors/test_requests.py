@@ -113,6 +113,7 @@ async def test_an_approved_plan_changes_the_mode(connect):
         (schema.AcceptElicitationResponse(action="accept", content={"question_1": "Blue"}), Reply("Blue")),
         (schema.AcceptElicitationResponse(action="accept", content={"question_1_other": "Teal"}), Reply("Teal")),
         (schema.AcceptElicitationResponse(action="accept", content={}), Deny()),
+        (schema.AcceptElicitationResponse(action="accept", content={"question_1": "\0"}), Withdraw()),
         (schema.DeclineElicitationResponse(action="decline"), Deny()),
         (schema.CancelElicitationResponse(action="cancel"), Withdraw()),
     ],

@@ -13,6 +13,7 @@ from teamster import (
     Answer,
     Event,
     InvalidConfiguration,
+    InvalidRequest,
     LimitKind,
     PermissionRequest,
     Request,
@@ -181,8 +182,10 @@ class Conversation:
         session = self._session
         with scope:
             if request in session.requests and not self._closed:
-                answer = await self._answer(request, turn_id)
-                await session.answer(request.id, answer if answer.kind in request.options else Withdraw())
+                try:
+                    await session.answer(request.id, await self._answer(request, turn_id))
+                except InvalidRequest:  # a denial that the agent does not offer, or text that it cannot be sent
+                    await session.answer(request.id, Withdraw())
 
     async def _answer(self, request: Request, turn_id: str | None) -> Answer:
         if isinstance(request, PermissionRequest):
