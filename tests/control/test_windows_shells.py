@@ -1,6 +1,7 @@
 """PowerShell and cmd lines against rules. The lines are only checked, never run."""
 
 import base64
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -8,7 +9,10 @@ from hypothesis import given, settings, strategies as st
 from teamster import Allow, PermissionRequest, Permissions, Policy, ToolCall, ToolKind
 from teamster.control.permissions import Gate
 from teamster.model.options import Options
+from teamster_adapters.acp.grants import Grant, Grants, Match
+from teamster_adapters.acp.terminals import Invocation
 from teamster_adapters.tool_calls import in_folder
+from tests.platforms import WINDOWS
 
 DENY = Policy(allow=["execute"], deny=["execute(rm *)", "execute(git push *)"], backstop=False)
 ALLOWED = ["git status *", "git commit *", "npm test *", "echo *", "cd *", r".\build.ps1", "python scripts/*"]
@@ -153,6 +157,16 @@ def test_a_grant_holds_for_one_shell(tmp_path):
         assert gate.decide(request) is None
         gate.allowed(request, always=True)
         assert gate.decide(request) == Allow()
+
+
+@pytest.mark.parametrize("name", ["Bash", POWERSHELL, ANY])
+def test_an_answer_about_another_shell_does_not_cover_a_terminal_that_teamster_runs_in_cmd(name, tmp_path):
+    tool = call("echo 'a & calc'", name)
+    grants = Grants({tool.id: tool}, tmp_path)
+    grants.given[tool.id] = Grant(tool, Allow())
+    run = Invocation.of({"command": tool.command}, tmp_path, {})
+    assert (run.line, run.in_cmd) == (tool.command, WINDOWS)
+    assert grants.for_command(replace(run, in_cmd=True)) == (Match(tool, Allow()) if name == ANY else Match())
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)

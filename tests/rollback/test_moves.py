@@ -5,6 +5,7 @@ import os
 import pytest
 
 from teamster import Diagnostic
+from tests.platforms import needs_bytes_in_names
 from tests.rollback.support import contents, make_large, opened, refused, sh, state
 
 
@@ -18,7 +19,8 @@ from tests.rollback.support import contents, make_large, opened, refused, sh, st
         ["mv data/a.csv a.log"],
         ["mv d moved"],
         ["mv data/a.csv a.csv", "echo more >> a.csv; mv a.csv b.csv"],
-        ["mv data/a.csv 'new\nline \"*'; mv data/raw/r.bin \"$(printf '\\377')\""],
+        ["mv data/a.csv 'new\nline \"*'"],
+        pytest.param(["mv data/raw/r.bin \"$(printf '\\377')\""], marks=needs_bytes_in_names),
         ["ln data/a.csv hard; ln -s data/a.csv soft; cp -p data/a.csv copy"],
         ["rm .gitignore; mv data/a.csv a.csv"],
         ["rm a; mkdir a; mv data/a.csv a/inside"],

@@ -9,7 +9,7 @@ from teamster.cli.serve import options
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.schema import protocol_schema
 from teamster.model import options as python_options
-from tests.platforms import WINDOWS, needs_git, windows_lacks
+from tests.platforms import WINDOWS, needs_bytes_in_names, needs_git
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -193,7 +193,7 @@ def test_a_checkpoint_gives_a_diff(client, tmp_path):
     assert "+made in the turn" in client.call("session.diff", session_id=id)
 
 
-@windows_lacks("file names that are not Unicode")
+@needs_bytes_in_names
 def test_a_conflict_over_a_name_that_is_not_unicode_is_reported_and_can_be_forced(client, tmp_path):
     id, file = client.open(cwd=tmp_path, checkpoints=True), tmp_path / "caf\udce9.txt"
     client.call("session.prompt", session_id=id, text="hold")
