@@ -12,16 +12,21 @@ from teamster import Allow, Deny, Launcher, Policy, ProcessExited, RequestOpened
 from teamster_adapters.acp import files
 from tests.adapters.puppet import AGENT, ARGS, Puppet, ask, call, finish, prompt, tool
 from tests.faults.support import living_in, of, play, until
+from tests.platforms import WINDOWS, needs_launcher, needs_modes, needs_sh, needs_symlinks
 
 WAIT, OUTPUT, KILL, RELEASE = (
     call(f"terminal/{name}", terminalId="$terminal") for name in ("wait_for_exit", "output", "kill", "release")
 )
-SLEEP = "cd work; sleep 600 & touch ../started; sleep 600"
+SLEEP = """import os, subprocess, sys, time
+os.chdir("work")
+subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"])
+open("../started", "w").close()
+time.sleep(600)"""
 STARTED = ["await_file", "started"]
 
 
 async def open_file(path, flags):
-    return os.open(path, flags | os.O_NONBLOCK)
+    return os.open(path, flags | (os.O_BINARY if WINDOWS else os.O_NONBLOCK))
 
 
 OWN_FILES = SimpleNamespace(open_file=open_file)
@@ -36,6 +41,15 @@ def puppet(tmp_path):
 
 def shell(line, **params):
     return call("terminal/create", command="/bin/sh", args=["-c", line], **params)
+
+
+def system_shell(line):
+    """Windows has no /bin/sh to run, and gives a whole line to cmd."""
+    return call("terminal/create", command=line) if WINDOWS else shell(line)
+
+
+def python(code, **params):
+    return call("terminal/create", command=sys._base_executable, args=["-S", "-c", code], **params)
 
 
 def write(path, content="new\n"):
@@ -64,8 +78,9 @@ def answering(*answers):
 async def test_unasked_service_calls_are_tool_calls(runtime, puppet):
     path = puppet.cwd / "deep" / "a.txt"
     handler, asked = answering(Allow(), Allow(), Deny("Not that."))
-    line = "echo $WHO $MORE_OF_IT; echo err >&2; echo out; exit 3"
-    run = shell(line), WAIT, OUTPUT, RELEASE, OUTPUT
+    line = f"echo {'%WHO%' if WINDOWS else '$WHO $MORE_OF_IT'}&& >&2 echo err&& echo out&& exit 3"
+    printed = "me\nerr\nout\n".replace("\n", os.linesep)
+    run = system_shell(line), WAIT, OUTPUT, RELEASE, OUTPUT
     async with runtime.open(AGENT, **puppet.options(WHO="me"), on_request=handler) as session:
         steps = write(path, "a\r\nb\nc"), read(path, line=2, limit=1), *run, write(path), read(puppet.cwd / "none")
         events, result = await play(session, prompt(*steps))
@@ -78,14 +93,15 @@ async def test_unasked_service_calls_are_tool_calls(runtime, puppet):
     ]
     assert [each.kind for each in asked] == ["edit", "execute", "edit"]
     ran = result.tools[2]
-    assert (ran.command, ran.exit_code, ran.output) == (line, 3, "me\nerr\nout")
-    assert "".join(each.text for each in of(ToolOutputDelta, events)) == "me\nerr\nout\n"
+    assert (ran.command, ran.exit_code, ran.output) == (line, 3, printed.rstrip())
+    assert "".join(each.text for each in of(ToolOutputDelta, events)) == printed
     _, content, _, status, output, _, released, denied, missing = puppet.replies
     assert (content, status) == ({"content": "b\n"}, {"exitCode": 3, "signal": None})
-    assert output == {"output": "me\nerr\nout\n", "truncated": False, "exitStatus": status}
+    assert output == {"output": printed, "truncated": False, "exitStatus": status}
     assert (released["code"], denied["message"], missing["code"]) == (-32002, "Not that.", -32002)
 
 
+@needs_sh
 async def test_a_call_that_was_allowed_asks_once_and_is_one_step(runtime, puppet):
     path, line = puppet.cwd / "a.txt", "echo 'it is' > b.txt; echo ran"
     path.write_text("old\n")
@@ -168,12 +184,12 @@ async def test_an_allowed_write_covers_just_the_change_shown(runtime, puppet, be
 
 
 async def test_a_call_that_the_agent_never_ends_has_its_service_calls_result(runtime, puppet):
-    (puppet.cwd / "a").write_text("text\n")
+    (puppet.cwd / "a").write_bytes(b"text\n")
     steps = [
-        *(ask("1", kind="execute"), shell("echo hi; exit 3"), WAIT, RELEASE),
+        *(ask("1", kind="execute"), system_shell("echo hi&& exit 3"), WAIT, RELEASE),
         *(ask("2", kind="edit", locations=[{"path": "work"}]), write("work")),
         *(tool("3", kind="read", locations=[{"path": "a"}]), read("a")),
-        *(ask("4", kind="execute"), shell("sleep 600")),
+        *(ask("4", kind="execute"), python(SLEEP)),
     ]
     async with runtime.open(AGENT, **puppet.options(), permissions="allow_all") as session:
         result = await session.run(prompt(*steps))
@@ -205,9 +221,9 @@ async def test_a_refused_call_stays_refused(runtime, puppet):
     "steps",
     [
         [write("secret")],
-        [write("link")],
+        pytest.param([write("link")], marks=needs_symlinks),
         [read("secret")],
-        [read("link")],
+        pytest.param([read("link")], marks=needs_symlinks),
         [tool(kind="search"), read("secret")],
         [tool(kind="edit", locations=[{"path": "secret"}]), read("secret")],
         [tool(kind="edit"), write("secret")],
@@ -239,7 +255,7 @@ async def test_an_agents_search_for_its_instructions_is_no_tool_call(runtime, pu
     "steps",
     [
         [read("../outside")],
-        [read("AGENTS.md")],
+        pytest.param([read("AGENTS.md")], marks=needs_symlinks),
         [tool(kind="read"), read("../outside")],
         [tool(kind="search"), read("../outside")],
         [tool(kind="edit"), read("../outside")],
@@ -260,8 +276,8 @@ async def test_a_read_outside_the_project_asks(runtime, puppet, tmp_path, steps)
 async def test_a_call_that_is_announced_before_or_after_its_service_call_is_one_call(runtime, puppet):
     path, embedded = puppet.cwd / "a", [{"type": "terminal", "terminalId": "$terminal"}]
     steps = [
-        *(tool("1", kind="execute", title="Greet"), shell("echo 1"), WAIT, finish("1")),
-        *(shell("echo 2"), tool("2", kind="execute", content=embedded), WAIT, finish("2")),
+        *(tool("1", kind="execute", title="Greet"), system_shell("echo 1"), WAIT, finish("1")),
+        *(system_shell("echo 2"), tool("2", kind="execute", content=embedded), WAIT, finish("2")),
         *(write(path), tool("3", kind="edit", status="completed", locations=[{"path": path}])),
     ]
     async with runtime.open(AGENT, **puppet.options(), permissions="allow_all") as session:
@@ -274,7 +290,8 @@ async def test_a_call_that_is_announced_before_or_after_its_service_call_is_one_
 
 
 async def test_output_is_cut_at_its_start_between_characters(runtime, puppet):
-    steps = shell("printf 'aé€b'", outputByteLimit=5), WAIT, OUTPUT, call("terminal/create", command="no-such-program")
+    prints = python(f"import os; os.write(1, {'aé€b'.encode()})", outputByteLimit=5)
+    steps = prints, WAIT, OUTPUT, call("terminal/create", command="no-such-program")
     async with runtime.open(AGENT, **puppet.options(), permissions="allow_all") as session:
         result = await session.run(prompt(*steps))
     assert (puppet.replies[2]["output"], puppet.replies[2]["truncated"]) == ("€b", True)
@@ -286,7 +303,7 @@ async def test_a_terminal_ends_with_all_that_it_started(runtime, puppet, ending)
     work = puppet.cwd / "work"
     last = {"kill": [KILL, WAIT], "release": [RELEASE], "cancel": [WAIT], "crash": [["exit", 1]]}.get(ending, [])
     async with runtime.open(AGENT, **puppet.options(), permissions="allow_all") as session:
-        async with session.stream(prompt(shell(SLEEP), STARTED, *last)) as turn:
+        async with session.stream(prompt(python(SLEEP), STARTED, *last)) as turn:
             if ending == "cancel":
                 await until((puppet.cwd / "started").exists)
                 await session.cancel()
@@ -298,7 +315,9 @@ async def test_a_terminal_ends_with_all_that_it_started(runtime, puppet, ending)
         if ending == "crash":
             await session.aclose()
         await until(lambda: not living_in(work), 10 if ending == "cancel" else 0.001)
-    if ending == "kill":
+    if ending == "kill" and WINDOWS:  # which has no signals
+        assert puppet.replies[-1]["exitCode"] and not puppet.replies[-1]["signal"]
+    elif ending == "kill":
         assert puppet.replies[-1] == {"exitCode": None, "signal": "SIGTERM"}
 
 
@@ -309,7 +328,7 @@ async def main():
     agent = teamster.Agent.acp("puppet", sys.executable, {ARGS!r})
     async with teamster.Runtime() as runtime:
         session = await runtime.open(agent, cwd=".", permissions="allow_all")
-        await session.run({prompt(shell(SLEEP), STARTED)!r})
+        await session.run({prompt(python(SLEEP), STARTED)!r})
         os._exit(0)
 asyncio.run(main())
 """
@@ -328,6 +347,7 @@ async def test_a_cancel_withdraws_a_service_call_that_waits(runtime, puppet):
     assert ([each["code"] for each in puppet.replies], (puppet.cwd / "x").exists()) == ([-32800, -32800], False)
 
 
+@needs_launcher
 async def test_no_service_is_offered_in_a_probe_or_behind_a_launcher(runtime, puppet):
     await runtime.probe(AGENT, **puppet.options())
     async with runtime.open(
@@ -339,6 +359,7 @@ async def test_no_service_is_offered_in_a_probe_or_behind_a_launcher(runtime, pu
 
 
 @pytest.mark.parametrize("content", ["", "short", "\ufeffa much longer text\r\nwith größer\r\n"])
+@needs_modes
 async def test_a_write_keeps_the_mode_and_the_links(tmp_path, content):
     path = tmp_path / "a"
     path.write_text("the old text")
@@ -367,7 +388,9 @@ async def test_a_write_that_fails_leaves_the_old_text(tmp_path, monkeypatch):
 
 async def test_only_text_files_are_read(tmp_path):
     (tmp_path / "latin").write_bytes(b"caf\xe9")
-    os.mkfifo(tmp_path / "pipe")
-    for name, words in (("latin", "not UTF-8"), ("pipe", "not a regular file"), (".", "not a regular file")):
+    pipe = "NUL" if WINDOWS else "pipe"  # on Windows, a device that every folder has
+    if not WINDOWS:
+        os.mkfifo(tmp_path / pipe)
+    for name, words in (("latin", "not UTF-8"), (pipe, "not a regular file"), (".", "not a regular file")):
         with pytest.raises(ValueError, match=words):
             await files.read_text(OWN_FILES, str(tmp_path / name), None, None)

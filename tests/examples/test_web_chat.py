@@ -69,7 +69,9 @@ def events_until(kind, http, **headers):
 
 def test_it_listens_on_loopback_refuses_other_sites_and_replays(serve):
     process, url = serve()
-    listening = [each.laddr.ip for each in psutil.Process(process.pid).net_connections() if each.status == "LISTEN"]
+    started = psutil.Process(process.pid)  # on Windows, a virtual environment's Python starts the real one as a child
+    connections = [each for one in (started, *started.children()) for each in one.net_connections()]
+    listening = [each.laddr.ip for each in connections if each.status == "LISTEN"]
     assert listening == ["127.0.0.1"]
     with httpx.Client(base_url=url, timeout=60) as http:
         for headers in ({}, {"Origin": "null"}, {"Origin": "http://other.invalid"}, {"Origin": f"{url}0"}):

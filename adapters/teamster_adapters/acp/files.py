@@ -1,6 +1,5 @@
 """The work of the `fs` service, on files that the `Link` opens. Its errors have words for the model."""
 
-import contextlib
 import os
 import stat
 from typing import IO
@@ -26,8 +25,13 @@ async def write_text(link: Link, path: str, content: str) -> None:
 
 
 async def _open_regular(link: Link, path: str, flags: int) -> IO[bytes]:
-    with contextlib.suppress(IsADirectoryError):
+    try:
         descriptor = await link.open_file(path, flags)
+    except OSError as error:
+        # Windows says of a folder only that access is denied.
+        if not (isinstance(error, IsADirectoryError) or (os.name == "nt" and os.path.isdir(path))):
+            raise
+    else:
         if stat.S_ISREG(os.fstat(descriptor).st_mode):  # a pipe or a device could block for ever
             return open(descriptor, "rb")
         os.close(descriptor)
