@@ -24,7 +24,7 @@ def update(fields):
 
 
 def receive():
-    if not (line := sys.stdin.readline()):
+    if not (line := sys.stdin.buffer.readline().decode()):
         sys.exit()
     with open(os.environ["LOG"], "a", encoding="utf-8") as log:
         log.write(line)

@@ -12,6 +12,7 @@ import pytest
 
 from teamster.testing import Pause, RunCommand, Script, ScriptedModel
 from tests.examples.conftest import EXAMPLES
+from tests.platforms import WINDOWS
 from tests.server.support import LATE
 
 MARKUP = "<img src=x onerror=\"document.title='hacked'\"><b>bold</b>"
@@ -69,8 +70,10 @@ def events_until(kind, http, **headers):
 
 def test_it_listens_on_loopback_refuses_other_sites_and_replays(serve):
     process, url = serve()
-    started = psutil.Process(process.pid)  # on Windows, a virtual environment's Python starts the real one as a child
-    connections = [each for one in (started, *started.children()) for each in one.net_connections()]
+    if WINDOWS:  # where a virtual environment's Python starts the real one as a child
+        connections = [each for each in psutil.net_connections("tcp") if url.endswith(f":{each.laddr.port}")]
+    else:
+        connections = psutil.Process(process.pid).net_connections()
     listening = [each.laddr.ip for each in connections if each.status == "LISTEN"]
     assert listening == ["127.0.0.1"]
     with httpx.Client(base_url=url, timeout=60) as http:

@@ -115,8 +115,8 @@ def test_the_mock_takes_both_and_touches_nothing(api, tmp_path, monkeypatch):
 def test_windows_refuses_a_sandbox_and_starts_nothing(executable, tmp_path):
     agent = Agent("gemini", executable("open('started', 'w')"))
     with sync.Runtime() as runtime:
-        with pytest.raises(UnsupportedFeature, match=r"sandbox: teamster has none on Windows.* WSL 2"):
+        with pytest.raises(UnsupportedFeature, match="on Windows, use WSL 2"):
             runtime.open(agent, cwd=tmp_path, sandbox=True)
-        with pytest.raises(UnsupportedFeature, match="sandbox: teamster has none on Windows"):
+        with pytest.raises(UnsupportedFeature, match="on Windows, use WSL 2"):
             runtime.run_command([agent.path], cwd=tmp_path, sandbox=Sandbox(hide=[".env"]))
     assert not (tmp_path / "started").exists()

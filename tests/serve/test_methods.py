@@ -9,7 +9,7 @@ from teamster.cli.serve import options
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.schema import protocol_schema
 from teamster.model import options as python_options
-from tests.platforms import WINDOWS, needs_bytes_in_names, needs_git
+from tests.platforms import needs_bytes_in_names, needs_git
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -149,7 +149,7 @@ def test_options_that_hold_objects_reach_the_library(client):
         fallback=["pi", {"agent": "codex", "options": {"instructions": "Be brief."}}],
         builtin_tools=["read"],
         provider={"url": "http://127.0.0.1:9"},
-        sandbox=not WINDOWS,
+        sandbox=True,
         stall_after=None,
     )
     assert client.call("session.run", session_id=id, text="/tally sheep", output=COUNT)["output"] == {"n": 3}

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from teamster.model.agents import Agent
-from teamster.model.errors import InvalidConfiguration, UnsupportedFeature
+from teamster.model.errors import InvalidConfiguration
 from teamster.model.mcp import McpStdio
 from teamster.model.options import Options
 from teamster.sandbox.footprints import expand
@@ -33,9 +33,7 @@ _START_UP = (
 
 
 def plan(agent: Agent, options: Options, env: Mapping[str, str], own: Footprint, others: Sequence[Footprint]) -> Layout:
-    """Creates the folders that are to be writable and are missing. Raises `TeamsterError` and `OSError`."""
-    if sys.platform == "win32":
-        raise UnsupportedFeature(agent.id, "sandbox", "teamster has none on Windows; run your program in WSL 2")
+    """Creates the folders that are to be writable and are missing. Raises `InvalidConfiguration` and `OSError`."""
     planner = _Planner(agent, options, env, own, others)
     for step in (planner.create, planner.replace_temporary, planner.open, planner.hide, planner.show, planner.protect):
         step()
