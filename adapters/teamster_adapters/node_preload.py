@@ -7,6 +7,7 @@
 import json
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 _FOLDER = Path(__file__).parent
@@ -38,6 +39,11 @@ def keep_output() -> str:
     return _import({}, _FOLDER / "node_output.js")
 
 
+@cache
+def _source(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
+
+
 def _import(setup: Mapping[str, object], *files: Path) -> str:
-    code = "\n".join([f"const setup = {json.dumps(setup)};", *(file.read_text(encoding="utf-8") for file in files)])
+    code = "\n".join([f"const setup = {json.dumps(setup)};", *map(_source, files)])
     return f"--import=data:text/javascript;base64,{b64encode(code.encode()).decode()}"

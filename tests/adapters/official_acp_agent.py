@@ -108,4 +108,5 @@ class Agent:
         await self.say(session, response.model_dump_json(exclude_none=True))
 
 
-asyncio.run(acp.run_agent(Agent(), use_unstable_protocol=True))
+if __name__ == "__main__":
+    asyncio.run(acp.run_agent(Agent(), use_unstable_protocol=True))

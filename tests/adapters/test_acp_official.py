@@ -9,6 +9,8 @@ from acp import schema
 
 import teamster
 from teamster import Agent, Allow, Deny, McpHttp, McpSse, McpStdio, QuestionRequest, Reply, UnsupportedFeature
+from tests.adapters.official_acp_agent import OFFERS
+from tests.adapters.puppet import AGENT as PUPPET, Puppet
 
 AGENT = Agent.acp("official", sys.executable, [str(Path(__file__).with_name("official_acp_agent.py"))])
 CALLS = {
@@ -70,19 +72,24 @@ async def test_what_it_advertises_can_be_used(runtime, options, tmp_path):
         assert (event.stop, event.inferred) == ("cancelled", False)
 
 
-async def test_a_transport_that_it_does_not_advertise_is_refused(runtime, options):
+async def test_a_transport_that_it_does_not_advertise_is_refused(runtime, tmp_path):
+    """The puppet makes the same offer, and starts in a fraction of the time."""
+    options = Puppet(tmp_path).options({"initialize": {"result": {"agentCapabilities": OFFERS}}})
     with pytest.raises(UnsupportedFeature, match="MCP over sse: the server 'old'"):
-        await runtime.open(AGENT, **options, mcp_servers={"old": McpSse("http://127.0.0.1:9/sse")})
+        await runtime.open(PUPPET, **options, mcp_servers={"old": McpSse("http://127.0.0.1:9/sse")})
 
 
-@pytest.mark.parametrize(("keyword", "token"), [("resume", "s"), ("fork_from", "copy")])
-async def test_the_replay_of_a_history_is_dropped(runtime, options, keyword, token):
-    async with runtime.open(AGENT, **options, **{keyword: "s"}) as session:
-        only, _ = await turn_of(session, "hello")
+async def check_no_replay(session, token):
+    only, _ = await turn_of(session, "hello")
     assert ([each.text for each in only(teamster.TextDelta)], session.info.resume_token) == ([token], token)
 
 
-async def test_plans_output_compaction_subagents_and_forms(runtime, options):
+async def test_a_forks_replay_is_dropped(runtime, options):
+    async with runtime.open(AGENT, **options, fork_from="s") as session:
+        await check_no_replay(session, "copy")
+
+
+async def test_a_resume_then_plans_output_compaction_subagents_and_forms(runtime, options):
     replies, forms = [Reply("Teal", "2", ["hall", "den"], "Yes"), Deny()], []
 
     def answer(request):
@@ -91,7 +98,9 @@ async def test_plans_output_compaction_subagents_and_forms(runtime, options):
             return replies.pop(0)
         return Allow()
 
-    async with runtime.open(AGENT, **options, on_request=answer) as session:
+    async with runtime.open(AGENT, **options, on_request=answer, resume="s") as session:
+        await check_no_replay(session, "s")
+
         only, result = await turn_of(session, "work")
         assert [(step.text, step.status) for step in only(teamster.PlanUpdated)[0].steps] == [("Test", "in_progress")]
         assert ([each.text for each in only(teamster.ToolOutputDelta)], result.tools[0].output) == (["a", "b"], "abc")
