@@ -6,7 +6,6 @@ and what the agent then did to them is judged afterwards, while that can still b
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -15,10 +14,11 @@ from pathlib import Path
 from teamster.model.errors import RollbackConflict
 from teamster.store import locations
 from teamster.store.backups import Backups
-from teamster.store.file_times import COARSEST_TICK_NS, birth_time, wait_past
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time, change_time, wait_past
 from teamster.store.files import parents, status_of, wrap_os_errors
 from teamster.store.git import repository_files
 from teamster.store.origins import GENERATED
+from teamster.store.removing import remove_folder
 from teamster.store.snapshots import SIZE_LIMIT
 from teamster.store.turn_log import LoggedTurn, stamp_of
 
@@ -84,7 +84,7 @@ class AgentRollback:
         @cache
         def is_recent(path: str) -> bool:
             status = status_of(self._project / path)
-            return status is not None and status.st_ctime_ns > self._turns[0].began - COARSEST_TICK_NS
+            return status is not None and change_time(status) > self._turns[0].began - COARSEST_TICK_NS
 
         tracked, untracked = repository_files(str(self._project))
         # A file keeps its times when its folder is renamed, or when it stops being ignored.
@@ -106,7 +106,7 @@ class AgentRollback:
             self._touched = [path for path in self._saved if self._was_touched(backup, path)]
             appeared = self._reachable_files() - self._existing - self._saved.keys()
             # An older file has only stopped being ignored, as when the agent has restored `.gitignore`.
-            self._created = [path for path in appeared if os.lstat(self._project / path).st_ctime_ns >= self._saved_at]
+            self._created = [path for path in appeared if change_time(os.lstat(self._project / path)) >= self._saved_at]
             made_by_size: dict[int, list[str]] = {}
             for path in (*self._created, *self._touched):
                 if status := status_of(self._project / path):
@@ -135,7 +135,7 @@ class AgentRollback:
         if backup := self.keep():
             outcome = self._backups.apply(backup, remove=self._created)
             with wrap_os_errors(f"removing the backup {backup}"):
-                shutil.rmtree(backup)
+                remove_folder(backup)
                 self._outcome = outcome and outcome.rename(f"{outcome}.refused")  # no longer among the backups
 
     def redo(self) -> Path | None:

@@ -11,10 +11,12 @@ import stat
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from teamster.model.errors import InvalidRequest
 from teamster.store import locations
 from teamster.store.files import digest, in_the_way, leaves, replacing, status_of, wrap_os_errors
+from teamster.store.removing import is_protected, remove_file, remove_folder
 from teamster.store.snapshots import SIZE_LIMIT
 from teamster.store.values import now
 
@@ -49,10 +51,12 @@ class Backups:
             try:
                 for path, status in files.items():
                     link = path not in copied and (status.st_nlink == 1 or status.st_size > SIZE_LIMIT)
-                    _copy(self.project / path, _copy_path(draft, path), link and stat.S_ISREG(status.st_mode))
+                    link = link and stat.S_ISREG(status.st_mode) and not is_protected(status.st_mode)
+                    _copy(self.project / path, _copy_path(draft, path), link)
                 return draft.rename(draft.with_suffix(""))
             finally:
-                shutil.rmtree(draft, ignore_errors=True)
+                with suppress(OSError):
+                    remove_folder(draft)
 
     def holds(self, backup: Path, path: str, like: str) -> bool:
         """Whether the backup's copy of `path` has the same content as the file `like` has now."""
@@ -62,7 +66,7 @@ class Backups:
         """Deletes all copies but those of `keep`. Returns the backup, or None if it became empty and was deleted."""
         kept = {_copy_path(backup, path) for path in keep}
         for copy in {backup / name for name in leaves(backup, "")} - kept:
-            copy.unlink()
+            remove_file(copy)
         for folder, _, _ in os.walk(backup, topdown=False):
             with suppress(OSError):  # the folder is not empty
                 os.rmdir(folder)
@@ -84,7 +88,7 @@ class Backups:
             displaced.update(each for path in copies for each in in_the_way(self.project, path))
             saved = self.save(displaced)
             for path in displaced - copies.keys():
-                (self.project / path).unlink()
+                remove_file(self.project / path)
             for path, copy in copies.items():
                 with replacing(self.project / path) as draft:
                     shutil.copy2(copy, draft, follow_symlinks=False)
@@ -93,7 +97,7 @@ class Backups:
     def _differing_copies(self, backup: Path) -> dict[str, Path]:
         """By path, each copy in the backup whose content or mode differs from the present file's."""
         copies = {}
-        for path in [*leaves(backup / "project", ""), *(f"/{name}" for name in leaves(backup / "outside", ""))]:
+        for path in [*leaves(backup / "project", ""), *map(_outside_path, leaves(backup / "outside", ""))]:
             copy, file = _copy_path(backup, path), self.project / path
             if not _same_content(copy, file) or copy.lstat().st_mode != file.lstat().st_mode:
                 copies[path] = copy
@@ -104,8 +108,16 @@ class Backups:
 
 
 def _copy_path(backup: Path, path: str) -> Path:
-    anchor = Path(path).anchor
-    return backup / "outside" / Path(path).relative_to(anchor) if anchor else backup / "project" / path
+    if not (anchor := Path(path).anchor):
+        return backup / "project" / path
+    drive = quote(Path(path).drive, safe="")  # on Windows, each drive and share has a folder
+    return backup / "outside" / drive / Path(path).relative_to(anchor)
+
+
+def _outside_path(name: str) -> str:
+    """The file that a name in a backup's `outside` folder stands for."""
+    drive, _, rest = name.partition("/") if os.name == "nt" else ("", "", name)
+    return str(Path(f"{unquote(drive)}/{rest}"))
 
 
 def _is_file_or_link(status: os.stat_result) -> bool:

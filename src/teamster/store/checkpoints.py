@@ -28,6 +28,7 @@ from teamster.store.file_times import birth_time, wait_past
 from teamster.store.files import Damaged, parents, read_json, status_of, within, wrap_os_errors, write_json
 from teamster.store.git import Git
 from teamster.store.origins import IgnoredEntry, Origins, scan_ignored
+from teamster.store.removing import remove_file
 from teamster.store.restoring import Restore
 from teamster.store.snapshots import Entry, ProjectFiles, Version, never
 
@@ -187,7 +188,7 @@ class Checkpoints:
             }
         write_json(self._turn_file(running["turn"]), changes.to_json())
         self._running.unlink()
-        alive.unlink(missing_ok=True)
+        remove_file(alive, missing_ok=True)
         self._save_files(after)
 
     def _trace_origins(
@@ -276,5 +277,6 @@ def _version(files: Mapping[str, Entry], path: str) -> Version | None:
 
 
 def _as_git(version: Version) -> tuple[str, str]:
-    mode = "120000" if stat.S_ISLNK(version.mode) else "100755" if version.mode & stat.S_IXUSR else "100644"
+    executable = version.mode & stat.S_IXUSR and os.name != "nt"  # there Python infers the bit from a name's ending
+    mode = "120000" if stat.S_ISLNK(version.mode) else "100755" if executable else "100644"
     return mode, version.blob

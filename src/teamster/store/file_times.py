@@ -10,16 +10,22 @@ from functools import cache
 COARSEST_TICK_NS = 2_000_000_000
 """The resolution of FAT's times. A file that changed this recently could change again and keep its times."""
 
+_WINDOWS_TICK_NS = 16_000_000
 _CLOCK_REALTIME_COARSE = 5
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 _STATX_BYTES, _BTIME_OFFSET = 256, 80
 
 
 def file_clock() -> int:
-    """The time, in nanoseconds, that a file written now would get. On Linux it lags by up to 10 ms."""
+    """The time, in nanoseconds, that a file written now would get. It lags by up to 10 ms on Linux, 16 on Windows."""
     if sys.platform == "linux":
         return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
-    return time.time_ns()
+    return time.time_ns() - (_WINDOWS_TICK_NS if sys.platform == "win32" else 0)
+
+
+def change_time(status: os.stat_result) -> int:
+    """When the file last changed. On Windows, `st_ctime` is when it was created."""
+    return max(status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else status.st_ctime_ns
 
 
 def wait_past(moment: int) -> int:

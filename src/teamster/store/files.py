@@ -12,6 +12,7 @@ from typing import Any
 from unicodedata import normalize
 
 from teamster.model.errors import TeamsterError
+from teamster.store.removing import is_link, remove_file, replace_file
 
 
 class Damaged(TeamsterError):
@@ -36,11 +37,11 @@ def status_of(path: str | Path) -> os.stat_result | None:
 
 
 def is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    return os.path.isdir(path) and not is_link(path)
 
 
 def behind_link(root: Path, path: str) -> bool:
-    return any(os.path.islink(root / parent) for parent in parents(path))
+    return any(is_link(root / parent) for parent in parents(path))
 
 
 def is_real_folder(root: Path, path: str) -> bool:
@@ -95,12 +96,12 @@ def replacing(path: Path) -> Iterator[Path]:
     make_room(path)
     # The name is the same each time, so that a second attempt clears up after one that was killed.
     draft = path.with_name(f".teamster-{digest(path.name)}")
-    draft.unlink(missing_ok=True)
+    remove_file(draft, missing_ok=True)
     try:
         yield draft
-        draft.replace(path)
+        replace_file(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        remove_file(draft, missing_ok=True)
 
 
 def digest(*values: object) -> str:

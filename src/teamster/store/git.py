@@ -12,13 +12,18 @@ from typing import IO
 
 from teamster.model.errors import TeamsterError, UnsupportedFeature
 from teamster.process.programs import find_program
+from teamster.store.removing import remove_file
 
+NO_FILE = "/dev/null"
+"""Git knows this name on Windows too."""
+APART_FROM_CTRL_C = 0x200 if os.name == "nt" else 0
+"""`CREATE_NEW_PROCESS_GROUP`, since Windows ignores `start_new_session`."""
 _CHUNK = 1 << 20
 _LISTING_SECONDS = 5
 # These say where the user's configuration is, and that names the global excludes.
 _USER_CONFIG = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # fsmonitor is the only program that a listing could start. With it off, another owner's repository is safe to list.
-_LISTING = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
+_LISTING = ("-c", "core.fsmonitor=", "-c", "safe.directory=*", "-c", "core.longpaths=true")
 # Files that a killed git leaves behind. With a `.keep` file there, saving the same files again would fail.
 _LEFTOVERS = ("objects/pack/*.keep", "objects/pack/tmp_*", "fast_import_crash_*")
 
@@ -37,7 +42,7 @@ class Git:
         self._user_env = _environment()
         self._env = self._user_env | {
             "GIT_DIR": str(shadow),
-            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_GLOBAL": NO_FILE,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
 
@@ -58,8 +63,9 @@ class Git:
                 env=self._env,
                 stdin=subprocess.PIPE,
                 stdout=output,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,  # on Windows, git may be a launcher, and this tells when the real one has ended
                 start_new_session=True,  # a signal to the host's whole group must not reach it
+                creationflags=APART_FROM_CTRL_C,
             )
 
     def names(self, folder: str) -> tuple[list[str], list[str]]:
@@ -90,7 +96,7 @@ class Git:
         """Stores each (size, stream) byte for byte, and returns the blob ids. Raises `Stopped` once `stop` is true."""
         for pattern in _LEFTOVERS:
             for leftover in self._shadow.glob(pattern):
-                leftover.unlink(missing_ok=True)
+                remove_file(leftover, missing_ok=True)
         with self._start("-c", "core.compression=1", "fast-import", "--quiet") as git:
             ids = []
             with suppress(BrokenPipeError):  # output() gives git's own reason
@@ -149,9 +155,13 @@ class Git:
             return self._start("write-tree", GIT_INDEX_FILE=index).output().decode().strip()
 
     def _start(self, *args: str, **env: str) -> _Command:
-        return _Command(
-            [self._program, "-c", f"core.hooksPath={os.devnull}", *args], str(self._shadow), self._env | env
-        )
+        settings = "-c", without_hooks(self._program), "-c", "core.longpaths=true"
+        return _Command([self._program, *settings, *args], str(self._shadow), self._env | env)
+
+
+def without_hooks(program: str) -> str:
+    """A setting that has git look for hooks below a file. On Windows, `nul` could be a folder that an agent made."""
+    return f"core.hooksPath={program}"
 
 
 def repository_files(folder: str) -> tuple[list[str], list[str]]:
@@ -184,7 +194,8 @@ def find_git(project: str) -> str | None:
 
 def _inside(names: Iterable[str]) -> list[str]:
     """Git lists whatever its index holds, and an agent may have written that."""
-    return [name for name in names if not os.path.isabs(name) and "/../" not in f"/{name}/"]
+    inside = [name for name in names if not name.startswith("/") and "/../" not in f"/{name}/"]
+    return [name for name in inside if "\\" not in name and ":" not in name] if os.name == "nt" else inside
 
 
 def _environment() -> dict[str, str]:

@@ -5,7 +5,6 @@ Each such folder is named `KEY-RANDOM`. The key names its owner, and the `projec
 
 import logging
 import os
-import shutil
 import uuid
 from contextlib import suppress
 from datetime import UTC
@@ -16,6 +15,7 @@ import platformdirs
 
 from teamster.store.file_times import birth_time
 from teamster.store.files import Damaged, digest, read_json, wrap_os_errors, write_json
+from teamster.store.removing import remove_folder
 from teamster.store.values import StoredSession
 
 _log = logging.getLogger("teamster")
@@ -74,7 +74,7 @@ def remove_checkpoints(scope: str, session: StoredSession) -> None:
         for root in (_default_root(), *map(Path, _read_list(_roots_file(key)))):
             for folder in (*root.glob(f"{key}-*"), root / _version_1_name(scope, session.id, session.cwd)):
                 if os.path.isdir(folder):
-                    shutil.rmtree(folder)
+                    remove_folder(folder)
         if os.path.exists(_roots_file(key)):
             _roots_file(key).unlink()
 

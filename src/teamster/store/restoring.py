@@ -26,6 +26,7 @@ from teamster.store.files import (
     within,
 )
 from teamster.store.git import Git
+from teamster.store.removing import remove_file, replace_file
 from teamster.store.snapshots import SIZE_LIMIT, ProjectFiles, Version
 
 
@@ -113,10 +114,10 @@ class Restore:
             with suppress(OSError):
                 folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
         for path in steps.removals:
-            (project / path).unlink()
+            remove_file(project / path)
         for source, target in steps.moves:
             make_room(project / target)
-            (project / source).replace(project / target)
+            replace_file(project / source, project / target)
         with self._git.reader() as copy_blob:
             for path, version in steps.writes.items():
                 _write(project / path, version, copy_blob)

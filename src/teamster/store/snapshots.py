@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from teamster.store.file_times import COARSEST_TICK_NS
 from teamster.store.files import is_real_folder, old_spellings, parents, status_of
 from teamster.store.git import Git
+from teamster.store.removing import is_link
 
 SETTLED_NS = COARSEST_TICK_NS
 """A file's times prove that it is unchanged only if they are at least this old."""
@@ -105,7 +106,8 @@ class ProjectFiles:
     def _list_subfolders(self, folder: str) -> list[str]:
         with suppress(OSError), os.scandir(self.root + folder) as entries:
             names = (each.name for each in entries if each.is_dir(follow_symlinks=False) and each.name != ".git")
-            return [f"{folder}/{name}" if folder else name for name in names]
+            paths = (f"{folder}/{name}" if folder else name for name in names)
+            return [path for path in paths if os.name != "nt" or not is_link(self.root + path)]
         return []
 
     def read(
@@ -156,7 +158,7 @@ class ProjectFiles:
         """The paths with no link among their folders. A folder that became a link no longer holds its files."""
         folders = {path.rpartition("/")[0] for path in paths}.difference(real_folders, [""])
         folders |= {parent for folder in folders for parent in parents(folder)}
-        links = {folder for folder in folders if os.path.islink(self.root + folder)}
+        links = {folder for folder in folders if is_link(self.root + folder)}
         return [path for path in paths if links.isdisjoint(parents(path))] if links else paths
 
     def _contents(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from teamster.model.tools import EDITS, ToolCall, ToolKind, ToolStatus, edited_paths
-from teamster.store.file_times import file_clock
+from teamster.store.file_times import change_time, file_clock
 from teamster.store.files import status_of
 
 _WORD = re.compile(r""""([^"\s][^"\n]*)"|'([^'\s][^'\n]*)'|([^\s"'<>|;&()=]+)""")
@@ -67,7 +67,7 @@ class TurnLog:
             if (
                 (status := status_of(path))
                 and stat.S_ISREG(status.st_mode)
-                and status.st_ctime_ns >= turn.began_on_disk
+                and change_time(status) >= turn.began_on_disk
             ):
                 yield os.path.realpath(path)
 

@@ -10,8 +10,6 @@ import contextlib
 import glob
 import logging
 import os
-import shutil
-import stat
 import sys
 import threading
 import time
@@ -27,6 +25,7 @@ from teamster.sandbox.layout import PLACEHOLDER_MTIME
 from teamster.store import file_locks
 from teamster.store.files import Damaged, digest, read_json, write_json
 from teamster.store.locations import state_folder
+from teamster.store.removing import remove_file, remove_folder, replace_file
 from teamster.worktrees.commits import commit_tree, publish, signed
 from teamster.worktrees.git import as_listing, as_paths, git, git_text
 from teamster.worktrees.sources import Source, slug
@@ -183,9 +182,9 @@ class Checkout:
                 self._write_label()
                 self._remove_files()
             if self.left_out and self.label.start:
-                self._label_file.replace(self._label_file.with_suffix(_KEPT))
+                replace_file(self._label_file, self._label_file.with_suffix(_KEPT))
             else:
-                self._label_file.unlink()
+                remove_file(self._label_file)
         except OSError as error:
             _log.warning("the worktree %s could not be removed: %s", self.top, error)
         finally:
@@ -197,8 +196,8 @@ class Checkout:
 
     def _remove_files(self) -> None:
         with _registering(self._repository):
-            _remove_folder(self._record)
-        _remove_folder(self.top)
+            remove_folder(self._record)
+        remove_folder(self.top)
 
     def _is_work(self, new_path: str) -> bool:
         left_by_others = (self.label.by_products.get(new_path), PLACEHOLDER_MTIME * 10**9)
@@ -288,13 +287,3 @@ def _files_in(top: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(top):
         inner[:] = [name for name in inner if name != ".git"]
         yield from (Path(folder, name) for name in names)
-
-
-def _remove_folder(top: Path) -> None:
-    shutil.rmtree(top, ignore_errors=True)
-    if top.exists():  # build tools leave read-only folders, and Windows will not delete a read-only file
-        for folder, inner, names in os.walk(top):
-            for path in (Path(folder, name) for name in (".", *inner, *(names if os.name == "nt" else ()))):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(top)

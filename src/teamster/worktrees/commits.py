@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from teamster.store.files import digest
+from teamster.store.git import NO_FILE
 from teamster.worktrees.git import GitFailed, git, git_text, start_git
 
 MAX_DIFF_BYTES = 32 << 20
@@ -17,7 +18,7 @@ _NOBODY = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "teamster"), ("EMAIL", "teamster@localhost"))
 }
-_ALL_BINARY = ("-c", "diff.default.binary=true", "-c", f"core.attributesFile={os.devnull}")
+_ALL_BINARY = ("-c", "diff.default.binary=true", "-c", f"core.attributesFile={NO_FILE}")
 _FILE_HEADER = re.compile(rb"(?m)^(?=diff --git )")
 
 

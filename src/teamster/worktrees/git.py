@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from teamster.model.errors import TeamsterError, UnsupportedFeature
-from teamster.store.git import find_git
+from teamster.store.git import APART_FROM_CTRL_C, find_git, without_hooks
 
 _SETTINGS = (
-    f"core.hooksPath={os.devnull}",  # a project may keep its hooks among its files, where an agent can edit them
+    "core.longpaths=true",  # for Windows, where a worktree's paths are longer than those of the user's checkout
     "core.fsmonitor=",
     "gc.auto=0",
     "core.ignoreStat=false",  # it would hide every edit
@@ -36,16 +36,18 @@ def start_git(folder: Path, *args: str, env: Mapping[str, str] | None = None) ->
     settings = _SETTINGS if "--git-common-dir" in args else (*_SETTINGS, "safe.bareRepository=all")
     if (program := find_git(str(folder))) is None:
         raise UnsupportedFeature("this machine", "worktrees", "they need git, which is not on PATH")
+    no_hooks = without_hooks(program)  # a project may keep its hooks among its files, where an agent can edit them
     kept = {name: value for name, value in os.environ.items() if not _OF_ANOTHER_REPOSITORY.fullmatch(name)}
     try:
         return subprocess.Popen(
-            [program, *(word for each in settings for word in ("-c", each)), *args],
+            [program, *(word for each in (no_hooks, *settings) for word in ("-c", each)), *args],
             cwd=folder,
             env={**kept, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C must not cut short the saving of work
+            creationflags=APART_FROM_CTRL_C,
         )
     except OSError as error:
         raise GitFailed(f"could not run git in {folder}: {error}") from error

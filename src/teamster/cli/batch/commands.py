@@ -20,7 +20,7 @@ from teamster.control.wrappers import SHELLS, unwrap
 
 _MAX_VALUE_BYTES = 100_000  # Linux takes 128 KiB in one argument
 _VARIABLE = "teamster_"
-_INTERPRETER = re.compile(r"(python|pypy|perl|ruby|node|bun|php|lua|rscript|osascript)[\d.]*")
+_INTERPRETER = re.compile(r"(pyw?|pythonw?|pypy|perl|ruby|node|bun|php|lua|rscript|osascript)[\d.]*")
 _CODE_OPTION = re.compile(r"-[a-zA-Z]*[ceEpr]|--eval|--print")
 _RUNS_ITS_ARGUMENTS = frozenset({"ssh", "parallel", "cmd", "powershell", "pwsh"})
 _OUTER_VARIABLE = re.compile(r"\$(?:([A-Z]\w*)|\{([A-Z]\w*)(?::?-[\w./-]*)?\})")

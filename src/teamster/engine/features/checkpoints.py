@@ -23,6 +23,7 @@ from teamster.store.checkpoints import Checkpoints
 from teamster.store.files import digest, wrap_os_errors
 from teamster.store.git import Stopped
 from teamster.store.locations import checkpoint_folder
+from teamster.store.removing import remove_folder
 from teamster.store.snapshots import SIZE_LIMIT, Version
 
 if TYPE_CHECKING:
@@ -161,7 +162,8 @@ class Checkpointing(Feature):
         if self._started:
             self._checkpoints.stop_watching()
         if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            with suppress(OSError):
+                remove_folder(self._scratch)
 
 
 def _listed(paths: Collection[str]) -> str:
