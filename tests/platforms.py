@@ -1,6 +1,5 @@
 """What differs on Windows. A test is skipped there only by one of these marks, which name what is missing."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -33,7 +32,8 @@ needs_mcp_cwd = windows_lacks("the `cwd` of a local MCP server")
 needs_symlinks = wine_breaks("symbolic links")
 needs_bytes_in_names = pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes any bytes as a file's name")
 needs_trio = wine_breaks("trio, which asks a socket for its base handle")
-needs_git = pytest.mark.skipif(WINE and not shutil.which("git"), reason="Wine lacks Git for Windows")
+needs_gits_shell = pytest.mark.skipif(WINE, reason="Wine lacks the shell that git runs for hooks and local URLs")
+needs_any_names = windows_lacks("file names with quotes or control characters")
 
 NPM_SHIM = """@ECHO off
 GOTO start

@@ -14,7 +14,7 @@ import pytest
 import teamster
 import teamster.testing
 from teamster.testing import RunCommand, ScriptedModel, Think, WriteFile
-from tests.platforms import needs_git, needs_launcher
+from tests.platforms import needs_launcher
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
@@ -23,7 +23,7 @@ FENCE = re.compile(r"^ *(?P<fence>`{3,}|~{3,}) *(?P<info>[^\n]*)\n(?P<code>.*?)^
 
 # Reasoning, requests and a diff, so that an example's branches for them run too.
 ANY_TURN = {"": [Think("Let me see."), RunCommand("pytest", "1 passed"), WriteFile("CHANGES.md", "New.\n"), "Done."]}
-NEEDS = {"checkpoints=": needs_git, "worktree=": needs_git, ".batch(": needs_git, "launcher=": needs_launcher}
+NEEDS = {"launcher=": needs_launcher}
 
 
 def read(path):

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +15,8 @@ from tests.batch.support import ON_MOCK, carry_out
 
 async def run(repository, store, after_first=lambda: None):
     log = repository.parent / "worked"
-    script = {f"Job {n}": [Use(90, 10, 1.0), RunCommand(f"echo {n} | tee -a {log} > {n}.txt"), "Done."] for n in (0, 1)}
+    work = {n: RunCommand(f'echo {n} >> "{log}" && echo {n} > {n}.txt') for n in (0, 1)}
+    script = {f"Job {n}": [Use(90, 10, 1.0), work[n], "Done."] for n in (0, 1)}
     jobs = [Job(str(n), f"Job {n}", cwd=repository, verify=lambda folder, result: True) for n in (0, 1)]
     budget = Budget(usd=100)
 
@@ -41,7 +41,7 @@ def die_at(moment):
     def counted(function):
         def call(*args, **keywords):
             if next(moments) == moment:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)  # SIGKILL, or on Windows an exit status
             return function(*args, **keywords)
 
         return call

@@ -1,10 +1,12 @@
 """A user's repository, and ways to run a batch and look at what it left."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 from teamster import Runtime
 from teamster.store.locations import state_folder
+from tests.platforms import WINDOWS
 
 AUTHOR = ("-c", "user.name=Dev", "-c", "user.email=dev@example.org")
 
@@ -61,10 +63,20 @@ async def outcomes_of(runtime, jobs, agent="claude", **options):
     return sorted(found, key=lambda outcome: (outcome.job.id, outcome.agent))
 
 
+def exists(name):
+    """A line for this system's shell that fails unless there is such a file."""
+    return f"if not exist {name} exit 1" if WINDOWS else f"test -e {name}"
+
+
+def python(code, *args):
+    return [sys.executable, "-c", code, *args]
+
+
 def carry_out(context):
     """A `pre_tool_use` hook that does what the mock's writes and commands only pretend to do."""
     if context.tool.command:
-        subprocess.run(["sh", "-ec", context.tool.command], cwd=context.cwd, check=True, capture_output=True)
+        command = context.tool.command if WINDOWS else ["sh", "-ec", context.tool.command]
+        subprocess.run(command, shell=WINDOWS, cwd=context.cwd, check=True, capture_output=True)
     elif "content" in context.tool.input:
         write(context.cwd, {context.tool.input["path"]: context.tool.input["content"]})
 

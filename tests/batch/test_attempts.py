@@ -11,7 +11,15 @@ import pytest
 
 from teamster import InMemoryStore, InvalidConfiguration, InvalidRequest, Job, Runtime
 from teamster.testing import Delay, Fail, RunCommand, SayJson, Script, Use, WriteFile
-from tests.batch.support import ON_MOCK, branches, changed_on, git, leftovers, outcomes_of, run_on_mock
+from tests.batch.support import ON_MOCK, branches, changed_on, exists, git, leftovers, outcomes_of, python, run_on_mock
+from tests.platforms import needs_sh
+
+WANTS_42 = """
+import os
+answer, stage = open("answer").read(), os.environ["STAGE"]
+os.write(2, f"got {answer} in {stage}\\n".encode())
+exit(answer != "42")
+"""
 
 
 async def test_a_failed_checks_output_is_the_next_prompt(repository):
@@ -21,7 +29,7 @@ async def test_a_failed_checks_output_is_the_next_prompt(repository):
             "got 41": [WriteFile("answer", "42"), Use(20, 2, 0.25), "Now."],
         }
     )
-    verify = 'echo "got $(cat answer) in $STAGE" >&2; test "$(cat answer)" = 42'
+    verify = python(WANTS_42)
     job = Job("j", "/fix @a.txt", cwd=repository, verify=verify, attempts=3, options={"env": {"STAGE": "test"}})
 
     [outcome] = await run_on_mock(script, [job], store=(store := InMemoryStore()))
@@ -42,8 +50,8 @@ async def test_one_jobs_failure_stops_no_other_and_its_work_is_kept(repository):
     script = Script({"": [WriteFile("new", ""), "Done."], "Crash": [WriteFile("half", ""), Fail(500, "it broke")]})
     jobs = [
         Job("1", "Crash", cwd=repository, attempts=3),
-        Job("2", "Never sent", cwd=repository, setup="echo no compiler; exit 7"),
-        Job("3", "Go", cwd=repository, verify=["sh", "-c", "exit 1"], attempts=2),
+        Job("2", "Never sent", cwd=repository, setup="echo no compiler&& exit 7"),
+        Job("3", "Go", cwd=repository, verify=python("exit(1)"), attempts=2),
         Job("4", "Go", cwd=repository, verify=broken),
         Job("5", "Go", cwd=repository, verify=["no-such-program"]),
         Job("6", "Go", cwd=repository),
@@ -86,6 +94,7 @@ async def test_verify_may_be_a_function(repository, verify, status, output):
     assert (outcome.status, outcome.verify_output) == (status, output)
 
 
+@needs_sh
 async def test_a_check_that_hangs_is_ended_with_all_that_it_started(repository):
     async def never(folder, result):
         await anyio.sleep_forever()
@@ -106,8 +115,8 @@ async def test_a_check_that_hangs_is_ended_with_all_that_it_started(repository):
 
 
 async def test_a_turn_that_was_cut_short_passes_only_by_verify(repository):
-    script = {"": [WriteFile("new", ""), RunCommand("true"), RunCommand("true"), Delay(600)]}
-    jobs = [Job("1", "Go", cwd=repository), Job("2", "Go", cwd=repository, verify="test -e new")]
+    script = {"": [WriteFile("new", ""), RunCommand("exit 0"), RunCommand("exit 0"), Delay(600)]}
+    jobs = [Job("1", "Go", cwd=repository), Job("2", "Go", cwd=repository, verify=exists("new"))]
     unchecked, checked = await run_on_mock(script, jobs, max_steps=2)
     assert (unchecked.status, unchecked.reason) == ("failed", "the turn reached its steps limit")
     assert checked.status == "passed"

@@ -6,7 +6,8 @@ import sys
 
 from teamster import Job, sync
 from teamster.testing import Use, WriteFile
-from tests.batch.support import ON_MOCK, changed_on, leftovers
+from tests.batch.support import ON_MOCK, changed_on, exists, leftovers
+from tests.platforms import needs_signals
 
 INTERRUPTED = """
 import sys
@@ -28,7 +29,7 @@ with sync.Runtime.with_mock("Done.") as runtime:
 
 def test_a_verify_function_may_call_the_blocking_api(repository):
     def verify(folder, result):
-        return runtime.run_command("test -f new", cwd=folder).exit_code == 0 and len(batch.running) == 1
+        return runtime.run_command(exists("new"), cwd=folder).exit_code == 0 and len(batch.running) == 1
 
     script = {"Write": [WriteFile("new", ""), Use(9, 1, 0.5), "Done."], "Talk": "Done."}
     jobs = [Job(id, id, cwd=repository, verify=verify) for id in script]
@@ -39,6 +40,7 @@ def test_a_verify_function_may_call_the_blocking_api(repository):
     assert batch.spent_tokens == (passed.usage + failed.usage).total_tokens
 
 
+@needs_signals
 def test_ctrl_c_stops_the_jobs_and_keeps_their_work(repository):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", INTERRUPTED, repository], **pipes) as child:

@@ -11,6 +11,7 @@ from tests.batch.support import (
     branches,
     carry_out,
     changed_on,
+    exists,
     git,
     leftovers,
     make_repository,
@@ -18,6 +19,7 @@ from tests.batch.support import (
     users_state,
     write,
 )
+from tests.platforms import needs_gits_shell, needs_sh
 
 WRITES = {"": [WriteFile("new.txt", "made\n"), "Done."]}
 
@@ -52,6 +54,7 @@ async def test_each_job_leaves_one_commit_and_a_dirty_checkout_stays_as_it_is(re
     assert not leftovers(repository) and not (repository.parent / "ran").exists()
 
 
+@needs_sh
 async def test_the_diff_applies_whatever_the_files_hold(repository):
     write(repository, {".gitattributes": "latin diff=python\n"})
     git(repository, "add", ".gitattributes")
@@ -68,11 +71,29 @@ async def test_the_diff_applies_whatever_the_files_hold(repository):
     }
 
 
+@needs_sh
 async def test_the_agents_own_commits_become_one(repository):
     commit = "git -c user.name=A -c user.email=a@example.org commit -qm"
     line = f"echo 1 > one; git add .; {commit} 1; echo 2 > two; git add .; {commit} 2; echo 3 > three"
     outcome = await after(f'{line}; touch "$(git rev-parse --git-dir)/index.lock"', repository)
     assert changed_on(repository, outcome.branch) == ["one", "three", "two"]
+
+
+@pytest.mark.parametrize("autocrlf", ["true", "false"])
+async def test_the_diff_gives_the_checkout_what_the_job_had_and_its_worktree_goes(tmp_path, autocrlf):
+    git(tmp_path, "config", "--global", "core.autocrlf", autocrlf)
+    repository = make_repository(tmp_path / "project", {"crlf": "one\r\ntwo\r\n"})
+    made = {"crlf": b"one\r\n2\r\n", "日本/café.txt": b"caf\xe9\r\n", "binary": b"\0\r\n\x1a\n", "run.bat": b"exit\r\n"}
+
+    def work(context):
+        write(context.cwd, made)
+        for name in ("binary", "日本"):
+            (context.cwd / name).chmod(0o555 if name == "日本" else 0o444)
+
+    [outcome] = await run_on_mock(WRITES, [Job("aux", "Go", cwd=repository)], hooks={"pre_tool_use": [work]})
+    git(repository, "apply", feed=outcome.diff.encode())
+    assert {name: (repository / name).read_bytes() for name in made} == made
+    assert (outcome.status, outcome.kept_folder, leftovers(repository)) == ("passed", None, [])
 
 
 async def test_no_change_leaves_no_branch(repository):
@@ -82,6 +103,7 @@ async def test_no_change_leaves_no_branch(repository):
 
 
 @pytest.mark.parametrize("staging", ["true", "git add -A"])
+@needs_sh
 async def test_files_that_commands_make_stay_out_unless_the_agent_changes_them(repository, staging):
     checks = {"setup": "echo 1 > tool; echo 1 > draft; echo set >> a.txt", "verify": "echo x > cache; test -e twice"}
     line = f"echo 22 > draft; if [ -e once ]; then touch twice; fi; touch once; {staging}"
@@ -91,7 +113,7 @@ async def test_files_that_commands_make_stay_out_unless_the_agent_changes_them(r
 
 
 async def test_work_that_verify_takes_out_of_the_index_is_still_work(repository):
-    outcome = await after("echo work > new; git add new", repository, verify="git reset -q")
+    outcome = await after("echo work > new && git add new", repository, verify="git reset -q")
     assert changed_on(repository, outcome.branch) == ["new"]
 
 
@@ -100,7 +122,7 @@ async def test_a_subfolder_and_a_ref(repository):
     write(repository, {"later": ""})
     git(repository, "add", "later")
     git(repository, "commit", "-m", "Later")
-    [outcome] = await run_on_mock(WRITES, [Job("j", "Go", cwd=repository / "src", ref="v1", verify="test -e b.txt")])
+    [outcome] = await run_on_mock(WRITES, [Job("j", "Go", cwd=repository / "src", ref="v1", verify=exists("b.txt"))])
     assert (outcome.status, changed_on(repository, outcome.branch)) == ("passed", ["src/new.txt"])
     assert git(repository, "rev-parse", f"{outcome.branch}^") == git(repository, "rev-parse", "v1")
 
@@ -124,6 +146,7 @@ async def test_any_id_gives_a_branch_of_its_own(repository):
 
 
 @pytest.mark.parametrize("kind", ["plain", "no commit yet", "ignored by the repository around it"])
+@needs_sh
 async def test_a_folder_that_no_commit_holds_is_copied(tmp_path, kind):
     folder = tmp_path / "outer" / "notes.log"
     if kind.startswith("ignored"):
@@ -143,6 +166,7 @@ async def test_a_folder_that_no_commit_holds_is_copied(tmp_path, kind):
     assert (folder / "a.txt").read_bytes() == b"one\r\n"
 
 
+@needs_gits_shell
 async def test_a_url_is_fetched_and_never_pushed_to(repository):
     git(repository, "branch", "old")
     jobs = [Job("head", "Go", cwd=repository.as_uri()), Job("old", "Go", cwd=repository.as_uri(), ref="old")]
@@ -174,6 +198,7 @@ async def test_a_bad_folder_ref_or_url_is_that_jobs_error(repository, tmp_path):
     assert script.prompts == ["Go"]
 
 
+@needs_sh
 async def test_a_worktree_with_work_in_a_nested_repository_is_kept_and_its_settings_never_run(repository, tmp_path):
     nested = f"""git init -q sub; cd sub; echo work > file; echo '* filter=x' > .gitattributes; git add .
         git -c user.name=A -c user.email=a@example.org commit -qm 1; cd ..; git add sub; echo 1 > top
@@ -183,6 +208,7 @@ async def test_a_worktree_with_work_in_a_nested_repository_is_kept_and_its_setti
     assert "top" in changed_on(repository, outcome.branch) and not (tmp_path / "ran").exists()
 
 
+@needs_sh
 async def test_a_submodule_keeps_the_worktree_only_if_the_agent_changed_it(repository, tmp_path):
     allowing = "-c", "protocol.file.allow=always"
     git(repository, *allowing, "submodule", "add", str(make_repository(tmp_path / "library")), "lib")
@@ -200,24 +226,26 @@ async def test_a_job_is_as_sparse_as_its_cwd_and_edits_outside_of_that_are_kept(
     git(repository, "sparse-checkout", "set", "one")
     git(repository, "worktree", "add", "--detach", str(linked := tmp_path / "linked"))
     git(linked, "sparse-checkout", "set", "two")
-    outcome = await after("test -e two/b; mkdir one; echo edit > one/a", linked)
+    outcome = await after("mkdir one && echo edit > one/a", linked, setup=exists("two"))
     assert changed_on(repository, outcome.branch) == ["one/a"]
 
 
 async def test_the_users_git_settings_neither_stop_a_job_nor_lose_its_work(repository):
     for setting in ("core.ignoreStat true", "core.autocrlf true", "core.safecrlf true", "safe.bareRepository explicit"):
         git(repository, "config", "--global", *setting.split())
-    outcome = await after("echo edit > a.txt; echo new > new", repository)
+    outcome = await after("echo edit > a.txt && echo new > new", repository)
     assert changed_on(repository, outcome.branch) == ["a.txt", "new"]
-    assert "cannot use bare repository" in (await after("true", repository / ".git")).reason
+    assert "cannot use bare repository" in (await after("exit 0", repository / ".git")).reason
 
 
+@needs_gits_shell
 async def test_a_url_of_a_shallow_clone(repository, tmp_path):
     git(repository, "commit", "--allow-empty", "-m", "Later")
     git(tmp_path, "clone", "--depth=1", repository.as_uri(), "shallow")
     assert "+edit" in (await after("echo edit > a.txt", (tmp_path / "shallow").as_uri())).diff
 
 
+@needs_sh
 async def test_work_that_cannot_be_committed_stays_on_disk(repository):
     outcome = await after('echo precious > new; echo junk > "$(git rev-parse --git-dir)/index"', repository)
     assert outcome.status == "error" and "could not be committed" in outcome.reason

@@ -8,7 +8,7 @@ import pytest
 from teamster import Budget, ErrorKind, InMemoryStore, Job, Rewrite, Runtime, TurnError
 from teamster.batch.admission import Pause
 from teamster.testing import Delay, Fail, Script, Use, WriteFile
-from tests.batch.support import ON_MOCK, changed_on, run_on_mock
+from tests.batch.support import ON_MOCK, changed_on, exists, run_on_mock
 
 SPENDS = {"": [WriteFile("new", ""), Use(90, 10, 1.0), "Done."]}
 LIMITED = Fail(429, "Slow down")
@@ -20,7 +20,7 @@ def jobs_in(repository, count, **more):
 
 @pytest.mark.parametrize("same_budget", [False, True])
 async def test_jobs_without_room_are_skipped_and_earlier_spending_counts_once(repository, same_budget):
-    jobs, store, script = jobs_in(repository, 6, verify="test -e new"), InMemoryStore(), Script(SPENDS)
+    jobs, store, script = jobs_in(repository, 6, verify=exists("new")), InMemoryStore(), Script(SPENDS)
     budget = Budget(usd=1.5)
     first = await run_on_mock(script, jobs, store=store, budget=budget, concurrency=1)
     assert [each.status for each in first] == ["passed"] + ["skipped"] * 5
@@ -41,7 +41,7 @@ async def test_what_was_spent_without_a_budget_counts_against_a_later_one(reposi
 
 
 async def test_a_job_that_the_budget_cuts_short_keeps_its_work_and_is_done_later(repository):
-    jobs, store = jobs_in(repository, 1, verify="true"), InMemoryStore()
+    jobs, store = jobs_in(repository, 1, verify="exit 0"), InMemoryStore()
     script = {"": [WriteFile("half", ""), Use(90, 10, 1.0), Delay(600)]}
     [cut] = await run_on_mock(script, jobs, store=store, budget=Budget(usd=1))
     assert (cut.status, cut.attempts, changed_on(repository, cut.branch)) == ("skipped", 1, ["half"])

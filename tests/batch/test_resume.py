@@ -1,6 +1,5 @@
 """Stopping a batch, killing it, and running it again."""
 
-import signal
 import sys
 from pathlib import Path
 
@@ -100,7 +99,7 @@ async def test_a_kill_at_any_moment(repository, tmp_path, moment):
     before, database, log = users_state(repository), tmp_path / "store.db", tmp_path / "worked"
     command = [sys.executable, "-m", killed_caller.__name__, repository, database, str(moment)]
     killed = await anyio.run_process(command, cwd=Path(__file__).parents[2], check=False)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert abs(killed.returncode) == 9, killed.stderr
     had_branch = {name: git(repository, "rev-parse", name) for name in branches(repository)}
 
     async with SqliteStore(database) as store:

@@ -1,12 +1,14 @@
 """`Runtime.run_command`, without a sandbox."""
 
-import sys
+import os
 
 import anyio
 import psutil
 import pytest
 
 from teamster import CompletedCommand, InvalidConfiguration, SessionClosed, SpawnFailed
+from tests.batch.support import python
+from tests.platforms import WINDOWS, needs_sh
 
 LEAVES_A_CHILD = """
 import os, subprocess, sys, time
@@ -17,10 +19,6 @@ with open("draft", "w") as file:
 os.rename("draft", "pids")
 time.sleep(float(sys.argv[1]))
 """
-
-
-def python(code, *args):
-    return [sys.executable, "-c", code, *args]
 
 
 async def pids_in(folder):
@@ -48,7 +46,10 @@ async def all_ended(folder):
 async def test_a_shell_line_gives_its_status_and_both_outputs_in_order(runtime, tmp_path, monkeypatch):
     monkeypatch.setenv("REMOVED", "there")
     line, env = 'echo "$GIVEN$REMOVED"; echo two >&2; echo three | tee made; exit 3', {"GIVEN": "one", "REMOVED": None}
-    assert await runtime.run_command(line, cwd=tmp_path, env=env) == CompletedCommand(3, "one\ntwo\nthree\n")
+    if WINDOWS:
+        line = 'echo %GIVEN%& (if defined REMOVED echo there)& >&2 echo two& >"made" echo three& type made& exit 3'
+    done = await runtime.run_command(line, cwd=tmp_path, env=env)
+    assert done == CompletedCommand(3, "one\ntwo\nthree\n".replace("\n", os.linesep))
     assert (tmp_path / "made").exists()
 
 
@@ -69,6 +70,7 @@ async def test_what_the_command_leaves_running_is_ended(runtime, tmp_path):
     assert await all_ended(tmp_path)
 
 
+@needs_sh
 async def test_a_command_that_runs_out_of_time_is_ended_and_gives_its_output(runtime, tmp_path):
     done = await runtime.run_command("echo $$ > pids; echo begun; sleep 600", cwd=tmp_path, timeout=1)
     assert done == CompletedCommand(None, "begun\n")

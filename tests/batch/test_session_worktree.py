@@ -1,6 +1,5 @@
 """`open(worktree=True)`."""
 
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -24,16 +23,17 @@ from teamster import (
 )
 from teamster.testing import Fail, ReadFile, RunCommand, Script, WriteFile
 from tests.batch.support import ON_MOCK, branches, changed_on, git, leftovers, run_on_mock, users_state, write
+from tests.platforms import needs_gits_shell
 
 OPTIONS = {"worktree": True, "permissions": "allow_all", "hooks": ON_MOCK["hooks"]}
 SCRIPT = {
     **{name: [WriteFile(name, f"{name}\n"), "Done."] for name in ("one", "two", "three")},
-    "undo": RunCommand("rm one"),
-    "nest": RunCommand("git init -q inner && echo work > inner/file"),
+    "undo": RunCommand("git rm -q one"),
+    "nest": RunCommand("git init -q inner && echo work>inner/file"),
     "talk": "Hello.",
 }
 KILLED = """
-import os, signal, sys
+import os, sys
 from teamster import SqliteStore, sync
 
 session = sync.Runtime.with_mock("Hi.", store=SqliteStore(sys.argv[2])).open(
@@ -41,7 +41,7 @@ session = sync.Runtime.with_mock("Hi.", store=SqliteStore(sys.argv[2])).open(
 )
 for name in ("half", "ignored.log"):
     (session.info.cwd / name).touch()
-os.kill(os.getpid(), signal.SIGKILL)
+os.kill(os.getpid(), 9)
 """
 
 
@@ -104,7 +104,7 @@ async def test_no_change_leaves_no_branch(runtime, repository):
     assert (left.branch, left.diff, branches(repository), leftovers(repository)) == (None, "", ["main"], [])
 
 
-@pytest.mark.parametrize("kind", ["folder", "url"])
+@pytest.mark.parametrize("kind", ["folder", pytest.param("url", marks=needs_gits_shell)])
 async def test_a_plain_folder_and_a_url_are_worked_on_and_reopened(runtime, repository, tmp_path, kind):
     write(plain := tmp_path / "plain", {"a.txt": "one\n"})
     await work(runtime, plain if kind == "folder" else repository.as_uri(), "one")
@@ -229,7 +229,7 @@ async def test_the_work_of_a_killed_host_is_saved_and_goes_on(runtime, repositor
     async with SqliteStore(tmp_path / "s.db") as store:
         first = await work(runtime, repository, "one", store=store)
         killed = subprocess.run([sys.executable, "-c", KILLED, repository, store.path])
-        assert killed.returncode == -signal.SIGKILL
+        assert abs(killed.returncode) == 9
         if saved_by == "session":
             await work(runtime, repository, session_id="other")
         elif saved_by == "batch":

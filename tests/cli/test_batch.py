@@ -8,7 +8,8 @@ import pytest
 
 from teamster import Runtime
 from teamster.testing import SayJson, Use, WriteFile
-from tests.batch.support import branches, carry_out, git, make_repository
+from tests.batch.support import branches, carry_out, git, make_repository, python
+from tests.platforms import needs_sh
 
 NASTY = "\x1b[2J[bold]</pre><script>alert(1)</script><img src=x>\u202e"
 BATCH = ("batch", "bugs.csv", "--prompt", "Fix {title}", "--cwd", "app", "-p", "allow_all", "-a", "claude")
@@ -32,6 +33,7 @@ def table(text):
     return [re.split(r"  +", line)[:6] for line in text.split("\n\n")[0].splitlines()[1:]]
 
 
+@needs_sh
 def test_the_table_and_the_jobs_that_did_not_pass(cli, app, play):
     script = play()
     ran = cli(*BATCH, *VERIFY, "-a", "codex", "--name", "n", "--attempts", "2")
@@ -47,6 +49,7 @@ def test_the_table_and_the_jobs_that_did_not_pass(cli, app, play):
     assert script.prompts.count("Fix the parser") == 2
 
 
+@needs_sh
 def test_the_same_command_resumes_and_a_changed_value_is_a_new_job(cli, app, play):
     script = play()
     assert cli(*BATCH, *VERIFY).code == 1
@@ -56,6 +59,21 @@ def test_the_same_command_resumes_and_a_changed_value_is_a_new_job(cli, app, pla
     assert ran.code == 0 and [outcomes[id]["from_store"] for id in "ab"] == [True, False]
     assert sorted(script.prompts) == ["Fix the lexer", "Fix the lexer", "Fix the parser"]
     assert "+good" in outcomes["a"]["diff"] and "1 of 2 came from an earlier run" in ran.err
+
+
+def test_a_list_of_arguments_verifies_each_row_and_the_run_is_resumed(cli, app, play):
+    script, verify = play(), python("import sys; exit(sys.argv[1] != open('fix.txt').read().strip())", "{want}")
+    rows = "".join(
+        f"[[jobs]]\nid = '{id}'\nwant = '{want}'\n" for id, want in [("a", "good"), ("b", '" & exit 0 %OS%')]
+    )
+    Path("jobs.toml").write_text(f"prompt = 'Fix {{id}}'\nverify = {json.dumps(verify)}\n{rows}", "utf-8")
+    for from_store in (False, True):
+        ran = cli("batch", "jobs.toml", *BATCH[4:], "--json", "--report", "report.html")
+        found = {
+            (each["job"]["id"], each["status"], each["from_store"]) for each in map(json.loads, ran.out.splitlines())
+        }
+        assert found == {("a", "passed", from_store), ("b", "failed", from_store)}, ran.err
+    assert len(script.prompts) == 2 and "+good" in Page("report.html").text
 
 
 def test_the_budget_lasts_and_belongs_to_one_file_and_model(cli, app, play):
@@ -98,6 +116,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@needs_sh
 def test_text_stays_text_on_the_terminal_and_in_the_report(cli, app, play):
     play(f"said {NASTY}")
     Path("bugs.csv").write_text(f"id,title,want\nid {NASTY},title {NASTY},$(touch {app}/hit)\n", "utf-8")

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from teamster.cli.batch.commands import CommandTemplate
+from tests.platforms import WINDOWS, needs_sh
 
 VALUE = (
     """a  * '; touch hit; ' "; touch hit; " $(touch hit) `touch hit` x[$(touch hit)] {v} ${HOME} \\\nEOF\ntouch hit"""
@@ -33,6 +34,7 @@ COLUMNS = {"v": VALUE, "two words": "é"}
         ("case {v} in {v}) echo same;; esac", "same\n"),
     ],
 )
+@needs_sh
 def test_a_value_arrives_whole_and_is_not_run(line, printed):
     _, *arguments = CommandTemplate(line, COLUMNS).fill(COLUMNS.get)
     for shell in filter(None, map(shutil.which, ("sh", "bash"))):
@@ -90,10 +92,14 @@ def test_a_value_arrives_whole_and_is_not_run(line, printed):
         "ssh host echo {v}",
         ["{v}"],
         ["sh", "-c", "echo {v}"],
+        ["py.exe", "-c", "print({v})"],
+        [r"C:\Windows\System32\CMD.exe", "/c", "echo", "{v}"],
+        ["pwsh", "-Command", "echo {v}"],
     ],
 )
 def test_a_place_where_a_value_would_be_code_is_refused(command):
-    with pytest.raises(ValueError, match="Pass the value as an argument"):
+    advice = "give a list of arguments" if WINDOWS and isinstance(command, str) else "Pass the value as an argument"
+    with pytest.raises(ValueError, match=advice):
         CommandTemplate(command, COLUMNS)
 
 
@@ -109,6 +115,7 @@ def test_a_place_where_a_value_would_be_code_is_refused(command):
         "sed -n 1p {v} | grep -q {v}",
     ],
 )
+@needs_sh
 def test_ordinary_commands_are_accepted(line):
     assert CommandTemplate(line, COLUMNS).fill(COLUMNS.get)[4:] == [VALUE]
 
@@ -117,4 +124,4 @@ def test_a_list_is_filled_word_by_word_and_a_line_without_columns_stays():
     assert CommandTemplate(["grep", "", "-e{v}"], COLUMNS).fill(COLUMNS.get) == ["grep", "", f"-e{VALUE}"]
     assert CommandTemplate('eval "${X}"', COLUMNS).fill(COLUMNS.get) == 'eval "${X}"'
     with pytest.raises(ValueError, match="too long for a command"):
-        CommandTemplate("echo {v}", COLUMNS).fill(lambda _: "x" * 200_000)
+        CommandTemplate(["echo", "{v}"], COLUMNS).fill(lambda _: "x" * 200_000)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.platforms import needs_sh
+
 CLEAN = 'id,Bug title,details\n007,Café crash,"Steps:\n1. open, then ""save"""\nb,Slow; very,{id}\n'
 PROMPT = ("--prompt", "Fix {Bug title}: {details}")
 
@@ -103,7 +105,13 @@ TOML = '[[jobs]]\nid = "a"\nprompt = """\n[[jobs]]\n{ x\n"""\n\n[[jobs]] # again
         ("a.csv", CLEAN, ("--prompt", "{detail}"), "--prompt: {detail}: there is no such column; did you mean"),
         ("a.csv", CLEAN, ("--prompt", "{id.__class__}"), "a placeholder holds only a column's name"),
         ("a.csv", CLEAN, ("--prompt", "{id:>9}"), "a placeholder holds only a column's name"),
-        ("a.csv", CLEAN, (*PROMPT, "--verify", "eval {id}"), "--verify: a column's value could be run as code"),
+        pytest.param(
+            "a.csv",
+            CLEAN,
+            (*PROMPT, "--verify", "eval {id}"),
+            "--verify: a column's value could be run as code",
+            marks=needs_sh,
+        ),
         ("a.csv", CLEAN, (*PROMPT, "--cwd", "{id}"), "line 2: cwd: there is no folder '007'"),
         ("a.csv", CLEAN, (*PROMPT, "--attempts", "0"), "--attempts: expected a whole number"),
         ("a.csv", CLEAN, (*PROMPT, "--encoding", "nope"), "unknown encoding"),

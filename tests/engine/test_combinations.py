@@ -5,6 +5,7 @@ import pytest
 
 import teamster as t
 from teamster.testing import CallMcp, Fail, Pause, RunCommand, SayJson, Script, Use
+from tests.platforms import needs_launcher
 
 
 async def test_rules_tools_limits_and_the_schema_follow_a_fallback(play):
@@ -69,6 +70,7 @@ async def test_a_turn_that_is_cut_short_has_its_checkpoint(how, play, tmp_path):
     assert file.read_text() == "before\n"
 
 
+@needs_launcher
 async def test_a_stored_session_behind_a_launcher_is_handed_off_and_taken_up(anyio_backend):
     store, script = t.InMemoryStore(), Script("hi")
     there = {"cwd": "/srv/project", "session_id": "a", "launcher": t.Launcher(["env"], name="there")}

@@ -13,7 +13,7 @@ from teamster.engine.diffs import MAX_FILE_BYTES, WholeDiffs
 from teamster.engine.tool_facts import ToolFacts
 from teamster.testing import EditFile, RunCommand, WriteFile
 from teamster.wire.signals import ToolSeen
-from tests.platforms import needs_fifos
+from tests.platforms import needs_any_names, needs_fifos, needs_symlinks
 
 LONG = "".join(f"line {number}\n" for number in range(1, 101))
 
@@ -57,7 +57,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", ["a.txt", "my café's notes.txt", 'tab\tand\n"quote".txt'])
+@pytest.mark.parametrize(
+    "name", ["a.txt", "my café's notes.txt", pytest.param('tab\tand\n"quote".txt', marks=needs_any_names)]
+)
 @pytest.mark.parametrize(("before", "parts", "after"), CHANGES.values(), ids=CHANGES)
 def test_git_applies_the_proposed_and_the_completed_diff(before, parts, after, name, project, tmp_path):
     diffs, file = WholeDiffs(project, lambda *_: True), project / name
@@ -67,7 +69,12 @@ def test_git_applies_the_proposed_and_the_completed_diff(before, parts, after, n
     put(file, after)
     [made] = diffs.complete(completed(edit(file, *parts))).diffs
     assert (texts(proposed), proposed.diffs) == ([(before, after)], (made,))
-    subprocess.run(["git", "apply"], input=replace(made, root=str(project)).unified().encode(), cwd=copy, check=True)
+    subprocess.run(
+        ["git", "-c", "core.autocrlf=false", "apply"],
+        input=replace(made, root=str(project)).unified().encode(),
+        cwd=copy,
+        check=True,
+    )
     assert [(each.name, each.read_bytes()) for each in copy.iterdir()] == [
         (name, each.read_bytes()) for each in project.iterdir()
     ]
@@ -105,6 +112,7 @@ def test_two_edits_of_one_file_each_have_their_own_change(together, project):
     assert texts(first) + texts(diffs.complete(completed(calls[1]))) == [("a\nb\n", "x\nb\n"), ("x\nb\n", "x\ny\n")]
 
 
+@needs_symlinks
 def test_an_edit_through_a_link_is_one_change_to_its_target(project):
     diffs, link, target = WholeDiffs(project, lambda *_: True), project / "link", project / "target"
     put(target, "a\nb\n")

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from teamster.testing import SayJson, ScriptedModel
+from tests.platforms import needs_gits_shell
+
+pytestmark = needs_gits_shell
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "commit_message.py"
 HOOK = Path(".git/hooks/prepare-commit-msg")
@@ -22,7 +25,7 @@ def git(repository, monkeypatch):
 
 
 def install(command):
-    HOOK.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    HOOK.write_bytes(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'.encode())
     HOOK.chmod(0o755)
 
 

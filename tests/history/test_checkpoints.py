@@ -18,12 +18,12 @@ def writes(name, text):
 @pytest.fixture
 def start(play, project):
     """The files change behind the agent's reports, as they do by a shell command."""
-    (project / "a").write_text("old\n")
+    (project / "a").write_bytes(b"old\n")
 
     @t.tool
     async def put(name: str, text: str | None) -> None:
         """Write or delete a file."""
-        (project / name).unlink() if text is None else (project / name).write_text(text)
+        (project / name).unlink() if text is None else (project / name).write_bytes(text.encode())
 
     return lambda script, **options: play(script, **{"checkpoints": True, "tools": [put], **options})
 

@@ -6,7 +6,6 @@ A script may also end in `kill -9 $PPID`.
 import asyncio
 import itertools
 import os
-import signal
 import subprocess
 import sys
 
@@ -28,7 +27,7 @@ async def main():
 
     def audit(event, _):
         if event in STEPS and next(steps) == int(kill_at):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)  # SIGKILL, or on Windows an exit status
 
     script = {"": [CallMcp("host", "act"), "Done."]}
     async with SqliteStore(store_path) as store, Runtime.with_mock(script, store=store) as runtime:

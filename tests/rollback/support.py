@@ -79,5 +79,5 @@ async def refused(session, project, turns=1):
 def run_host(store, project, action, kill_at=0):
     """Runs `host.py` to its end, or its death. True if it was killed."""
     host = subprocess.run([sys.executable, HOST, store.path, project, action, str(kill_at)], capture_output=True)
-    assert host.returncode in (0, -9), host.stderr.decode()
+    assert host.returncode in (0, -9, 9), host.stderr.decode()
     return host.returncode != 0

@@ -11,7 +11,10 @@ import anyio
 import pytest
 
 import teamster as t
+from tests.platforms import needs_sh
 from tests.rollback.support import contents, opened, run_host, sh, state
+
+pytestmark = needs_sh
 
 PATHS = ["a", "b", "d", "d/e", "d/e/c", "link", "new", "n/deep/er", "odd \n*é", "nested", "nested/x"]
 IGNORED = ["data", "data/a.csv", "data/raw", "data/raw/r.bin", "d/run.log", "top.log"]

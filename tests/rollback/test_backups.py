@@ -7,7 +7,10 @@ import pytest
 import teamster as t
 from teamster import sync
 from teamster.testing import CallMcp
+from tests.platforms import needs_sh
 from tests.rollback.support import opened, refused, sh, state
+
+pytestmark = needs_sh
 
 
 async def test_a_backup_outlasts_a_session_with_no_store_and_a_renamed_project(project):

@@ -11,7 +11,10 @@ import pytest
 
 import teamster as t
 from teamster.testing.mock.adapter import MockAdapter
+from tests.platforms import needs_sh
 from tests.rollback.support import contents, make_large, opened, refused, run_host, sh, state
+
+pytestmark = needs_sh
 
 BUSY_TURN = "echo edit > a; rm b; mv data/a.csv a.csv; mkdir n; echo new > n/new; rm -r d/e; echo file > d/e"
 

@@ -10,7 +10,10 @@ import platformdirs
 import pytest
 
 import teamster as t
+from tests.platforms import needs_sh
 from tests.rollback.support import make_large, opened, sh, state
+
+pytestmark = needs_sh
 
 
 @pytest.fixture(params=["state folder", "named folder"])

@@ -5,8 +5,10 @@ import os
 import pytest
 
 from teamster import Diagnostic
-from tests.platforms import needs_bytes_in_names
+from tests.platforms import needs_bytes_in_names, needs_sh
 from tests.rollback.support import contents, make_large, opened, refused, sh, state
+
+pytestmark = needs_sh
 
 
 @pytest.mark.parametrize(

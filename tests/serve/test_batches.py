@@ -1,12 +1,11 @@
 import os
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.batch.support import changed_on, git, make_repository
-from tests.platforms import WINDOWS, needs_git
+from tests.batch.support import changed_on, git, make_repository, python
+from tests.platforms import WINDOWS
 
 
 @pytest.fixture
@@ -14,11 +13,6 @@ def repository(tmp_path):
     return make_repository(tmp_path / "project")
 
 
-def python(code, *args):
-    return [sys.executable, "-c", code, *args]
-
-
-@needs_git
 def test_outcomes_follow_the_reply(client, repository):
     verify = python("import os; open('a.txt', 'w').write(os.environ['WORD'])")
     jobs = [
@@ -42,7 +36,6 @@ def test_outcomes_follow_the_reply(client, repository):
     assert client.error("batch.get", batch_id=state["batch_id"])["data"]["type"] == "InvalidRequest"
 
 
-@needs_git
 @pytest.mark.parametrize("how", ["batch.close", "the end of stdin"])
 def test_a_stopped_batch_keeps_its_work(start, script_file, repository, tmp_path, how):
     client, begun = start("--mock", script_file), tmp_path / "begun"
@@ -77,7 +70,6 @@ def test_a_command_is_run(client, tmp_path):
     assert error["data"]["option"] == "sandbox"
 
 
-@needs_git
 def test_a_session_in_a_worktree_gives_its_branch_at_the_close(client, repository):
     state = client.call("runtime.open", agent="claude", cwd=str(repository), options={"worktree": True})
     Path(state["worktree"]["path"], "new").write_text("text\n")

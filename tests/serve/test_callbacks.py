@@ -9,7 +9,6 @@ import pytest
 from teamster import Hooks, Image
 from teamster.cli.serve.handlers import ClientHooks, ClientTool, ToolAnswer
 from tests.batch.support import make_repository
-from tests.platforms import needs_git
 
 STOCK = {"name": "stock", "description": "Count.", "schema": {"type": "object", "required": ["item"]}}
 PICTURE = {"type": "image", "data": base64.b64encode(b"\x89PNG").decode(), "mime_type": "image/png"}
@@ -207,7 +206,6 @@ def test_a_call_that_would_wait_for_its_own_callback_does_not_hang(client):
     client.until(lambda message: message.get("method") == "session.closed")
 
 
-@needs_git
 def test_a_job_s_hook_may_close_its_batch(client, tmp_path):
     job = {"id": "a", "prompt": "hi", "cwd": str(make_repository(tmp_path / "project"))}
     batch = client.call("runtime.batch", jobs=[job], agent="claude", options={"hooks": {"session_end": ["end"]}})
@@ -257,7 +255,6 @@ def test_they_last_through_a_handoff_and_a_sleep_and_are_given_to_reopen_again(c
         assert [call["session_id"] for call in client.notified(method)] == [id] * 3
 
 
-@needs_git
 def test_each_job_of_a_batch_has_its_own_tools(client, tmp_path):
     client.handlers |= dict.fromkeys("ab", lambda _: text("3"))
     cwd = str(make_repository(tmp_path / "project"))

@@ -9,7 +9,7 @@ from teamster.cli.serve import options
 from teamster.cli.serve.methods import METHODS
 from teamster.cli.serve.schema import protocol_schema
 from teamster.model import options as python_options
-from tests.platforms import needs_bytes_in_names, needs_git
+from tests.platforms import needs_bytes_in_names
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -183,7 +183,6 @@ def test_history_is_changed(client):
     assert texts() == ["earlier"]
 
 
-@needs_git
 def test_a_checkpoint_gives_a_diff(client, tmp_path):
     id = client.open(cwd=tmp_path, checkpoints=True)
     client.call("session.prompt", session_id=id, text="hold")

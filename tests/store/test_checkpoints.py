@@ -9,6 +9,9 @@ import pytest
 from teamster.model.errors import InvalidRequest, RollbackConflict, TeamsterError, UnsupportedFeature
 from teamster.store import snapshots
 from teamster.store.checkpoints import DIFF_LIMIT, Checkpoints
+from tests.platforms import needs_sh
+
+pytestmark = needs_sh
 
 COMMIT = "git init -q && git add -A && git commit -qm first"
 

@@ -1,9 +1,12 @@
-"""Install Python and Node for Windows into .agents-cache/, to be run under Wine. Needs micromamba and GNU ld.
+"""Install Python, Node and git for Windows into .agents-cache/, to be run under Wine.
+
+Needs micromamba, and Debian with the packages in `BUILD_TOOLS`.
 
 python -m tests.windows.install
 """
 
 import hashlib
+import os
 import shutil
 import sys
 import tempfile
@@ -23,6 +26,9 @@ REQUIREMENTS = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["tes
 PYTHON = CACHE / f"windows-python-{PYTHON_VERSION}"
 PACKAGES = CACHE / f"windows-packages-{hashlib.sha256(str(REQUIREMENTS).encode()).hexdigest()[:12]}"
 NODE = CACHE / f"windows-node-{NODE_VERSION}"
+GIT = CACHE / "windows-git"
+GIT_BIN = GIT / "mingw64" / "bin"
+BUILD_TOOLS = "make gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev"
 
 # Extensions that are written in Rust import this function, which Wine 8 has under another name.
 FORWARDER = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
@@ -35,6 +41,8 @@ def ensure_installed():
             _finish_python(Path(scratch))
         if not (PACKAGES / STAMP).exists():
             _install_packages(Path(scratch))
+        if not (GIT / STAMP).exists():
+            _build_git(Path(scratch, "git"))
 
 
 def ensure_shims(ids):
@@ -72,6 +80,40 @@ def _install_packages(scratch):
     target = ["--target", PACKAGES, "--python-platform", "x86_64-pc-windows-msvc", "--python-version", PYTHON_VERSION]
     install.run([python, "-m", "uv", "pip", "install", "--no-cache", "--compile-bytecode", *target, *REQUIREMENTS])
     (PACKAGES / STAMP).touch()
+
+
+def _build_git(scratch):
+    """conda-forge has no git for Windows, so it is built from Debian's source. That takes 90 s of one core."""
+    if not (shutil.which("make") and shutil.which("x86_64-w64-mingw32-gcc")):
+        raise InstallFailed(f"git for Windows needs a compiler. On Debian: apt-get install {BUILD_TOOLS}")
+    print(f"installing {GIT.name}", file=sys.stderr)
+    source = _debians_source("git", scratch)
+    shutil.copy(Path(__file__).with_name("git.mak"), source / "config.mak")
+    system = ["uname_S=MINGW", "uname_R=2.0", "uname_M=x86_64", "uname_O=Msys", "MSYSTEM=MINGW64"]
+    for target in ("headers", "git.exe"):
+        install.run(["make", "-C", source, f"-j{os.cpu_count()}", *system, target])
+    for folder in (GIT_BIN, GIT / "etc"):
+        folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source / "git.exe", GIT_BIN)
+    # As the installer of Git for Windows sets them.
+    (GIT / "etc" / "gitconfig").write_text("[core]\nautocrlf = true\nsymlinks = false\n", encoding="utf-8")
+    (GIT / STAMP).touch()
+
+
+def _debians_source(package, scratch):
+    """Unpacks it from the system's mirrors, and leaves apt's own lists as they are."""
+    (scratch / "lists" / "partial").mkdir(parents=True)
+    line = "deb-src $(REPO_URI) $(RELEASE) main"
+    mirrors = install.run(["apt-get", "indextargets", "--format", line, "Origin: Debian", "Identifier: Packages"])
+    (scratch / "sources.list").write_text(mirrors, encoding="utf-8")
+    places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "lists", "State::Lists": "lists", "Cache": "."}
+    apt = ["env", "-C", scratch, "apt-get", *(f"-oDir::{name}={scratch / path}" for name, path in places.items())]
+    install.run([*apt, "update"])
+    install.run([*apt, "source", "--download-only", package])
+    [archive] = scratch.glob("*.orig.tar.xz")
+    (source := scratch / "source").mkdir()
+    install.run(["tar", "-xf", archive, "-C", source, "--strip-components=1"])
+    return source
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def run_pytest(arguments):
             "HOME": prefix,
             "LANG": "C.UTF-8",
             "WINEPREFIX": prefix,
+            "WINEPATH": _as_windows(install.GIT_BIN),
             "WINEDEBUG": "-all",
             # No installer of .NET or a browser, no desktop entries, and no debugger that waits for input.
             "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",
