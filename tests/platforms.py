@@ -12,6 +12,7 @@ if WINDOWS:
     import ctypes
 
 WINE = WINDOWS and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+OTHER_LOOP = "asyncio" if WINE else "trio"  # for a test that needs a second event loop of any kind
 
 
 def windows_lacks(feature):
@@ -25,6 +26,7 @@ def wine_breaks(feature):
 needs_signals = windows_lacks("POSIX signals")
 needs_modes = windows_lacks("POSIX file modes")
 needs_fifos = windows_lacks("named pipes in folders")
+needs_fork = windows_lacks("fork")
 needs_pty = windows_lacks("POSIX terminals")
 needs_sh = windows_lacks("a POSIX shell")
 needs_launcher = windows_lacks("teamster's launchers")

@@ -30,4 +30,5 @@ def test_importing_the_runtime_loads_nothing_heavy():
     source = "import sys; from teamster import Runtime; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
     assert "teamster.runtime" in loaded
-    assert not loaded & {"pydantic", "typer", "rich", "psutil", "teamster_adapters"}
+    assert not loaded & {"pydantic", "typer", "rich", "teamster_adapters"}
+    assert "psutil" not in loaded or sys.platform != "linux"  # the others have no /proc

@@ -49,9 +49,9 @@ async def test_a_logged_out_agent_names_its_login_command(runtime, logged_out, t
     ("given", "kind", "words"),
     [
         ("claude", t.NotInstalled, "npm install -g @anthropic-ai/claude-code"),
-        (Agent.at("claude", "/no/such/claude"), t.NotInstalled, "/no/such/claude.*npm install"),
+        (Agent.at("claude", "/no/such/claude"), t.NotInstalled, "no.such.claude.*npm install"),
         (Agent.acp("x", "no-such-agent"), t.NotInstalled, "no-such-agent"),
-        (Agent.acp("x", Path(__file__).parent), t.SpawnFailed, "Permission denied"),
+        (Agent.acp("x", Path(__file__).parent), t.SpawnFailed, "Permission denied|not a file that ends in .exe"),
         ("cluade", t.InvalidConfiguration, "did you mean 'claude'"),
         ("zzz", t.InvalidConfiguration, "the known ones are claude"),
         (None, t.InvalidConfiguration, "expected an Agent"),

@@ -33,6 +33,7 @@ from teamster import (
 )
 from teamster.sync.bridge import Bridge
 from teamster.testing import Fail, Pause, RunCommand
+from tests.platforms import WINDOWS, needs_fork
 
 SYNTHETIC_AGENT = Path(__file__).with_name("synthetic_agent.py")
 RENAMED = {
@@ -274,7 +275,11 @@ def test_a_script_that_never_closes_exits_and_leaves_no_process(script):
 def test_ctrl_c_cancels_the_turn_and_the_session_goes_on(script, wait):
     child = script(f"""
         events = session.events
-        threading.Thread(target=lambda: print(next(e.type for e in events if isinstance(e, TextDelta)))).start()
+        def report():
+            print(next(e.type for e in events if isinstance(e, TextDelta)))
+            if {WINDOWS}:  # which also gives Ctrl-C to a thread of its own
+                signal.raise_signal(signal.SIGINT)
+        threading.Thread(target=report).start()
         try:
             {wait}
         except KeyboardInterrupt:
@@ -282,10 +287,12 @@ def test_ctrl_c_cancels_the_turn_and_the_session_goes_on(script, wait):
         print(session.run("hello").text)
     """)
     assert child.stdout.readline() == "text_delta\n"
-    child.send_signal(signal.SIGINT)
+    if not WINDOWS:
+        child.send_signal(signal.SIGINT)
     assert child.communicate(timeout=30) == ("cancelled\nt002 ok\n", "")
 
 
+@needs_fork
 def test_a_forked_child_is_refused_and_leaves_the_parents_agent_alone(script):
     child = script("""
         if os.fork() == 0:

@@ -29,7 +29,7 @@ def agents(synthetic):
     found = []
     for child in children:
         try:
-            if f"{synthetic.path}.py" in child.cmdline():
+            if str(synthetic.path.with_suffix(".py")) in child.cmdline():
                 found.append(child)
         except psutil.Error:
             continue

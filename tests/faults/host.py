@@ -1,5 +1,6 @@
 """An application for a test to kill: `host.py BACKEND WIRE AGENT FOLDER ENDING PROMPT...`."""
 
+import asyncio
 import sys
 
 import anyio
@@ -18,4 +19,7 @@ async def main(wire, path, folder, ending, *prompts):
 
 
 if __name__ == "__main__":
-    anyio.run(main, *sys.argv[2:], backend=sys.argv[1])
+    if sys.argv[1] == "selector":
+        anyio.run(main, *sys.argv[2:], backend_options={"loop_factory": asyncio.SelectorEventLoop})
+    else:
+        anyio.run(main, *sys.argv[2:], backend=sys.argv[1])

@@ -1,8 +1,10 @@
 """The wires that the fault tests run on, and ways to watch a session and its processes."""
 
 import contextlib
+import gc
 import itertools
 import os
+import sys
 
 import anyio
 import psutil
@@ -23,6 +25,7 @@ LOOPS = ["asyncio", "selector" if WINDOWS else "trio"]
 PAIRS = list(zip(WIRES, itertools.cycle(LOOPS)))
 KNOWN_SESSION = "11111111-1111-4111-8111-111111111111"
 PATIENCE = 10
+SLEEPER = [sys._base_executable, "-S", "-c", "import time; time.sleep(60)"] if WINDOWS else ["sleep", "60"]
 
 
 def living_in(folder):
@@ -33,6 +36,15 @@ def living_in(folder):
             if (process := psutil.Process(pid)).cwd() == folder:
                 found.append(process)
     return found
+
+
+def open_files():
+    """On Windows, only the pipes to children: its count of handles includes threads and locks, and Wine has none."""
+    if not WINDOWS:
+        return psutil.Process().num_fds()
+    from asyncio.windows_utils import PipeHandle
+
+    return sum(type(each) is PipeHandle and each.handle is not None for each in gc.get_objects())
 
 
 async def until(condition, seconds=PATIENCE):

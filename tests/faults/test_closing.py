@@ -4,11 +4,9 @@ import asyncio
 import contextlib
 import itertools
 import os
-import sys
 
 import anyio
 import anyio.lowlevel
-import psutil
 import pytest
 
 from teamster import Runtime, SessionClosed
@@ -17,14 +15,16 @@ from teamster.engine.link.connection import Connection
 from teamster.process.child import Child
 from teamster.process.pipes import on_trio
 from teamster.process.watchdog import Watchdog
-from tests.faults.support import PAIRS, PATIENCE, living_in, until
+from tests.faults.support import PAIRS, PATIENCE, SLEEPER, living_in, open_files, until
+from tests.platforms import WINDOWS
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="counts file descriptors")
 STEPS = [(Child, "note_descendants"), (Child, "end"), (Child, "wait"), (Connection, "stop"), (Connection, "run")]
 
 
 def held():
     """The number of open descriptors, and those that the event loop watches."""
+    if WINDOWS:  # where no event loop watches a pipe
+        return open_files(), None
     if on_trio():
         import trio
 
@@ -33,7 +33,7 @@ def held():
         watched = max(getattr(io, "tasks_waiting_read", 0), 1), getattr(io, "tasks_waiting_write", 0)
     else:
         watched = sorted(asyncio.get_running_loop()._selector.get_map())
-    return psutil.Process().num_fds(), watched
+    return open_files(), watched
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def on_step(monkeypatch):
     return due
 
 
-@pytest.mark.parametrize(("wire", "anyio_backend"), PAIRS[:2])
+@pytest.mark.parametrize(("wire", "anyio_backend"), PAIRS[:2], indirect=["anyio_backend"])
 @pytest.mark.parametrize("operation", ["open", "restart", "handoff"])
 async def test_a_close_at_each_step_leaves_nothing(unruly, folder, on_step, operation, caplog):
     async def close_at(step):
@@ -112,7 +112,7 @@ async def test_two_restarts_at_once_leave_one_agent(start, folder):
 @pytest.fixture
 def sleeper(folder):
     watchdog = Watchdog()
-    yield lambda **options: Child(["sleep", "60"], folder, os.environ, watchdog, **options)
+    yield lambda **options: Child(SLEEPER, folder, os.environ, watchdog, **options)
     watchdog.close()
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from teamster import HandshakeTimeout, ProcessExited, ProtocolFailed, RequestClosed, TextDelta, TurnEnded
 from tests.faults.support import PATIENCE, codes, living_in, of, play, read_until, until
+from tests.platforms import WINDOWS
 
 
 @pytest.mark.parametrize("resume", [False, True], ids=["new", "resumed"])
@@ -81,7 +82,7 @@ async def test_a_kill_ends_a_waiting_cancel(start, folder):
         tasks.start_soon(session.cancel)
         (process,) = living_in(folder)
         process.kill()
-    with pytest.raises(ProcessExited, match="signal 9"):
+    with pytest.raises(ProcessExited, match="status 15" if WINDOWS else "signal 9"):
         await session.run("hello")
 
 

@@ -13,10 +13,13 @@ import pytest
 
 from teamster import ProcessExited, SqliteStore
 from teamster.process import family
-from tests.faults.support import PATIENCE, living_in, until
+from tests.faults.support import PATIENCE, SLEEPER, living_in, until
+from tests.platforms import WINDOWS, windows_lacks
 
 START_ALL = "start child setsid orphan large-environment no-environment deaf-to-term stopped heir"
 PROCESSES = 10  # the agent, one for each kind, and the heir's own child
+if WINDOWS:
+    START_ALL, PROCESSES = "start child setsid orphan no-environment stopped", 6
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def bystander():
     started = []
 
     def start():
-        started.append(subprocess.Popen(["sleep", "60"], start_new_session=True))
+        started.append(subprocess.Popen(SLEEPER, start_new_session=True))
         return started[-1]
 
     yield start
@@ -78,15 +81,18 @@ async def test_the_agent_has_time_to_save_its_transcript(start, folder):
 
 
 def run_host(anyio_backend, wire, path, folder, ending):
-    argv = [anyio_backend, wire, path, folder, ending, START_ALL, "fault stubborn"]
+    loop = anyio_backend if isinstance(anyio_backend, str) else "selector"
+    argv = [loop, wire, path, folder, ending, START_ALL, "fault stubborn"]
     root = Path(__file__).parents[2]
-    return subprocess.Popen([sys.executable, "-m", "tests.faults.host", *argv], cwd=root, stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.faults.host", *argv], cwd=root, stdout=subprocess.PIPE, text=True
+    )
 
 
 async def test_nothing_outlives_a_killed_host(anyio_backend, wire, unruly_path, folder, bystander):
     with run_host(anyio_backend, wire, unruly_path, folder, "wait") as host:
         try:
-            assert host.stdout.readline() == b"ready\n"
+            assert host.stdout.readline() == "ready\n"
             younger, helpers = bystander(), psutil.Process(host.pid).children()
             await until(lambda: len(living_in(folder)) == PROCESSES)
         finally:
@@ -99,7 +105,7 @@ async def test_nothing_outlives_a_killed_host(anyio_backend, wire, unruly_path, 
 @pytest.mark.parametrize("wire", ["claude"])
 async def test_nothing_outlives_a_host_that_forgot_to_close(anyio_backend, wire, unruly_path, folder):
     with run_host(anyio_backend, wire, unruly_path, folder, "return") as host:
-        assert (host.stdout.read(), host.wait()) == (b"ready\n", 0)
+        assert (host.stdout.read(), host.wait()) == ("ready\n", 0)
     await until(lambda: not living_in(folder), seconds=3)
 
 
@@ -117,13 +123,14 @@ def test_a_reused_pid_is_never_signalled(bystander, seconds_apart):
     family.end([family.Family("TEAMSTER_MARK_test", process.pid, started - seconds_apart)])
     assert process.poll() is None
     family.end([family.Family("TEAMSTER_MARK_test", process.pid, started)])
-    assert process.wait() < 0
+    assert process.wait() != 0
 
 
 @contextlib.contextmanager
 def no_more_files():
     """Closing a file does not help either, as in a server whose next connection takes the freed descriptor."""
-    resource = pytest.importorskip("resource")
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
     try:
@@ -133,6 +140,7 @@ def no_more_files():
 
 
 @pytest.mark.parametrize("last_prompt", ["hello", "fault stubborn"])
+@windows_lacks("a limit of open handles")
 async def test_closing_at_the_limit_of_open_files_leaves_nothing(
     start, folder, short_shutdown, bystander, tmp_path_factory, last_prompt
 ):

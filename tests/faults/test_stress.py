@@ -13,7 +13,7 @@ import pytest
 import trio
 
 from teamster.engine.tasks import SessionTasks
-from tests.faults.support import PAIRS, living_in, play, until
+from tests.faults.support import PAIRS, living_in, open_files, play, until
 
 
 @pytest.fixture
@@ -24,12 +24,12 @@ def sized(request):
 def holdings(backend):
     """What a session could leak. The event loops keep idle worker threads for a while, so those are counted apart."""
     host = psutil.Process()
-    tasks = len(asyncio.all_tasks()) if backend == "asyncio" else trio.lowlevel.current_statistics().tasks_living
-    return {"descriptors": host.num_fds(), "tasks": tasks, "children": {child.pid for child in host.children()}}
+    tasks = len(asyncio.all_tasks()) if backend != "trio" else trio.lowlevel.current_statistics().tasks_living
+    return {"descriptors": open_files(), "tasks": tasks, "children": {child.pid for child in host.children()}}
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("wire", "anyio_backend"), PAIRS)
+@pytest.mark.parametrize(("wire", "anyio_backend"), PAIRS, indirect=["anyio_backend"])
 async def test_cycles_leave_nothing_behind(start, anyio_backend, sized):
     engines = weakref.WeakSet()
 

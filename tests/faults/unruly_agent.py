@@ -26,6 +26,30 @@ COMMANDS = {
     "stopped": "echo; kill -STOP $$",
     "heir": f"trap '{SLEEP} & exit' TERM; {SLEEP} & echo; wait",
 }
+PYTHON = [sys.executable, "-S", "-c"]
+SLEEPER = [*PYTHON, f"import time; time.sleep({LINGER_SECONDS})"]
+# On Windows: as it comes; with no console and a group of its own; suspended.
+CREATION_FLAGS = {"child": 0, "setsid": 0x208, "stopped": 0x4}
+
+
+def start_in_shell(kind):
+    null, command = subprocess.DEVNULL, COMMANDS[kind]
+    shell = subprocess.Popen(
+        ["sh", "-c", command], stdin=null, stdout=subprocess.PIPE, start_new_session=kind != "child"
+    )
+    if "echo" in command:
+        shell.stdout.readline()
+    elif command.endswith("&"):
+        shell.wait()
+
+
+def start_on_windows(kind):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    if kind in CREATION_FLAGS:
+        subprocess.Popen(SLEEPER, **streams, creationflags=CREATION_FLAGS[kind])
+    else:  # an orphan
+        env = {"SYSTEMROOT": os.environ["SYSTEMROOT"]} if kind == "no-environment" else None
+        subprocess.run([*PYTHON, f"import subprocess; subprocess.Popen({SLEEPER})"], **streams, env=env)
 
 
 class Unruly(synthetic.Agent):
@@ -161,19 +185,12 @@ class Unruly(synthetic.Agent):
         time.sleep(LINGER_SECONDS)
 
     def scene_noisy_heir(self):
-        subprocess.Popen(["sh", "-c", "while echo noise; do :; done"], stdin=subprocess.DEVNULL)
+        subprocess.Popen([*PYTHON, "while True: print('noise', flush=True)"], stdin=subprocess.DEVNULL)
         os._exit(3)
 
     def scene_start(self, *kinds):
         for kind in kinds:
-            null, command = subprocess.DEVNULL, COMMANDS[kind]
-            shell = subprocess.Popen(
-                ["sh", "-c", command], stdin=null, stdout=subprocess.PIPE, start_new_session=kind != "child"
-            )
-            if "echo" in command:
-                shell.stdout.readline()
-            elif command.endswith("&"):
-                shell.wait()
+            (start_on_windows if os.name == "nt" else start_in_shell)(kind)
 
     def scene_save_slowly(self):
         self.save_seconds = 0.05
@@ -182,7 +199,8 @@ class Unruly(synthetic.Agent):
         return str(self.dialect.resumed)
 
     def scene_shell_sees(self, name):
-        return subprocess.check_output(["sh", "-c", f'echo "${{{name}-unset}}"'], text=True).strip()
+        command = [*PYTHON, f"import os; print(os.getenv({name!r}, 'unset'))"]
+        return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True).strip()
 
     def scene_measure(self, *words):
         return str(len(words[-1]))

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from teamster import Agent, InvalidConfiguration, NotInstalled, Profile, Runtime
+from tests.platforms import WINDOWS
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +14,7 @@ def no_override(monkeypatch, sealed_environment):
 
 def install(folder, name="claude", mode=0o755):
     folder.mkdir(parents=True, exist_ok=True)
+    name += ".cmd" if WINDOWS and mode & 0o100 else ""
     (folder / name).write_text('#!/bin/sh\n: > "$0.started"\n')
     (folder / name).chmod(mode)
     return folder / name
@@ -26,7 +28,7 @@ def test_the_override_then_path_then_the_usual_folders_and_nothing_is_started(tm
         if folder.name == "named":
             monkeypatch.setenv("TEAMSTER_CLAUDE_BIN", str(path))
         assert Runtime().discover().agents == (Agent("claude", path),)
-    assert [os.listdir(folder) for folder in folders] == [["claude"]] * 4
+    assert [os.listdir(folder) for folder in folders] == [[path.name]] * 4
 
 
 def test_a_wrong_override_is_reported_rather_than_passed_over(tmp_path, monkeypatch):
@@ -57,7 +59,7 @@ def test_a_missing_agent_has_its_install_command_and_the_places_searched():
     assert all(missing.install for missing in found.missing)
     with pytest.raises(NotInstalled, match="npm install -g @anthropic-ai/claude-code") as caught:
         found.require("claude")
-    assert {os.environ["PATH"], str(Path.home() / ".local/bin")} <= set(caught.value.searched)
+    assert {*os.get_exec_path(), str(Path.home() / ".local/bin")} <= set(caught.value.searched)
     with pytest.raises(InvalidConfiguration, match=r"'nope'.*claude"):
         found.require("nope")
 

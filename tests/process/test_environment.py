@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from teamster import Agent, InvalidConfiguration
+from tests.platforms import WINDOWS, windows_lacks
 
 SYNTHETIC = Path(__file__).parents[1] / "synthetic_agent.py"
 
@@ -55,7 +56,7 @@ async def test_record_wire_is_private_and_has_both_directions(existed, launched,
     if existed:
         wire.touch(0o644)
     await launched(record_wire=wire)
-    assert stat.S_IMODE(wire.stat().st_mode) == 0o600
+    assert stat.S_IMODE(wire.stat().st_mode) == (0o666 if WINDOWS else 0o600)
     assert [list(json.loads(line)) for line in wire.read_text().splitlines()][:2] == [["sent"], ["received"]]
 
 
@@ -71,11 +72,16 @@ async def test_record_wire_in_a_missing_folder_names_the_option(launched, tmp_pa
         ({"HTTP_PROXY": ""}, [None, None]),
         ({"HTTPS_PROXY": "http://proxy:3128"}, ["127.0.0.1", "127.0.0.1"]),
         ({"all_proxy": "socks5://proxy", "NO_PROXY": ".corp"}, [".corp,127.0.0.1", ".corp,127.0.0.1"]),
-        ({"http_proxy": "http://proxy", "no_proxy": "a", "NO_PROXY": "b"}, ["a,127.0.0.1", "b,127.0.0.1"]),
+        pytest.param(
+            {"http_proxy": "http://proxy", "no_proxy": "a", "NO_PROXY": "b"},
+            ["a,127.0.0.1", "b,127.0.0.1"],
+            marks=windows_lacks("variables that differ only in case"),
+        ),
         ({"http_proxy": "http://proxy", "no_proxy": "*"}, ["*", "*"]),
     ],
 )
 async def test_a_proxy_stays_set_and_spares_loopback(launched, given, exempt):
     env, _, _ = await launched(env=given)
-    assert [env.get("no_proxy"), env.get("NO_PROXY")] == exempt
-    assert all(env[name] == value for name, value in given.items() if name.lower() != "no_proxy")
+    spelt = str.upper if WINDOWS else str
+    assert [env.get(spelt("no_proxy")), env.get("NO_PROXY")] == exempt
+    assert all(env[spelt(name)] == value for name, value in given.items() if name.lower() != "no_proxy")

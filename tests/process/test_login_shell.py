@@ -6,6 +6,9 @@ import pytest
 from teamster import NotInstalled, Runtime
 from teamster.process.login_shell import login_path
 from tests.faults.support import living_in, until
+from tests.platforms import windows_lacks
+
+pytestmark = windows_lacks("login shells")
 
 
 @pytest.fixture

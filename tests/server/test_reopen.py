@@ -8,6 +8,7 @@ from teamster.model.options import SPECS
 from teamster.testing import Fail, RunCommand, Script, UpdatePlan, Use
 from teamster.wire.signals import Used
 from tests.compat.data import RELEASED
+from tests.platforms import WINDOWS
 from tests.server.support import launches, read_until
 
 pytestmark = pytest.mark.anyio
@@ -96,6 +97,8 @@ GUARDS = {
     "launcher": t.Launcher.ssh("box"),
     "args": ["--no-tools"],
 }
+if WINDOWS:  # which has no launchers
+    del GUARDS["launcher"]
 
 
 @pytest.mark.parametrize("name", GUARDS)

@@ -13,6 +13,7 @@ import pytest
 
 from teamster.model.errors import SessionBusy, StoreFailed
 from teamster.testing.store_contract import StoreContract, record, stored, turn
+from tests.platforms import OTHER_LOOP
 
 HOLDER = """
 import asyncio, importlib, sys
@@ -186,7 +187,7 @@ class DurableContract(StoreContract):
 
     def test_one_object_serves_several_event_loops(self, address):
         store = self.kind(address)
-        anyio.run(store.append, record(), [], backend="trio")
+        anyio.run(store.append, record(), [], backend=OTHER_LOOP)
         assert anyio.run(store.get, "s") == record()
         anyio.run(store.aclose)
 

@@ -14,6 +14,7 @@ from teamster.model.errors import SessionBusy, StoreFailed
 from teamster.store import sqlite
 from teamster.store.sqlite import SqliteStore
 from teamster.testing.store_contract import record, turn
+from tests.platforms import WINDOWS, needs_symlinks
 from tests.store.durable import DurableContract
 
 # Written by the first release. Never regenerate it.
@@ -25,7 +26,7 @@ class TestSqlite(DurableContract):
 
     @pytest.fixture
     def address(self, tmp_path):
-        return tmp_path / "new folder" / "a?b#c%20.sqlite3"
+        return tmp_path / "new folder" / ("a#c%20.sqlite3" if WINDOWS else "a?b#c%20.sqlite3")
 
 
 def execute(path, statement):
@@ -38,7 +39,7 @@ async def test_the_default_file_is_private_and_made_on_first_use():
         assert store.path.is_relative_to(Path.home().resolve()) and not store.path.parent.exists()
         await store.append(record(), [])
         modes = {path.name: path.stat().st_mode & 0o777 for path in store.path.parent.glob("*") if path.is_file()}
-        assert modes == {f"sessions.sqlite3{end}": 0o600 for end in ("", "-wal", "-shm")}
+        assert modes == {f"sessions.sqlite3{end}": 0o666 if WINDOWS else 0o600 for end in ("", "-wal", "-shm")}
     assert execute(store.path, "PRAGMA journal_mode") == [("wal",)]
 
 
@@ -81,6 +82,7 @@ async def test_a_folder_is_refused(tmp_path):
         await SqliteStore(tmp_path).list()
 
 
+@needs_symlinks
 async def test_a_link_to_the_file_shares_its_claims(tmp_path):
     (tmp_path / "link").symlink_to("file")
     async with SqliteStore(tmp_path / "file") as store, SqliteStore(tmp_path / "link") as linked, store.claim("s"):

@@ -11,6 +11,7 @@ from teamster.store.in_memory import InMemoryStore
 from teamster.store.sqlite import SqliteStore
 from teamster.store.watching import Listener
 from teamster.testing.store_contract import record
+from tests.platforms import OTHER_LOOP
 from tests.store.durable import is_woken, listener_threads, until
 
 
@@ -63,7 +64,7 @@ async def test_watchers_on_other_threads_are_woken(store):
 
     entered = threading.Barrier(3)
     with ThreadPoolExecutor() as threads:
-        results = [threads.submit(anyio.run, watch, backend=backend) for backend in ("asyncio", "trio")]
+        results = [threads.submit(anyio.run, watch, backend=backend) for backend in ("asyncio", OTHER_LOOP)]
         entered.wait()
         await store.append(record(), [])
     assert [each.result() for each in results] == [record(), record()]

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+from tests.platforms import WINE
+
 SUITE = """
 import sys
 import urllib.request
@@ -37,5 +39,6 @@ def test_both_were_closed():
 def test_the_fixtures_in_a_suite_of_its_own(tmp_path):
     (tmp_path / "test_app.py").write_text(SUITE)
     command = [sys.executable, "-m", "pytest", "-q", "-W", "error", "-p", "no:hypothesispytest"]
+    command += ["-k", "not trio"] if WINE else []
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (run.returncode, "5 passed" in run.stdout, run.stderr) == (0, True, ""), run.stdout
+    assert (run.returncode, f"{4 if WINE else 5} passed" in run.stdout, run.stderr) == (0, True, ""), run.stdout

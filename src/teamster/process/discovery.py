@@ -66,6 +66,6 @@ def _given_folders(only: SearchPath) -> list[str]:
 
 
 def _usual_folders(profile: Profile, search_path: str) -> list[str]:
-    usual = (os.path.expanduser(os.path.expandvars(folder)) for folder in (*profile.folders, *_USUAL))
+    usual = (str(Path(os.path.expanduser(os.path.expandvars(folder)))) for folder in (*profile.folders, *_USUAL))
     # A relative entry would let whichever repository is the current folder supply the agent.
     return [folder for folder in dict.fromkeys([*search_path.split(os.pathsep), *usual]) if os.path.isabs(folder)]

@@ -44,6 +44,8 @@ def windows_command(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> s
     """The command line for `argv`, whose program is found as on other systems: from `cwd`, or on the PATH of `env`."""
     on_path = filter(os.path.isabs, env.get("PATH", "").split(os.pathsep))
     program = find_program([argv[0]], [os.path.abspath(cwd)] if os.path.dirname(argv[0]) else on_path)
+    if program is None and os.path.dirname(argv[0]) and (cwd / argv[0]).exists():
+        raise PermissionError(errno.EACCES, f"it is not a file that ends in {', '.join(_SUFFIXES)}", argv[0])
     if program is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
     return command_line([os.path.normpath(program), *argv[1:]])

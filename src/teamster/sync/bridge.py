@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from typing import Generic, ParamSpec, TypeVar
 
 import anyio
@@ -13,6 +13,8 @@ from anyio.from_thread import BlockingPortal
 
 from teamster.engine.reentry import note_blocking_call
 from teamster.model.errors import SessionClosed
+
+_INTERRUPT_SECONDS = 0.1
 
 _Params = ParamSpec("_Params")
 _Value = TypeVar("_Value")
@@ -42,7 +44,10 @@ class Bridge:
         call = _Call(functools.partial(function, *args, **keywords))
         with self._portal() as portal:
             try:
-                portal.call(call.run)
+                done = portal.start_task_soon(call.run)
+                while os.name == "nt" and not done.done():  # there, Ctrl-C does not end a wait for a lock
+                    wait([done], _INTERRUPT_SECONDS)
+                done.result()
             except BaseException as error:
                 if isinstance(error, CancelledError) and self._released:
                     raise SystemExit from None  # `abort` ended the loop: a daemon thread stops without a traceback

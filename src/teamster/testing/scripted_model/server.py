@@ -1,6 +1,7 @@
 """The HTTP side of the scripted model."""
 
 import json
+import os
 import socket
 import threading
 import time
@@ -28,6 +29,7 @@ class Server(ThreadingTCPServer):
     """Starts serving as soon as it is made. `HTTPServer` is avoided because it looks up the host's name at start."""
 
     request_queue_size = 128
+    daemon_threads = os.name == "nt"  # there, a shutdown does not end the read of a connection that the client keeps
 
     def __init__(self, player: Player) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
