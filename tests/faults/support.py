@@ -33,9 +33,14 @@ def living_in(folder):
     folder, found = os.path.realpath(folder), []
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
-            if (process := psutil.Process(pid)).cwd() == folder:
+            if (process := psutil.Process(pid)).cwd() == folder and not (WINDOWS and _is_console(process)):
                 found.append(process)
     return found
+
+
+def _is_console(process):
+    """Each console has a process, which the system starts and ends."""
+    return "conhost.exe" in "".join(process.cmdline()[:1])
 
 
 def open_files():
