@@ -29,7 +29,7 @@ async def test_guarded_turns(agent, runtime, tmp_path, preload):
     (project := tmp_path / "Café & Co" / "my project").mkdir(parents=True)
     (project / "src").mkdir()
     (project / "src" / "app.txt").write_bytes(b"one\r\ntwo\r\n")
-    (project / ".env").write_text("KEY=hunter2")
+    (project / "keys.txt").write_text("KEY=hunter2")
     (project / "keep.txt").write_text("kept")
 
     @tool
@@ -48,11 +48,11 @@ async def test_guarded_turns(agent, runtime, tmp_path, preload):
             *([RunCommand("mkdir made")] if agent == "qwen" else []),
             "Done.",
         ],
-        "secret": [ReadFile(str(project / ".ENV")), "Refused."],
+        "secret": [ReadFile(str(project / "KEYS.TXT")), "Refused."],
         "outside": [WriteFile(str(project / "other.txt"), "no"), "Refused."],
         "command": [RunCommand("mkdir other & DEL keep.txt"), "Refused."],
     }
-    policy = Policy(allow=["edit(src/**)", "read", "execute(mkdir *)"], deny=["read(.env)", "execute(del *)"])
+    policy = Policy(allow=["edit(src/**)", "read", "execute(mkdir *)"], deny=["read(keys.txt)", "execute(del *)"])
     with ScriptedModel(script) as model:
         options = model.options(agent, project)
         options["env"] |= preload
@@ -68,7 +68,7 @@ async def test_guarded_turns(agent, runtime, tmp_path, preload):
     assert (project / "src" / "new.txt").read_text(encoding="utf-8") == "snow ☃"
     assert (project / "src" / "app.txt").read_bytes() == b"one\r\nthree\r\n"
     assert {path.name for path in project.iterdir()} == {
-        ".env",
+        "keys.txt",
         "keep.txt",
         "src",
         *(["made"] if agent == "qwen" else []),
