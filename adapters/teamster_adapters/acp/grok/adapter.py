@@ -263,12 +263,14 @@ class GrokAdapter(AcpAdapter):
         super().answer(request_id, answer)
 
     async def farewell(self) -> None:
-        """Refuse each waiting call and close the session, since Grok may run a call once its input has ended."""
-        for request_id in list(self.decoder.asked):
-            self.answer(request_id, Withdraw())
-        if self.decoder.prompts or self.decoder.tools:  # a subagent in the background is among the tools
-            with contextlib.suppress(jsonrpc.RpcError):
-                await self.call("session/close", sessionId=self.decoder.session_id)
+        """Close the session and refuse each waiting call, since Grok may run a call once its input has ended."""
+        try:
+            if self.decoder.prompts or self.decoder.tools:  # a subagent in the background is among the tools
+                with contextlib.suppress(jsonrpc.RpcError):
+                    await self.call("session/close", sessionId=self.decoder.session_id)
+        finally:  # no earlier, or a subagent would take the refusal to its model
+            for request_id in list(self.decoder.asked):
+                self.answer(request_id, Withdraw())
         await super().farewell()
 
 
