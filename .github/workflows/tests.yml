@@ -12,7 +12,7 @@ jobs:
   pytest:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 20
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
@@ -25,17 +25,13 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e ".[test]"
       - run: teamster demo
-      - if: runner.os != 'Windows'
-        run: pytest
+      - run: pytest
       # Seatbelt. The other tests of the sandbox are of what only Linux has.
       - if: runner.os == 'macOS'
         run: pytest --sandbox tests/sandbox -k "script_gets or linked_worktree or reaches_what_is_listed"
-      # The other tests start their stand-in agents through sh.
-      - if: runner.os == 'Windows'
-        run: pytest tests/model tests/wire tests/engine/test_turns.py tests/engine/test_queue.py tests/engine/test_requests.py
 
   everything:
-    name: Real agents, PostgreSQL, sshd and Chromium
+    name: Real agents, PostgreSQL, sshd, Chromium and Wine
     runs-on: ubuntu-latest
     container:
       image: python:3.12-bookworm # Mistral Vibe needs 3.12
@@ -46,7 +42,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 24
-      - uses: mamba-org/setup-micromamba@v2 # for llama.cpp
+      - uses: mamba-org/setup-micromamba@v2 # for llama.cpp and the programs for Windows
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none

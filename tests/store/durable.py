@@ -71,7 +71,7 @@ class DurableContract(StoreContract):
     async def test_a_killed_holder_keeps_its_events_and_loses_its_claim(self, store, address):
         command = [sys.executable, "-c", HOLDER, self.kind.__module__, self.kind.__name__, address]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-            assert holder.stdout.readline() == b"stored\n"
+            assert holder.stdout.readline().strip() == b"stored"
             with pytest.raises(SessionBusy):
                 await store.remove("s")
             assert await store._is_claimed("s") and not await store.scoped("acme")._is_claimed("s")
