@@ -3,7 +3,6 @@
 import importlib.metadata
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +16,8 @@ def run_pytest(arguments):
     """Returns its exit status."""
     if not shutil.which("wine", path=SYSTEM_PATH):
         raise InstallFailed("--wine needs Wine. On Debian: apt-get install wine wine64")
-    with tempfile.TemporaryDirectory() as prefix:
+    # Python for Windows cannot use every kind of file as a standard stream, so its output goes through a pipe.
+    with tempfile.TemporaryDirectory() as prefix, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as copier:
         env = {
             "PATH": SYSTEM_PATH,
             "HOME": prefix,
@@ -29,9 +29,9 @@ def run_pytest(arguments):
             "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",
         }
         try:
-            _wine(["winecfg", "-v", "win10"], env, quiet=True)
+            _wine(["winecfg", "-v", "win10"], env)
             python = _new_venv(Path(prefix, "drive_c", "venv"), env)
-            return _wine([python, "-m", "pytest", *arguments], env)
+            return _wine([python, "-m", "pytest", *arguments], env, copier.stdin)
         finally:
             for flag in ("--kill", "--wait"):  # these reach the processes of this prefix alone
                 subprocess.run(["wineserver", flag], env=env, check=False)
@@ -39,7 +39,7 @@ def run_pytest(arguments):
 
 def _new_venv(folder, env):
     """As the README's commands leave it: with the packages, and with this checkout installed as editable."""
-    _wine([install.PYTHON / "python.exe", "-m", "venv", "--without-pip", _as_windows(folder)], env, quiet=True)
+    _wine([install.PYTHON / "python.exe", "-m", "venv", "--without-pip", _as_windows(folder)], env)
     packages = folder / "Lib" / "site-packages"
     lines = [_as_windows(ROOT / "src"), _as_windows(ROOT / "adapters")]
     lines.append(f"import site; site.addsitedir({_as_windows(install.PACKAGES)!r})")
@@ -55,13 +55,6 @@ def _as_windows(path):
     return (f"C:{rest}" if found else f"Z:{inside}").replace("/", "\\")
 
 
-def _wine(command, env, quiet=False):
-    """Python for Windows cannot use every kind of file as a standard stream, so it gets pipes."""
-    output = subprocess.DEVNULL if quiet else subprocess.PIPE
-    with subprocess.Popen(
-        ["wine", *command], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
-    ) as process:
-        while not quiet and (chunk := process.stdout.read1()):
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.flush()
-    return process.returncode
+def _wine(command, env, output=subprocess.DEVNULL):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+    return subprocess.run(["wine", *command], env=env, **streams, check=False).returncode
