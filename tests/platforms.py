@@ -35,6 +35,8 @@ needs_symlinks = wine_breaks("symbolic links")
 needs_bytes_in_names = pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes any bytes as a file's name")
 needs_trio = wine_breaks("trio, which asks a socket for its base handle")
 needs_gits_shell = pytest.mark.skipif(WINE, reason="Wine lacks the shell that git runs for hooks and local URLs")
+# Wine is slow to start a process, so there a test that starts git very often runs only with --stress.
+slow_in_wine = pytest.mark.stress if WINE else lambda test: test
 needs_any_names = windows_lacks("file names with quotes or control characters")
 
 NPM_SHIM = """@ECHO off

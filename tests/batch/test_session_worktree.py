@@ -134,6 +134,7 @@ async def test_it_holds_through_sleep_fallback_handoff_and_rollback(repository):
 
 
 async def test_a_reopened_session_goes_on_in_the_same_folder_and_can_roll_back(runtime, repository):
+    git(repository, "config", "core.autocrlf", "false")  # or the new checkout has other line ends, which is a conflict
     first = await work(runtime, repository, "one", "two", checkpoints=True)
     write(repository, {"later": ""})
     git(repository, "add", "later")
@@ -275,9 +276,9 @@ async def test_a_failed_or_cancelled_open_leaves_nothing(repository):
 
 
 async def test_what_cannot_work_is_refused(runtime, repository):
-    for options in ({"launcher": Launcher(["env"])}, {"resume": "token"}, {"fork_from": "token"}):
+    for options in ({"launcher": Launcher(["env"]), "cwd": "/srv"}, {"resume": "token"}, {"fork_from": "token"}):
         with pytest.raises(InvalidConfiguration, match=r"^worktree: "):
-            await runtime.open("claude", cwd=repository, worktree=True, **options)
+            await runtime.open("claude", worktree=True, **{"cwd": repository} | options)
     with pytest.raises(InvalidConfiguration, match="worktree differs from call to call"):
         await runtime.warm("claude", cwd=repository, worktree=True)
     with pytest.raises(InvalidConfiguration, match=r"^worktree: .*nowhere"):

@@ -9,7 +9,7 @@ import pytest
 from teamster import Runtime
 from teamster.testing import SayJson, Use, WriteFile
 from tests.batch.support import branches, carry_out, git, make_repository, python
-from tests.platforms import needs_sh
+from tests.platforms import needs_sh, slow_in_wine
 
 NASTY = "\x1b[2J[bold]</pre><script>alert(1)</script><img src=x>\u202e"
 BATCH = ("batch", "bugs.csv", "--prompt", "Fix {title}", "--cwd", "app", "-p", "allow_all", "-a", "claude")
@@ -76,6 +76,7 @@ def test_a_list_of_arguments_verifies_each_row_and_the_run_is_resumed(cli, app, 
     assert len(script.prompts) == 2 and "+good" in Page("report.html").text
 
 
+@slow_in_wine
 def test_the_budget_lasts_and_belongs_to_one_file_and_model(cli, app, play):
     script, limited = play(), ("--budget", "0.4", "-j", "1")
     for cost in ("$0.50", "$0.00"):
@@ -90,6 +91,7 @@ def test_the_budget_lasts_and_belongs_to_one_file_and_model(cli, app, play):
     assert len(script.prompts) == 3
 
 
+@slow_in_wine
 def test_a_schema_may_have_fractions(cli, app, mock):
     mock({"": SayJson({"share": 0.25})})
     schema = {"type": "object", "properties": {"share": {"type": "number", "maximum": 0.5}}}
@@ -97,6 +99,7 @@ def test_a_schema_may_have_fractions(cli, app, mock):
     assert json.loads(cli("batch", "jobs.jsonl", "-a", "claude", "--json").out)["result"]["output"] == {"share": 0.25}
 
 
+@slow_in_wine
 def test_an_unknown_cost_is_not_zero(cli, app, play):
     play(cost=None)
     assert table(cli(*BATCH).out) == [["claude", "2/2", "0", "0", "0", "unknown"]]
@@ -140,6 +143,7 @@ def test_text_stays_text_on_the_terminal_and_in_the_report(cli, app, play):
         (("-a", "claude"), "listed twice"),
     ],
 )
+@slow_in_wine
 def test_a_bad_flag_stops_it_before_anything_runs(cli, app, play, args, message):
     script = play()
     ran = cli(*BATCH, *args)
@@ -157,6 +161,7 @@ def test_a_missing_agent_is_named_once(cli, app):
 
 
 @pytest.mark.parametrize("code", [130, 143])
+@slow_in_wine
 def test_ctrl_c_or_sigterm_shows_what_is_done_and_the_rest_can_be_resumed(cli, app, installed, terminal, project, code):
     waits = f"touch {project}/began-{{id}}; test {{id}} = a || test -e {project}/go || sleep 600"
     args = (*BATCH[:-1], "gemini", "--setup", waits, "-j", "1", "--report", "report.html")

@@ -7,6 +7,7 @@ import pytest
 from teamster import Runtime
 from teamster.testing import Fail, WriteFile
 from tests.batch.support import branches, carry_out, changed_on, git, make_repository
+from tests.platforms import slow_in_wine
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +18,7 @@ def writes_happen(monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [["--worktree"], ["--presets", "../presets.toml", "--preset", "apart"]])
+@slow_in_wine
 def test_run_names_the_branch_also_after_a_failure(cli, mock, project, flags):
     make_repository(project)
     (project.parent / "presets.toml").write_text("[apart]\nworktree = true")

@@ -5,7 +5,7 @@ import pytest
 
 import teamster as t
 from teamster.testing import CallMcp, Fail, Pause, RunCommand, SayJson, Script, Use
-from tests.platforms import needs_launcher
+from tests.platforms import needs_launcher, slow_in_wine
 
 
 async def test_rules_tools_limits_and_the_schema_follow_a_fallback(play):
@@ -52,6 +52,7 @@ async def test_a_skill_given_in_mid_turn_waits_and_hooks_see_every_prompt(play, 
 
 
 @pytest.mark.parametrize("how", ["cancel", "caller", "fallback"])
+@slow_in_wine
 async def test_a_turn_that_is_cut_short_has_its_checkpoint(how, play, tmp_path):
     pause, file = Pause(), tmp_path / "a"
     file.write_text("before\n")

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import teamster as t
 from teamster.store.backups import Backups
+from teamster.store.files import real_path
 from teamster.store.locations import state_folder
 from tests.batch.support import git, make_repository, write
 from tests.platforms import WINDOWS, needs_symlinks
@@ -101,6 +103,17 @@ def test_a_file_outside_of_the_project_is_restored_to_its_place(project, tmp_pat
     assert file.read_bytes() == b"before"
     [copy] = backup.rglob("outside/**/outside")
     assert (copy.relative_to(backup).parts[1] == tmp_path.drive.replace(":", "%3A")) == WINDOWS
+
+
+@on_windows
+def test_a_folder_that_several_threads_make_has_one_real_path(tmp_path):
+    def make(folder):
+        (real := real_path(folder)).mkdir(parents=True, exist_ok=True)
+        return real
+
+    folders = [tmp_path / str(number // 3) / "a/b/c" for number in range(300)]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(make, folders)) == folders
 
 
 @on_windows

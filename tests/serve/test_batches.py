@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.batch.support import changed_on, git, make_repository, python
-from tests.platforms import WINDOWS
+from tests.platforms import WINDOWS, slow_in_wine
 
 
 @pytest.fixture
@@ -13,6 +13,7 @@ def repository(tmp_path):
     return make_repository(tmp_path / "project")
 
 
+@slow_in_wine
 def test_outcomes_follow_the_reply(client, repository):
     verify = python("import os; open('a.txt', 'w').write(os.environ['WORD'])")
     jobs = [
@@ -37,6 +38,7 @@ def test_outcomes_follow_the_reply(client, repository):
 
 
 @pytest.mark.parametrize("how", ["batch.close", "the end of stdin"])
+@slow_in_wine
 def test_a_stopped_batch_keeps_its_work(start, script_file, repository, tmp_path, how):
     client, begun = start("--mock", script_file), tmp_path / "begun"
     verify = python("import sys, time; open('a.txt', 'w'); open(sys.argv[1], 'w'); time.sleep(600)", str(begun))

@@ -25,7 +25,7 @@ from teamster.store import locations
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
 from teamster.store.file_times import birth_time, wait_past
-from teamster.store.files import Damaged, parents, read_json, status_of, within, wrap_os_errors, write_json
+from teamster.store.files import Damaged, parents, read_json, real_path, status_of, within, wrap_os_errors, write_json
 from teamster.store.git import Git
 from teamster.store.origins import IgnoredEntry, Origins, scan_ignored
 from teamster.store.removing import remove_file
@@ -46,7 +46,7 @@ class Checkpoints:
         self, project: Path, shadow: Path, backups: Backups | None = None, excluded: Iterable[Path] = ()
     ) -> None:
         self._project = project.resolve()
-        self._shadow = shadow.resolve()
+        self._shadow = real_path(shadow)
         self._git = Git(self._shadow, self._project)
         # teamster's own files can be inside the project, as when the project is the home folder.
         self._folder = ProjectFiles(self._project, self._git, (self._shadow, locations.state_folder(), *excluded))

@@ -36,6 +36,12 @@ def status_of(path: str | Path) -> os.stat_result | None:
     return None
 
 
+def real_path(path: Path) -> Path:
+    """On Windows, `resolve` adds a prefix that git cannot read if another thread makes the folders meanwhile."""
+    real = path.resolve()
+    return Path(str(real).removeprefix("\\\\?\\")) if real.drive.endswith(":") else real
+
+
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not is_link(path)
 

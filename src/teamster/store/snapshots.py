@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from teamster.store.file_times import COARSEST_TICK_NS
-from teamster.store.files import is_real_folder, old_spellings, parents, status_of
+from teamster.store.files import is_real_folder, old_spellings, parents, real_path, status_of
 from teamster.store.git import Git
 from teamster.store.removing import is_link
 
@@ -55,7 +55,7 @@ class ProjectFiles:
     def __init__(self, project: Path, git: Git, excluded: Iterable[Path]) -> None:
         self.root = os.path.join(project, "")
         self._git = git
-        inside = (path for path in map(Path.resolve, excluded) if project in path.parents)
+        inside = (path for path in map(real_path, excluded) if project in path.parents)
         self._excluded = {path.relative_to(project).as_posix() for path in inside}
         self._subfolders: dict[str, tuple[int, list[str]]] = {}
         """A cache of each folder's change time and subfolders."""

@@ -23,7 +23,7 @@ from teamster.model.errors import SessionBusy, TeamsterError
 from teamster.model.sandbox import Sandbox
 from teamster.sandbox.layout import PLACEHOLDER_MTIME
 from teamster.store import file_locks
-from teamster.store.files import Damaged, digest, read_json, write_json
+from teamster.store.files import Damaged, digest, read_json, real_path, write_json
 from teamster.store.locations import state_folder
 from teamster.store.removing import remove_file, remove_folder, replace_file
 from teamster.worktrees.commits import commit_tree, publish, signed
@@ -280,7 +280,7 @@ def _registering(repository: Path) -> Iterator[None]:
 
 
 def _root() -> Path:
-    return state_folder().resolve() / "worktrees"
+    return real_path(state_folder()) / "worktrees"
 
 
 def _files_in(top: Path) -> Iterator[Path]:
