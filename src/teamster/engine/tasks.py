@@ -29,6 +29,13 @@ _caller: ContextVar[SessionTasks | None] = ContextVar("caller", default=None)
 """The other session, if any, from whose hook or tool the work of this task was asked for."""
 
 
+def calling_session_id() -> str:
+    """The session whose hook or tool is running. A tool's function gets only its arguments, so it has no other way."""
+    owner = _owner.get()
+    assert owner is not None
+    return owner._dispatcher.rules.out.session_id
+
+
 class SessionTasks:
     def __init__(self, dispatcher: Dispatcher, agent: CurrentAgent) -> None:
         self.ending: TeamsterError | None = None

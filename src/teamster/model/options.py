@@ -300,7 +300,6 @@ def _as_tools(value: object) -> object:
 
 _ONE_CONVERSATION = "it belongs to one conversation"
 _NEEDS_CODE = "only a program can give it"
-_NO_HOOKS = "hooks are Python functions; use policy, or answer requests"
 
 
 @dataclass(frozen=True, slots=True)
@@ -345,9 +344,7 @@ class Options:
     fallback: tuple[tuple[Agent | str, Mapping[str, Any]], ...] = _option(_as_fallback, (), repr=False)
     budget: Budget | None = _option(as_instance("Budget"))
     max_steps: int | None = _option(as_count)
-    tools: tuple[Tool, ...] = _option(
-        _as_tools, (), no_preset=_NEEDS_CODE, no_json="tools are Python functions; offer yours through mcp_servers"
-    )
+    tools: tuple[Tool, ...] = _option(_as_tools, (), no_preset=_NEEDS_CODE)
     """An adapter sees these only if its profile has `hosts_tools`. Otherwise they are served among `mcp_servers`."""
     skills: bool | tuple[Skill, ...] = _option(as_flag_or(as_instances("Skill")), False)
     memory: bool = _option(as_flag, False, needs_store=True, per_call=True)
@@ -355,10 +352,8 @@ class Options:
         as_instances("Command"), (), no_preset=_NEEDS_CODE, no_json="commands are Python functions; use skills"
     )
     policy: PolicyLike | None = _option(as_instance("Policy"))
-    hooks: Mapping[str, tuple[Callable[[Any], Any], ...]] = _option(
-        _as_hooks, {}, no_preset=_NEEDS_CODE, no_json=_NO_HOOKS
-    )
-    hook_timeout: float = _option(as_positive, 60.0, no_json=_NO_HOOKS)
+    hooks: Mapping[str, tuple[Callable[[Any], Any], ...]] = _option(_as_hooks, {}, no_preset=_NEEDS_CODE)
+    hook_timeout: float = _option(as_positive, 60.0)
     output_schema: Mapping[str, Any] | None = None
     """In `generate`, the schema that its one message will carry, for an agent that takes it only at launch."""
     project_rules: bool = False

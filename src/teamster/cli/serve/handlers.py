@@ -12,7 +12,7 @@ from pydantic import Field, RootModel, ValidationError, create_model
 from teamster import AddContext, Block, HookContext, Hooks, Image, Rewrite, Tool
 from teamster.cli.serve.callbacks import Callbacks, ClientError
 from teamster.cli.serve.validation import Strict, main_problem
-from teamster.engine import tasks
+from teamster.engine.tasks import calling_session_id
 from teamster.model import codec
 from teamster.model.hooks import HookResult
 from teamster.model.host_tools import DEFAULT_RESULT_CHARS
@@ -155,7 +155,7 @@ class _Function(partial[Any]):
 
 
 async def _call_tool(callbacks: Callbacks, handler: str, name: str, /, **arguments: Any) -> str | list[str | Image]:
-    params = ToolCallParams(handler, _calling_session_id(), name, arguments)
+    params = ToolCallParams(handler, calling_session_id(), name, arguments)
     return _read(ToolAnswer, await callbacks.call(TOOL_CALL, codec.dump(params))).build()
 
 
@@ -173,10 +173,3 @@ def _read(model: type[_Answer], result: object) -> _Answer:
     except ValidationError as error:
         place, message = main_problem(error, model)
         raise ClientError(f"{'.'.join(['result', *place])}: {message}") from None
-
-
-def _calling_session_id() -> str:
-    """A tool's function gets only its arguments, but it runs in a task of its session."""
-    owner = tasks._owner.get()
-    assert owner is not None
-    return owner._dispatcher.rules.out.session_id

@@ -27,8 +27,7 @@ from teamster.cli.serve.validation import Strict
 from teamster.model import options as python
 from teamster.model.provider import ModelApi
 
-_CALLED_BACK = ("tools", "hooks", "hook_timeout")
-NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json and name not in _CALLED_BACK}
+NOT_JSON = {name: spec.no_json for name, spec in python.SPECS.items() if spec.no_json}
 
 
 class AgentFile(Strict):
