@@ -104,6 +104,10 @@ def test_the_own_limit_is_what_is_left_for_a_model_whose_price_it_knows(model, e
     assert launch._dollars_left(Options(Path(), model=model, budget=budget), env) == left
 
 
+def test_an_endless_budget_is_not_passed_on():
+    assert launch._dollars_left(Options(Path(), budget=t.Budget(usd=float("inf"))), {}) is None
+
+
 @pytest.mark.parametrize(
     ("label", "fields", "wanted"),
     [

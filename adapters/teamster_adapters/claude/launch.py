@@ -1,6 +1,7 @@
 """Claude Code's command line. Each value is joined to its flag, so that none can be read as a flag."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 
@@ -64,7 +65,8 @@ def _dollars_left(options: Options, env: Mapping[str, str]) -> float | None:
     models = [options.model, *(value for name, value in env.items() if provider.MODEL_VARIABLE.fullmatch(name))]
     if not (options.budget and options.budget.usd) or any(name and not _OWN_MODEL.search(name) for name in models):
         return None
-    return max(options.budget.usd - options.budget.spent_usd, 0)
+    left = max(options.budget.usd - options.budget.spent_usd, 0)
+    return left if math.isfinite(left) else None
 
 
 def _session_arguments(options: Options, project: ProjectRules) -> list[str]:
