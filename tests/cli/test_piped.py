@@ -41,6 +41,11 @@ def test_piped_input_follows_the_prompt_and_is_literal(cli, script):
     assert Event.from_json(ran.out.splitlines()[1]).prompt.literal
 
 
+def test_piped_input_may_be_the_whole_prompt(cli, script):
+    cli("run", "", stdin=b"fix it\n")
+    assert script.prompts == ["fix it\n"]
+
+
 def test_blank_input_leaves_the_prompt_as_it_is(cli, script):
     ran = cli("run", "see @a.txt", "--json", stdin=b"\n")
     assert script.prompts == ["see @a.txt"] and "piped" not in ran.err

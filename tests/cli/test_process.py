@@ -79,12 +79,13 @@ def test_ctrl_c_cancels_the_turn_and_leaves_no_process(terminal, project, prompt
 
 
 @needs_signals
-def test_an_interrupted_json_stream_ends_its_turn():
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_an_interrupted_json_stream_ends_its_turn(number, code):
     with start("run", "hang", "--json") as process:
         next(line for line in process.stdout if b"text_delta" in line)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         last = json.loads(process.stdout.readlines()[-1])
-    assert (process.returncode, last["type"], last["stop"]) == (130, "turn_ended", "cancelled")
+    assert (process.returncode, last["type"], last["stop"]) == (code, "turn_ended", "cancelled")
 
 
 def test_a_closed_pipe_ends_quietly(project):

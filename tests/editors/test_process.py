@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from teamster import Agent, Allow, Policy, Runtime, SqliteStore
 from teamster.cli.acp import connection
 from tests.editors import protocol
 from tests.editors.editor import COMMAND, spawned
+from tests.platforms import needs_signals
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "editors.md").read_text(encoding="utf-8")
 
@@ -41,6 +43,17 @@ async def test_the_manuals_settings_serve_its_preset(project, tmp_path):
     assert ([each["status"] for each in editor.tools], editor.text()) == (["failed", "completed", "failed"], "Größe ✓")
     async with SqliteStore(tmp_path / "store.sqlite3") as store:
         assert (await store.get(session)).title == "Ship it"
+
+
+@needs_signals
+async def test_sigterm_closes_the_sessions(project, tmp_path):
+    async with spawned(project, "--mock", script(tmp_path, "Ok"), "--store", tmp_path / "store.sqlite3") as editor:
+        await editor.new()
+        await editor.until(lambda: editor.updates("available_commands_update"))
+        editor.process.terminate()
+        assert await editor.process.wait() == -signal.SIGTERM
+    async with SqliteStore(tmp_path / "store.sqlite3") as store:
+        assert not await store.list()  # only a close removes an unused session
 
 
 async def test_teamster_drives_itself(project, tmp_path):

@@ -1,6 +1,8 @@
 """Runs a command's work in a runtime, and finds the agents for that work."""
 
 import asyncio
+import signal
+import threading
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import teamster
 from teamster import Agent, NotInstalled, Runtime
 from teamster.cli.exits import reported
 from teamster.wire.adapter import Profile
+
+_CLOSING_SECONDS = 10
 
 
 def listed_in(registry: Path | None) -> tuple[Profile, ...]:
@@ -25,8 +29,41 @@ def execute(
         async with runtime:
             await work(runtime)
 
+    run_to_end(in_runtime)
+
+
+def run_to_end(work: Callable[[], Awaitable[None]]) -> None:
+    """Runs a command's event loop, and reports its errors.
+
+    SIGTERM, which is how CI and editors stop a program, first cancels the work as Ctrl-C does. Otherwise a sandbox's
+    placeholders would stay in the project, and a worktree's changes would not be committed.
+    """
+    handles = (
+        signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and threading.current_thread() is threading.main_thread()
+    )
+    deadline = threading.Timer(_CLOSING_SECONDS, signal.raise_signal, [signal.SIGTERM])  # a write may block for good
+
+    async def main() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+        def terminate(*_: object) -> None:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            deadline.start()
+            if task and not task.done():
+                loop.call_soon_threadsafe(task.cancel)
+
+        if handles:
+            signal.signal(signal.SIGTERM, terminate)
+        await work()
+
     with reported():
-        asyncio.run(in_runtime())
+        try:
+            asyncio.run(main())
+        finally:
+            if handles:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            if deadline.is_alive():
+                signal.raise_signal(signal.SIGTERM)
 
 
 def found_agents(runtime: Runtime) -> tuple[Agent, ...]:

@@ -63,7 +63,6 @@ def command(
     repeated = flags.to_repeat(preset, presets, permissions, registry) + reached.words(model) + limited.words()
 
     with reported():
-        check_prompt(prompt)  # before the agent starts, which can take seconds
         options = flags.with_preset(
             preset,
             presets,
@@ -76,6 +75,8 @@ def command(
         )
         options = limited.apply(options)
         added = piped.read(stdin)
+        text = f"{prompt}\n\n{added}" if prompt and added else prompt or added
+        check_prompt(text)  # before the agent starts, which can take seconds
 
     async def work(runtime: Runtime) -> None:
         files = [path.absolute() for path in attach or ()]  # as the shell sees them, whatever --cwd says
@@ -90,7 +91,6 @@ def command(
                 renderer.show(SessionUpdated(session.info, session_id=session.id, at=datetime.now(UTC)))
             if added:  # said, since a script may have meant its input for another command
                 renderer.note(f"Added {len(added):,} characters of piped input to the prompt.")
-            text = f"{prompt}\n\n{added}" if added else prompt
             # Someone else may have written the input, and an `@file` in it would be read past every rule.
             result = await play_turn(session, text, renderer, _UNATTENDED, _WHY, files, literal_prompt=bool(added))
             if not session.worktree and (again := _resume_command(session.info, repeated)):

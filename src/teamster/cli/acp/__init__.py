@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-import anyio
 import typer
 
 import teamster
 from teamster import InvalidConfiguration, Runtime
 from teamster.cli import flags, limits, reach
-from teamster.cli.common import listed_in
-from teamster.cli.exits import reported
+from teamster.cli.common import listed_in, run_to_end
 from teamster.cli.stored import store_at
 
 
@@ -62,5 +60,4 @@ def command(
         async with teamster.InMemoryStore() if mock and store is None else store_at(store) as sessions, runtime:
             await serve(runtime, sessions, options, Input().line, Output())
 
-    with reported():
-        anyio.run(work)
+    run_to_end(work)

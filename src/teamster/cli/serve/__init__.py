@@ -4,13 +4,12 @@ import sys
 from contextlib import AsyncExitStack
 from typing import Annotated
 
-import anyio
 import orjson
 import typer
 
 from teamster import InvalidConfiguration, Runtime
 from teamster.cli import flags
-from teamster.cli.common import listed_in
+from teamster.cli.common import listed_in, run_to_end
 from teamster.cli.exits import reported
 from teamster.cli.stored import store_at
 
@@ -59,8 +58,7 @@ def command(
                 runtime = Runtime.with_mock(lambda: script, store=opened, max_awake=max_awake)
             await serve(await stack.enter_async_context(runtime), opened, max_awake)
 
-    with reported():
-        anyio.run(work)
+    run_to_end(work)
 
 
 def schema_command() -> None:
