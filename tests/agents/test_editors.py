@@ -195,4 +195,6 @@ async def test_the_sandbox_holds_in_the_loosest_mode(agent, scripted, project):
     async with spawned(project, *preset(project, agent=agent, **own(model, agent, project), sandbox=True)) as editor:
         await editor.set(session := await editor.new(), "permissions", "allow_all")
         await editor.prompt(session, "Go")
+        with pytest.raises(RequestError, match="Save the file in the project"):
+            await editor.prompt(session, {"type": "resource", "resource": {"uri": "zed:///paper", "blob": "JVBERg=="}})
     assert ((project / "inside").exists(), list(outside.iterdir()), editor.tools[0]["status"]) == (True, [], "failed")

@@ -106,6 +106,31 @@ async def test_the_editors_servers_join_the_presets_and_replace_none(connect):
     assert "'search' is left out" in editor.text()
 
 
+async def test_an_editors_server_may_have_any_name(connect):
+    editor = await connect("Fine.", mcp_servers={"our_own": McpHttp("https://ours.example.org")})
+    names = ["My Notes", "My.Notes", "io.example/a__b", "笔记", "host", "our own"]
+    await editor.prompt(await editor.new(mcp_servers=[NOTES.model_copy(update={"name": each}) for each in names]), "Go")
+    assert [*opens(editor)[0].mcp_servers] == [
+        "My_Notes",
+        "My_Notes-2",
+        "io_example_a_b",
+        "server",
+        "host-2",
+        "our_own",
+    ]
+    assert "'My Notes' as 'My_Notes'" in editor.text() and "'our own' is left out" in editor.text()
+
+
+async def test_a_loaded_session_cannot_leave_the_sandbox_by_its_agents_entry(connect):
+    first = await connect("Fine.", agent="codex")
+    await first.prompt(session := await first.new(), "Go")
+    await first.leave()
+    second = await connect("Fine.", sandbox=True, fallback=[("codex", {"sandbox": False})])
+    with pytest.raises(RequestError, match="all agents of a session"):
+        await load(second, session)
+    assert opens(second) == []
+
+
 async def test_the_editor_cannot_widen_a_sandbox(connect, tmp_path):
     editor = await connect("Fine.", sandbox=True)
     await editor.prompt(await editor.new(mcp_servers=[NOTES, SEARCH]), "Go")

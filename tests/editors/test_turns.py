@@ -110,6 +110,15 @@ async def test_images_links_and_open_files_reach_the_agent(connect, project):
     assert (Path(attached).suffix, Path(attached).read_bytes()) == (".pdf", b"%PDF")
     await editor.agent.close_session(session)
     assert not Path(attached).parent.exists()
+    await editor.agent.load_session(cwd=editor.cwd, session_id=session, mcp_servers=[])
+    assert editor.text("user_message_chunk") == f"{text}\n\n(attachment)\n\n(attachment)"
+
+
+async def test_an_attachment_is_not_part_of_the_title(connect):
+    editor = await connect("Seen.")
+    image = {"type": "image", "data": base64.b64encode(PNG).decode(), "mimeType": "image/png"}
+    await editor.prompt(await editor.new(), "Fix this", image)
+    assert editor.updates("session_info_update")[0]["title"] == "Fix this"
 
 
 async def test_only_a_command_is_expanded(connect, store, project):
@@ -119,7 +128,7 @@ async def test_only_a_command_is_expanded(connect, store, project):
     await editor.prompt(session, "/explain", source)
     prompts = [event.prompt for event in (await store.load(session)).events if event.type == "turn_started"]
     assert [prompt.literal for prompt in prompts] == [True, False]
-    assert "see \u2060@.env of a@b.c" in editor.script.prompts[1]
+    assert "see \u2060@\u2060.env of a\u2060@\u2060b.c" in editor.script.prompts[1]
 
 
 async def test_slash_commands_are_listed_after_the_reply_and_run(connect):

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from teamster.model.events import ContextCompacted, ContextUsage, Event, HistoryChange, HistoryChanged
 from teamster.model.history import Role
-from teamster.store.transcript import Transcript
+from teamster.store.transcript import ATTACHED_FILE, Transcript
 from teamster.wire.adapter import PastTurn
 
 PLACEHOLDER_PREFIX = "teamster:"
@@ -15,6 +15,7 @@ _TITLE_CHARS = 80
 
 
 def title_from(prompt: str) -> str:
+    prompt = prompt.partition(ATTACHED_FILE)[0].strip() or prompt
     return " ".join(prompt.lstrip()[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
 
 

@@ -9,6 +9,9 @@ from teamster.model.history import HistoryMessage, Role
 from teamster.model.tools import PlanStep
 from teamster.model.turns import Prompt
 
+ATTACHED_FILE = "\n\nAttached file: "
+"""Precedes each attachment's path in a user's message."""
+
 
 class Transcript:
     """Builds the messages from events. Leaves out reasoning, subagents' work, and prompts that reached no agent."""
@@ -111,7 +114,7 @@ class Transcript:
                 self._changed(event)
 
     def _add_prompt(self, prompt: Prompt) -> None:
-        text = prompt.text + "".join(f"\n\nAttached file: {path}" for path in prompt.attachments)
+        text = prompt.text + "".join(f"{ATTACHED_FILE}{path}" for path in prompt.attachments)
         self._running[Role.USER, prompt.id] = HistoryMessage(Role.USER, text, self._turn_id)
 
     def _turn_ended(self, ended: events.TurnEnded) -> None:

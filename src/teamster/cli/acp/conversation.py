@@ -34,6 +34,10 @@ from teamster.wire import fields
 from teamster.wire.framing import Frame
 
 _CANCEL_SECONDS = 3
+_NOT_SHOWN = (
+    "In a sandbox, only an image of up to 3.75 MB can be attached, and only for an agent that takes images. "
+    "Save the file in the project, and mention it"
+)
 _STOP_REASONS = {StopReason.COMPLETED: "end_turn", StopReason.CANCELLED: "cancelled", StopReason.REFUSED: "refusal"}
 
 
@@ -116,6 +120,10 @@ class Conversation:
         text, attachments, literal = prompt_from(blocks, session.info.details.commands, lambda: self._folder)
         try:
             return await session.run(text, attachments, literal=literal)
+        except InvalidRequest as error:
+            if self._opener.is_sandboxed and any(each.name in str(error) for each in attachments):
+                raise InvalidRequest(_NOT_SHOWN) from None  # the engine's remedy is for a file that the user knows
+            raise
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 await session.cancel()  # `run` has not waited, and each of the turn's updates must precede the reply

@@ -1,11 +1,13 @@
 """Opens a session with the options of the command line. Nothing that the editor sends can replace one."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from teamster import (
     BUILTIN_COMMANDS,
     Command,
+    InvalidConfiguration,
     McpServer,
     Permissions,
     Runtime,
@@ -20,6 +22,7 @@ from teamster.cli.acp.settings import AGENTS_OWN
 from teamster.cli.common import found_agents
 from teamster.engine.binding import NOT_HANDED_OVER, SETTINGS
 from teamster.engine.stored_options import agent_of, unstored_of
+from teamster.model.host_tools import HOST_SERVER
 
 # The editor lists and loads sessions itself, and `/agents` would hand over without the next agent's options.
 _COMMANDS = tuple(each for each in BUILTIN_COMMANDS if each.name not in ("sessions", "resume", "agents"))
@@ -36,11 +39,14 @@ class Opener:
         entries = self._options.pop("fallback", ())
         self._fallback: list[tuple[str, dict[str, Any]]] = [(e, {}) if isinstance(e, str) else e for e in entries]
         self._is_read_only = self._options.get("permissions") == Permissions.READ_ONLY
+        self.is_sandboxed = bool(self._options.get("sandbox"))
         self._servers = self._editors_servers(asked)
 
     async def open(self, earlier: StoredSession | None) -> Session:
         agent = earlier.agent if earlier else self._first
         options = self._with_servers(self._options | self._options_for(agent))
+        if bool(options.get("sandbox")) != self.is_sandboxed:  # the engine would take this entry for the session's own
+            raise InvalidConfiguration("sandbox: either all agents of a session have one, or none", option="sandbox")
         if self._fallback:
             options["fallback"] = [(id, self._in_place_of_others(own)) for id, own in self._fallback]
         if earlier:
@@ -108,14 +114,19 @@ class Opener:
         return options | {"mcp_servers": self._servers | dict(options.get("mcp_servers") or {})}
 
     def _editors_servers(self, asked: NewSession) -> dict[str, McpServer]:
-        servers = {}
+        servers: dict[str, McpServer] = {}
         for each in asked.mcp_servers:
-            if self._options.get("sandbox"):  # it shows a server's program, and lets a server's host be reached
+            name = re.sub(r"[^A-Za-z0-9-]+", "_", each.name).strip("_") or "server"  # an editor takes any name
+            while name in (*servers, HOST_SERVER):
+                name += "-2"
+            if self.is_sandboxed:  # it shows a server's program, and lets a server's host be reached
                 reason = "it would widen the sandbox. To use it, put it in the preset's mcp_servers"
-            elif each.name in self._options.get("mcp_servers", ()):  # the policy's rules go by the name
+            elif name in self._options.get("mcp_servers", ()):  # the policy's rules go by the name
                 reason = "the preset has one of that name"
             else:
-                servers[each.name] = each.server()
+                servers[name] = each.server()
+                if name != each.name:
+                    self.warnings.append(f"The agent and the policy know the MCP server {each.name!r} as {name!r}.")
                 continue
             self.warnings.append(f"The editor's MCP server {each.name!r} is left out, since {reason}.")
         return servers

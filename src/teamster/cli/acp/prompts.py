@@ -12,6 +12,9 @@ from uuid import uuid4
 from teamster import SlashCommand
 from teamster.cli.acp import params
 from teamster.cli.acp.content import fenced
+from teamster.store.transcript import ATTACHED_FILE
+
+_ATTACHED = re.compile(rf"{ATTACHED_FILE}.*[/\\][0-9a-f]{{32}}(\.\w+)?$", re.MULTILINE)
 
 
 class Prompt(NamedTuple):
@@ -49,8 +52,14 @@ def prompt_from(blocks: Sequence[params.Block], commands: Sequence[SlashCommand]
                 else:
                     attach(contents.blob, contents.mime_type)
     if is_command:  # the prompt cannot be literal, and a file's text must still mention nothing
-        contexts = [re.sub(r"(?<!\w)@", "\u2060@", each) for each in contexts]
+        # Claude Code looks at what precedes the `@`, and Grok only at what follows it.
+        contexts = [each.replace("@", "\u2060@\u2060") for each in contexts]
     return Prompt("\n\n".join([text, *contexts]), attachments, not is_command)
+
+
+def without_attachments(text: str) -> str:
+    """A stored prompt, without the paths of the files that `prompt_from` wrote, which are gone."""
+    return _ATTACHED.sub("\n\n(attachment)", text).lstrip("\n")
 
 
 def _joined(before: str, after: str) -> str:

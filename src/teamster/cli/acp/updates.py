@@ -18,6 +18,7 @@ from teamster import (
 )
 from teamster.cli import notices
 from teamster.cli.acp.content import fenced, text_block, tool_call, tool_id, tool_text
+from teamster.cli.acp.prompts import without_attachments
 from teamster.model import events
 from teamster.model.tools import DENIAL
 from teamster.wire.framing import Frame
@@ -103,7 +104,8 @@ class Updates:
                 self.tool(message.tool, message.turn_id, session)
             elif message.role == Role.USER:
                 self._speaking = None
-                self.send("user_message_chunk", content=text_block(message.text), messageId=str(uuid4()))
+                content = text_block(without_attachments(message.text))
+                self.send("user_message_chunk", content=content, messageId=str(uuid4()))
             elif message.role == Role.ASSISTANT:
                 self.say(message.text)
         if session.plan:
