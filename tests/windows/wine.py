@@ -15,7 +15,7 @@ SYSTEM_PATH = "/usr/bin:/bin"
 def run_pytest(arguments):
     """Returns its exit status."""
     if not shutil.which("wine", path=SYSTEM_PATH):
-        raise InstallFailed("--wine needs Wine. On Debian: apt-get install wine wine64")
+        raise InstallFailed("--wine needs Wine. On Debian: apt-get install wine wine64 wine64-preloader")
     # Python for Windows cannot use every kind of file as a standard stream, so its output goes through a pipe.
     with tempfile.TemporaryDirectory() as prefix, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as copier:
         env = {
