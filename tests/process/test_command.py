@@ -1,6 +1,6 @@
 import pytest
 
-from teamster.process.programs import command_for, command_line
+from teamster.process.programs import check_limits_of_cmd, command_for, command_line
 from tests.platforms import NPM_SHIM
 
 
@@ -60,5 +60,28 @@ def test_an_argument_that_cmd_would_cut_is_refused(word, cause):
         command_line(["x.bat", word])
 
 
+def test_cmd_gets_one_line_since_it_would_drop_the_others():
+    assert command_line(["cmd.exe", "/c", "\nbuild\r\n"]) == 'cmd.exe /s /c "build"'
+    with pytest.raises(OSError, match="line break"):
+        command_line(["cmd.exe", "/c", "build\ntest"])
+
+
 def test_a_line_for_cmd_keeps_its_own_quotes():
     assert command_line(["C:\\cmd.exe", "/d", "/c", '"a b" "c"']) == 'C:\\cmd.exe /d /s /c ""a b" "c""'
+
+
+@pytest.mark.parametrize("program", ["C:\\x.CMD", "C:\\Windows\\System32\\cmd.exe"])
+@pytest.mark.parametrize(
+    ("cwd", "value", "cause"),
+    [("\\\\server\\share\\a", "", "network folder"), ("C:\\a", "a" * 8192, "ignores RULES")],
+    ids=["folder", "variable"],
+)
+def test_what_cmd_would_go_on_without_is_refused(program, cwd, value, cause):
+    with pytest.raises(OSError, match=cause):
+        check_limits_of_cmd(program, cwd, {"RULES": value})
+    check_limits_of_cmd("C:\\x.exe", cwd, {"RULES": value})
+
+
+def test_a_long_variable_of_the_hosts_own_does_not_stop_cmd(monkeypatch):
+    monkeypatch.setenv("LONG", "a" * 8192)
+    check_limits_of_cmd("x.cmd", "C:\\a", {"LONG": "a" * 8192})

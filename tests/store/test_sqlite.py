@@ -6,11 +6,12 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 
 from teamster.model.errors import SessionBusy, StoreFailed
+from teamster.model.sqlite_uri import sqlite_uri
 from teamster.store import sqlite
 from teamster.store.sqlite import SqliteStore
 from teamster.testing.store_contract import record, turn
@@ -128,3 +129,9 @@ async def test_old_changes_are_deleted_and_a_listener_that_missed_some_wakes_eve
             await store.append(record(), [])
             assert len(next(feed)) == 1
     assert execute(store.path, "SELECT count(*) FROM teamster_changes") == [(5,)]
+
+
+def test_the_uri_of_a_database_has_no_host():
+    paths = [PurePosixPath("/a/é #?.db"), PureWindowsPath(r"C:\a%.db"), PureWindowsPath(r"\\server\share\a.db")]
+    expected = ["file:///a/%C3%A9%20%23%3F.db", "file:///C:/a%25.db", "file:////server/share/a.db"]
+    assert list(map(sqlite_uri, paths)) == expected

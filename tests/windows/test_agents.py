@@ -58,6 +58,8 @@ async def test_guarded_turns(agent, runtime, tmp_path, preload):
         options["env"] |= preload
         async with runtime.open(agent, policy=policy, tools=[weather], **options) as session:
             assert session.info.agent.path.suffix == ".cmd"
+            # Another installer's batch file would go through cmd, which takes no more.
+            assert max(len(value) for each in living_in(project) for value in each.environ().values()) < 8192
             events, result = await play(session, "allowed")
             assert (result.stop, result.text) == ("completed", "Done.")
             assert set({each.tool.id: each.tool.status for each in of(ToolUpdated, events)}.values()) == {"completed"}

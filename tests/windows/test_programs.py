@@ -44,7 +44,8 @@ async def test_an_agent_behind_any_batch_file_runs_and_is_ended(runtime, tmp_pat
     async with runtime.open(Agent.at("claude", wrapper), cwd=project) as session:
         assert (await session.run("hello")).text == "t001 ok"
         await session.run("fault stubborn")
-        assert any(process.environ().get("WRAPPED") for process in living_in(project))
+        wrapped = [found for process in living_in(project) if "WRAPPED" in (found := process.environ())]
+        assert {found.get("NODEFAULTCURRENTDIRECTORYINEXEPATH") for found in wrapped} == {"1"}
     assert living_in(project) == []
 
 
@@ -78,7 +79,7 @@ async def test_a_program_comes_from_the_given_path_and_never_from_the_current_fo
     for name in ("show.cmd", "git.cmd"):
         (project / name).write_text("@mkdir ran")
     monkeypatch.chdir(project)
-    done = await runtime.run_command(["show", "a"], cwd=project, env={"Path": str(echo.parent)})
+    done = await runtime.run_command(["show", "a"], cwd=project, env={"Path": f'"{echo.parent}"'})
     assert json.loads(done.output) == ["a"]
     with pytest.raises(SpawnFailed):
         await runtime.run_command(["show"], cwd=project)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 
 from teamster.model.errors import ProtocolFailed
+from teamster.model.sqlite_uri import sqlite_uri
 
 _Value = TypeVar("_Value")
 
@@ -19,7 +20,7 @@ async def read_database(agent: str, path: Path, read: Callable[[sqlite3.Connecti
     def run() -> _Value | None:
         if not path.is_file():
             return None
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+        with closing(sqlite3.connect(f"{sqlite_uri(path)}?mode=ro", uri=True)) as database:
             database.text_factory = lambda raw: raw.decode(errors="replace")
             database.execute("BEGIN")
             return read(database)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from teamster.model.agents import Agent, Discovery, MissingAgent
 from teamster.model.options import StrPath
-from teamster.process.programs import find_program, is_executable
+from teamster.process.programs import find_program, folders_of, is_executable
 from teamster.wire.adapter import Profile
 
 SearchPath = StrPath | Sequence[StrPath]
@@ -68,4 +68,4 @@ def _given_folders(only: SearchPath) -> list[str]:
 def _usual_folders(profile: Profile, search_path: str) -> list[str]:
     usual = (str(Path(os.path.expanduser(os.path.expandvars(folder)))) for folder in (*profile.folders, *_USUAL))
     # A relative entry would let whichever repository is the current folder supply the agent.
-    return [folder for folder in dict.fromkeys([*search_path.split(os.pathsep), *usual]) if os.path.isabs(folder)]
+    return [folder for folder in dict.fromkeys([*folders_of(search_path), *usual]) if os.path.isabs(folder)]

@@ -8,6 +8,7 @@ import sys
 
 if sys.platform == "win32":
     import _winapi
+    import contextlib
     import errno
     from asyncio.windows_utils import PipeHandle
 
@@ -73,4 +74,8 @@ if sys.platform == "win32":
             if pending := self._pending:
                 self._pending = None
                 pending.cancel()
+                with contextlib.suppress(OSError):
+                    pending.GetOverlappedResult(
+                        True
+                    )  # a cancel only asks, and the system uses the buffer until it ends
             self._handle.close()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from teamster.model.errors import TeamsterError, UnsupportedFeature
-from teamster.process.programs import find_program
+from teamster.process.programs import find_program, folders_of
 from teamster.store.removing import remove_file
 
 NO_FILE = "/dev/null"
@@ -187,7 +187,7 @@ def nested_repositories(folder: str) -> list[str]:
 
 def find_git(project: str) -> str | None:
     """Not one in the project, such as in its `.venv/bin`, which an agent may have put there."""
-    folders = [os.path.abspath(each) for each in os.get_exec_path()]
+    folders = [os.path.abspath(each) for each in folders_of(os.environ.get("PATH", os.defpath))]
     outside = [each for each in folders if not Path(each).is_relative_to(project)]
     return find_program(["git"], outside + folders)
 

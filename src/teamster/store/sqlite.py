@@ -11,6 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from teamster.model.errors import StoreFailed
+from teamster.model.sqlite_uri import sqlite_uri
 from teamster.store import file_locks, schema
 from teamster.store.base import Topic
 from teamster.store.dialect import SQLITE, Transaction
@@ -132,7 +133,7 @@ class _File(Database):
         if not self.connected:
             with self._lock:
                 self._prepare()
-        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", _BUSY_SECONDS, uri=True)) as reader:
+        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=rw", _BUSY_SECONDS, uri=True)) as reader:
             [(last,)] = reader.execute("SELECT COALESCE(MAX(position), 0) FROM teamster_changes")
             yield None
             while True:
@@ -181,7 +182,7 @@ class _File(Database):
         """A store's version, or 0 for an empty file. Raises `StoreFailed` for any other, without writing."""
         if 0 < self._path.stat().st_size < _SMALLEST_DATABASE:  # SQLite would take one byte for an empty database
             raise StoreFailed(f"{self.name} is not a teamster store")
-        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", _BUSY_SECONDS, uri=True)) as reader:
+        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=ro", _BUSY_SECONDS, uri=True)) as reader:
             names = reader.execute("SELECT name FROM sqlite_master").fetchall()
             if not names:
                 return 0

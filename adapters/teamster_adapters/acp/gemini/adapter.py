@@ -125,7 +125,7 @@ class GeminiAdapter(AcpAdapter):
             parts["provider"] = {"authType": provider.AUTH_TYPE, "model": self.options.model}
         if self.options.sandbox:
             parts["sandbox"] = {"variable": "GEMINI_SANDBOX"}
-        env["NODE_OPTIONS"] = node_options(self.link.env, Path(__file__).with_name("observer.js"), hiding, parts)
+        env["NODE_OPTIONS"] = node_options(self.link, Path(__file__).with_name("observer.js"), hiding, parts)
         if self.options.system_prompt is not None:
             env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
         return env

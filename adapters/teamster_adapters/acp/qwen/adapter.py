@@ -138,7 +138,7 @@ class QwenAdapter(AcpAdapter):
             parts["provider"] = provider.script_setup(server.url, server.apis[0], self.options.model)
         if self.options.sandbox:
             parts["sandbox"] = {"variable": "QWEN_SANDBOX"}
-        env["NODE_OPTIONS"] = node_options(self.link.env, Path(__file__).with_name("observer.js"), hiding, parts)
+        env["NODE_OPTIONS"] = node_options(self.link, Path(__file__).with_name("observer.js"), hiding, parts)
         if mcp.timeouts(self.options.mcp_servers):
             env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"
         if self.options.system_prompt is not None:

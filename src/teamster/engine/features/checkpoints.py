@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -21,7 +20,7 @@ from teamster.model.events import Diagnostic, Event
 from teamster.model.history import Role
 from teamster.store.checkpoints import Checkpoints
 from teamster.store.files import digest, wrap_os_errors
-from teamster.store.git import Stopped
+from teamster.store.git import Stopped, find_git
 from teamster.store.locations import checkpoint_folder
 from teamster.store.removing import remove_folder
 from teamster.store.snapshots import SIZE_LIMIT, Version
@@ -48,7 +47,7 @@ class Checkpointing(Feature):
 
     async def start(self) -> None:
         options = self.context.options
-        if shutil.which("git") is None:
+        if find_git(str(options.cwd)) is None:
             raise InvalidConfiguration("checkpoints: git is not installed", option="checkpoints")
         folder = await finish_in_thread(self._find_folder)
         self._checkpoints = Checkpoints(options.cwd, folder, backups_of(options), self._own_files())

@@ -39,7 +39,7 @@ from teamster.process import leftovers
 from teamster.process.child import Child
 from teamster.process.environment import bypass_proxy_for_loopback, changed
 from teamster.process.family import Process
-from teamster.process.programs import command_for
+from teamster.process.programs import agent_variables, command_for
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, RunningCommand, ToolResult
@@ -180,8 +180,9 @@ class ProcessLink:
     ) -> Connection:
         agent, options = self._agent, self._options
         try:
-            environment = bypass_proxy_for_loopback(changed(self.env, env))
-            child = self._start([*command_for(agent.path), *args], options.cwd, environment)
+            argv = [*command_for(agent.path), *args]
+            environment = bypass_proxy_for_loopback(changed(self.env, {**agent_variables(argv), **env}))
+            child = self._start(argv, options.cwd, environment)
         except OSError as error:
             raise self._spawn_error(error) from error
         return self._start_pumps(child, on_lines, on_lost)
