@@ -111,7 +111,8 @@ async def _read_line(screen: Screen, prompt: Text, is_open: Callable[[], bool]) 
             if not is_open():
                 return None
             await anyio.sleep(_POLL_SECONDS)
-        line = os.read(0, 4096).decode(errors="replace")
+        code_page = os.device_encoding(0) if os.name == "nt" else None  # a console's is seldom UTF-8
+        line = os.read(0, 4096).decode(code_page or "utf-8", errors="replace")
     finally:
         if not line.endswith("\n"):
             screen.print()
