@@ -14,16 +14,16 @@ LEAVES_A_CHILD = """
 import os, subprocess, sys, time
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
 print("begun", flush=True)
-with open("draft", "w") as file:
+with open("pids", "w") as file:
     print(os.getpid(), child.pid, file=file)
-os.rename("draft", "pids")
+os.mkdir("written")
 time.sleep(float(sys.argv[1]))
 """
 
 
 async def pids_in(folder):
     with anyio.fail_after(30):
-        while not (folder / "pids").exists():
+        while not (folder / "written").exists():
             await anyio.sleep(0.01)
     return list(map(int, (folder / "pids").read_text().split()))
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.faults.support import KNOWN_SESSION, LOOPS, PAIRS, WIRES, living_in
-from tests.platforms import python_program
+from tests.platforms import WINDOWS, python_program
 
 HERE = Path(__file__).parent
 # These test processes, buffers and clocks, which no wire changes.
@@ -24,7 +24,8 @@ def pytest_collection_modifyitems(items):
         if any(mark.args[0] in ("wire", "anyio_backend") for mark in item.iter_markers("parametrize")):
             return True
         params = item.callspec.params
-        pairs = PAIRS[:2] if item.path.stem in WIRE_BLIND else PAIRS
+        # Windows is slow to start a process, and no wire differs there.
+        pairs = PAIRS[:2] if WINDOWS or item.path.stem in WIRE_BLIND else PAIRS
         return (params["wire"], params["anyio_backend"]) in pairs
 
     for item in items:

@@ -5,7 +5,7 @@ import pytest
 
 from teamster import HandshakeTimeout, ProcessExited, ProtocolFailed, RequestClosed, TextDelta, TurnEnded
 from tests.faults.support import PATIENCE, codes, living_in, of, play, read_until, until
-from tests.platforms import WINDOWS, wine_breaks
+from tests.platforms import WINDOWS
 
 
 @pytest.mark.parametrize("resume", [False, True], ids=["new", "resumed"])
@@ -86,7 +86,6 @@ async def test_a_kill_ends_a_waiting_cancel(start, folder):
         await session.run("hello")
 
 
-@wine_breaks("the end of a pipe, which the console's process keeps open")
 async def test_an_agent_that_closes_its_output_and_stays(start, monkeypatch, short_shutdown):
     monkeypatch.setattr("teamster.engine.link.connection._CLOSED_PIPE_SECONDS", 0.02)
     with pytest.raises(ProtocolFailed, match="closed its output"):

@@ -10,6 +10,12 @@ from tests.agents.install import ROOT, InstallFailed
 from tests.windows import install
 
 SYSTEM_PATH = "/usr/bin:/bin"
+TURNED_OFF = (
+    *("mscoree", "mshtml", "winemenubuilder.exe"),  # they would install .NET, a browser and desktop entries
+    "winedbg.exe",  # it would wait for input after a crash
+    "mountmgr.sys",  # each `stat` would ask it for the disk's serial number
+    "conhost.exe",  # a hidden console is slow to start, and in Wine it keeps its program's pipes open
+)
 
 
 def run_pytest(arguments):
@@ -25,8 +31,7 @@ def run_pytest(arguments):
             "WINEPREFIX": prefix,
             "WINEPATH": _as_windows(install.GIT_BIN),
             "WINEDEBUG": "-all",
-            # No installer of .NET or a browser, no desktop entries, and no debugger that waits for input.
-            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",
+            "WINEDLLOVERRIDES": ",".join(TURNED_OFF) + "=",
         }
         try:
             _wine(["winecfg", "-v", "win10"], env)
