@@ -1,6 +1,5 @@
 """The protocol's methods, and the loop that serves them."""
 
-import errno
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
@@ -39,30 +38,16 @@ async def serve(
     output: Output,
 ) -> None:
     """Returns once the editor has gone, every session is closed and every call has its reply."""
-    unread = False
-
-    async def write() -> None:
-        nonlocal unread
-        await output.write()
-        unread = True
-        writing.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as writing:
-        writing.start_soon(write)
-        async with anyio.create_task_group() as tasks:
-            connection = Connection(output, tasks)
-            server = Server(connection, runtime, store, options)
-            try:
-                while line := await read_line():
-                    if line.strip():
-                        connection.accept(line, server.methods)
-            finally:
-                with anyio.CancelScope(shield=True):
-                    await server.aclose()
-        await output.room()
-        writing.cancel_scope.cancel()
-    if unread:
-        raise BrokenPipeError(errno.EPIPE, "stdout is closed")
+    async with output.writing(), anyio.create_task_group() as tasks:
+        connection = Connection(output, tasks)
+        server = Server(connection, runtime, store, options)
+        try:
+            while line := await read_line():
+                if line.strip():
+                    connection.accept(line, server.methods)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await server.aclose()
 
 
 class Server:

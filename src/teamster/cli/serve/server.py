@@ -1,6 +1,5 @@
 """The server's loop. A line answers a callback, or is a call, which runs in its own task and gets one reply."""
 
-import errno
 import logging
 import re
 
@@ -30,27 +29,13 @@ async def serve(runtime: Runtime, store: SessionStore | None, max_awake: int | N
     logging.getLogger("teamster").addFilter(drop_client_traceback)
     output = Output()
     output.put(notification(Hello(PROTOCOL, __version__, tuple(METHODS), MAX_LINE_BYTES)))
-    unread = False
-
-    async def write() -> None:
-        nonlocal unread
-        await output.write()
-        unread = True
-        writing.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as writing:
-        writing.start_soon(write)
-        async with anyio.create_task_group() as tasks:
-            peer = Peer(runtime, store, output, tasks, max_awake=max_awake)
-            try:
-                await _read(peer)
-            finally:  # before the sessions close, since they wait for their hooks
-                peer.callbacks.close()
-            await runtime.aclose()
-        await output.room()
-        writing.cancel_scope.cancel()
-    if unread:
-        raise BrokenPipeError(errno.EPIPE, "stdout is closed")
+    async with output.writing(), anyio.create_task_group() as tasks:
+        peer = Peer(runtime, store, output, tasks, max_awake=max_awake)
+        try:
+            await _read(peer)
+        finally:  # before the sessions close, since they wait for their hooks
+            peer.callbacks.close()
+        await runtime.aclose()
 
 
 async def _read(peer: Peer) -> None:

@@ -1,13 +1,17 @@
 """Lines in from stdin and out to stdout. Threads do the waiting, so that pipes, files and terminals all work."""
 
 import asyncio
+import errno
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
+
+import anyio
 
 from teamster.engine.waiting import Wakeup
 
@@ -52,6 +56,25 @@ class Output:
         """Wait until no more than `backlog` bytes are unwritten."""
         while self._unwritten > backlog:
             await self._changed.wait()
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Write during the block, and then what is left. If stdout closes, cancels it and raises `BrokenPipeError`."""
+        unread = False
+
+        async def write() -> None:
+            nonlocal unread
+            await self.write()
+            unread = True
+            tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(write)
+            yield
+            await self.room()
+            tasks.cancel_scope.cancel()
+        if unread:
+            raise BrokenPipeError(errno.EPIPE, "stdout is closed")
 
     async def write(self) -> None:
         """Write until nobody reads stdout any more."""
