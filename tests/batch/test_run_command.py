@@ -72,7 +72,7 @@ async def test_what_the_command_leaves_running_is_ended(runtime, tmp_path):
 
 @needs_sh
 async def test_a_command_that_runs_out_of_time_is_ended_and_gives_its_output(runtime, tmp_path):
-    done = await runtime.run_command("echo $$ > pids; echo begun; sleep 600", cwd=tmp_path, timeout=1)
+    done = await runtime.run_command("echo $$ > pids; mkdir written; echo begun; sleep 600", cwd=tmp_path, timeout=1)
     assert done == CompletedCommand(None, "begun\n")
     assert await all_ended(tmp_path)
 
