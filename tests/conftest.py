@@ -51,7 +51,8 @@ def pytest_cmdline_main(config):
             if ids := chosen_agents(config):
                 install.ensure_installed(ids)
                 install_windows.ensure_shims(ids)
-            return wine.run_pytest([word for word in config.invocation_params.args if word != "--wine"])
+            arguments = [word for word in config.invocation_params.args if word != "--wine"]
+            return wine.run_pytest(arguments, consoles=bool(ids))
         except install.InstallFailed as error:
             raise pytest.UsageError(str(error)) from None
     return None

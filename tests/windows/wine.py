@@ -14,12 +14,12 @@ TURNED_OFF = (
     *("mscoree", "mshtml", "winemenubuilder.exe"),  # they would install .NET, a browser and desktop entries
     "winedbg.exe",  # it would wait for input after a crash
     "mountmgr.sys",  # each `stat` would ask it for the disk's serial number
-    "conhost.exe",  # a hidden console is slow to start, and in Wine it keeps its program's pipes open
 )
+CONSOLE = "conhost.exe"  # slow to start, and in Wine it keeps its program's pipes open
 
 
-def run_pytest(arguments):
-    """Returns its exit status."""
+def run_pytest(arguments, consoles):
+    """Returns its exit status. Qwen Code's commands need `consoles`."""
     if not shutil.which("wine", path=SYSTEM_PATH):
         raise InstallFailed("--wine needs Wine. On Debian: apt-get install wine wine64 wine64-preloader")
     # Python for Windows cannot use every kind of file as a standard stream, so its output goes through a pipe.
@@ -31,7 +31,7 @@ def run_pytest(arguments):
             "WINEPREFIX": prefix,
             "WINEPATH": _as_windows(install.GIT_BIN),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": ",".join(TURNED_OFF) + "=",
+            "WINEDLLOVERRIDES": ",".join(TURNED_OFF if consoles else (*TURNED_OFF, CONSOLE)) + "=",
         }
         try:
             _wine(["winecfg", "-v", "win10"], env)
