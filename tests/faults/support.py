@@ -44,12 +44,19 @@ def _is_console(process):
 
 
 def open_files():
-    """On Windows, only the pipes to children: its count of handles includes threads and locks, and Wine has none."""
-    if not WINDOWS:
-        return psutil.Process().num_fds()
-    from asyncio.windows_utils import PipeHandle
+    """A set, since a count would fall, and hide a leak, whenever something of an earlier test is collected.
 
-    return sum(type(each) is PipeHandle and each.handle is not None for each in gc.get_objects())
+    On Windows, only the pipes to children: its handles include threads and locks, and Wine lists none.
+    """
+    if WINDOWS:
+        from asyncio.windows_utils import PipeHandle
+
+        return {each.handle for each in gc.get_objects() if type(each) is PipeHandle} - {None}
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # the listing's own
+            found.add((descriptor, os.fstat(descriptor).st_ino))
+    return found
 
 
 async def until(condition, seconds=PATIENCE):

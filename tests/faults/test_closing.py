@@ -22,18 +22,18 @@ STEPS = [(Child, "note_descendants"), (Child, "end"), (Child, "wait"), (Connecti
 
 
 def held():
-    """The number of open descriptors, and those that the event loop watches."""
+    """The open descriptors, and those that the event loop watches."""
     if WINDOWS:  # where no event loop watches a pipe
-        return open_files(), None
+        return open_files()
     if on_trio():
         import trio
 
         io = trio.lowlevel.current_statistics().io_statistics
         # One reader is trio itself, except in the moment after a thread has woken it.
-        watched = max(getattr(io, "tasks_waiting_read", 0), 1), getattr(io, "tasks_waiting_write", 0)
+        watched = [(max(getattr(io, "tasks_waiting_read", 0), 1), getattr(io, "tasks_waiting_write", 0))]
     else:
-        watched = sorted(asyncio.get_running_loop()._selector.get_map())
-    return open_files(), watched
+        watched = asyncio.get_running_loop()._selector.get_map()
+    return open_files() | {("watched", each) for each in watched}
 
 
 @pytest.fixture
@@ -81,8 +81,8 @@ async def test_a_close_at_each_step_leaves_nothing(unruly, folder, on_step, oper
         reached = await close_at(step)
         assert (step, living_in(folder)) == (step, [])
         with contextlib.suppress(TimeoutError):  # a cancelled scan of processes ends in its thread, with a file open
-            await until(lambda: held() == before, 2)
-        assert (step, held()) == (step, before)
+            await until(lambda: held() <= before, 2)
+        assert (step, held() - before) == (step, set())
         if not reached:
             break
     assert step >= 2
@@ -137,8 +137,8 @@ async def test_a_release_ends_the_reads_and_writes_under_way(sleeper, passes):
             for _ in range(passes):
                 await anyio.lowlevel.checkpoint()
             child.release()
-            assert held() == before
-    assert held() == before
+            assert held() <= before
+    assert held() <= before
 
 
 @pytest.mark.parametrize("passes", range(5))
@@ -150,4 +150,4 @@ async def test_a_command_that_is_cancelled_as_it_starts_leaves_nothing(sleeper, 
         for _ in range(passes):
             await anyio.lowlevel.checkpoint()
         group.cancel_scope.cancel()
-    assert (living_in(folder), held()) == ([], before)
+    assert (living_in(folder), held() - before) == ([], set())

@@ -25,7 +25,7 @@ def holdings(backend):
     """What a session could leak. The event loops keep idle worker threads for a while, so those are counted apart."""
     host = psutil.Process()
     tasks = len(asyncio.all_tasks()) if backend != "trio" else trio.lowlevel.current_statistics().tasks_living
-    return {"descriptors": open_files(), "tasks": tasks, "children": {child.pid for child in host.children()}}
+    return {*open_files(), ("tasks", tasks), *(("child", child.pid) for child in host.children())}
 
 
 @pytest.mark.timeout(900)
@@ -44,7 +44,7 @@ async def test_cycles_leave_nothing_behind(start, anyio_backend, sized):
     for _ in range(sized(3, 1000)):
         await cycle()
     await anyio.wait_all_tasks_blocked()
-    assert holdings(anyio_backend) == before
+    assert holdings(anyio_backend) <= before
     assert threading.active_count() <= threads + 1
     gc.collect()
     assert len(engines) <= 1
@@ -129,13 +129,13 @@ async def test_a_cancel_at_any_await_point_leaves_nothing(start, folder, monkeyp
             cancel = task.cancel
             await asyncio.wait([task])
             assert task.cancelled() or task.result() is None
-            await until(lambda: holdings(anyio_backend) == before)  # the shutdown goes on by itself
+            await until(lambda: holdings(anyio_backend) <= before)  # the shutdown goes on by itself
         else:
             with anyio.CancelScope() as scope:
                 cancel = scope.cancel
                 await life()
         assert living_in(folder) == [], point
-        await until(lambda: holdings(anyio_backend) == before)
+        await until(lambda: holdings(anyio_backend) <= before)
         if suspensions < point:
             break
     assert point > 15

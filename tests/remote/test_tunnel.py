@@ -11,14 +11,13 @@ import sys
 from pathlib import Path
 
 import anyio
-import psutil
 import pytest
 from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from teamster import Agent, Capability, ProcessExited, ProtocolFailed, UnsupportedFeature, tool
 from teamster.process import remote_tunnel
-from tests.faults.support import PATIENCE, living_in, until
+from tests.faults.support import PATIENCE, living_in, open_files, until
 
 SYNTHETIC = Path(__file__).parents[1] / "synthetic_agent.py"
 HUNG_UP = (anyio.EndOfStream, anyio.BrokenResourceError)
@@ -125,7 +124,7 @@ async def test_a_stalled_reader_holds_up_only_its_own_writer(start, way):
 async def test_a_hang_up_is_passed_on_and_frees_both_ends(start, place, way):
     async with start() as session, through(session, way) as connect:
         await connect()
-        before = far_end(place).num_fds(), psutil.Process().num_fds()
+        there, here = far_end(place).num_fds(), open_files()
         for order in (1, -1):
             for reset in (0, 1):
                 leaving, staying = (await connect())[::order]
@@ -140,7 +139,8 @@ async def test_a_hang_up_is_passed_on_and_frees_both_ends(start, place, way):
                     while True:
                         await staying.send(b"anyone?")
                 await staying.aclose()
-        await until(lambda: (far_end(place).num_fds(), psutil.Process().num_fds()) == before)
+        await until(lambda: far_end(place).num_fds() == there)
+        await until(lambda: open_files() <= here)
 
 
 @prefix_only

@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from teamster import Agent, InvalidConfiguration, Launcher, NotInstalled, ProcessExited, Sandbox, UnsupportedFeature
 from teamster.sandbox import bubblewrap, seatbelt
 from teamster.sandbox.layout import Access, Layout
 from tests.adapters.puppet import AGENT, prompt
-from tests.faults.support import living_in, until
+from tests.faults.support import living_in, open_files, until
 from tests.sandbox.support import ENV, opened, output, sh, shell, write
 
 DAEMON = "env -i setsid sleep 600 >/dev/null 2>&1 &"
@@ -81,14 +80,14 @@ def test_seatbelts_rules_go_from_the_root_down_and_quote_no_path():
 @pytest.mark.sandbox
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 async def test_a_close_leaves_no_process_and_no_descriptor(runtime, project):
-    counts = []
+    held = []
     for _ in range(2):
         async with opened(runtime, project) as session:
             await output(session, DAEMON)
             assert len(living_in(project)) == 2
         assert living_in(project) == []
-        counts.append(psutil.Process().num_fds())
-    assert counts[0] == counts[1]
+        held.append(open_files())
+    assert held[1] <= held[0]
 
 
 @pytest.mark.sandbox
