@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration
+from teamster.model.patterns import lazy_pattern
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get
 from teamster.wire.framing import Frame
@@ -18,11 +19,11 @@ from teamster.wire.framing import Frame
 _MAX_BYTES = 4 << 20
 _IMPORT_DEPTH = 5
 _STRING = r'("(?:\\.|[^"\\])*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
-_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
-_IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
-_FAR_IMPORT = re.compile(rf"{_CODE.pattern}|(?<!\S)(?P<far>@(?=[/~]|[^\s`]*\.\.)[^\s`]+)", _CODE.flags)
+_COMMENT = lazy_pattern(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = lazy_pattern(rf"{_STRING}|,(?=\s*[\]}}])")
+_CODE = lazy_pattern(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_IMPORT = lazy_pattern(r"(?<!\S)@((?:\\ |[^\s#])+)")
+_FAR_IMPORT = lazy_pattern(rf"{_CODE.pattern}|(?<!\S)(?P<far>@(?=[/~]|[^\s`]*\.\.)[^\s`]+)", re.DOTALL | re.MULTILINE)
 
 
 async def project_folders(link: Link, cwd: Path) -> list[Path]:

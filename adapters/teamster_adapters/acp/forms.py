@@ -1,9 +1,9 @@
 """ACP's form elicitation, as questions: one for each field of the form."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.requests import Answer, Deny, Question, Reply
 from teamster.wire import jsonrpc
 from teamster.wire.fields import mapping, mappings, text, texts

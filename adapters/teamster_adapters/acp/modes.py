@@ -4,26 +4,27 @@ import re
 from collections.abc import Mapping
 
 from teamster.model.agents import ConfigOption
+from teamster.model.patterns import lazy_pattern
 
-_MODE_LIKE = re.compile(r"^mode$|approv|permission")
-_UNASKING = re.compile(
+_MODE_LIKE = lazy_pattern(r"^mode$|approv|permission")
+_UNASKING = lazy_pattern(
     r"\b(yolo|auto|autopilot|autonomous|bypass|accept|never|unrestricted|unattended|danger\w*|unsafe|skip|trust\w*"
     r"|turbo|brave|smart approve|(don ?t|no) (ask|confirm|prompt)\w*|full access"
     r"|(allow|approve) all|always (allow|approve))\b"
 )
-_DESCRIBED_AS_UNASKING = re.compile(
+_DESCRIBED_AS_UNASKING = lazy_pattern(
     r"without (any )?(ask|approv|confirm|prompt|permission)"
     r"|auto(matically)? (approv|accept|allow)\w* (all|any|every|file|edit)"
     r"|(skip|bypass)\w* (all )?(permission|approval|confirm)|never ask"
 )
-_SWITCH = re.compile(
+_SWITCH = lazy_pattern(
     r"\b(auto ?(approv|accept|allow|confirm|run|exec)|yolo|bypass|skip (perm|confirm|approv)|(allow|approve|trust) all"
     r"|always (allow|approve)|brave|danger)"
 )
 _OFF = ("false", "off", "no", "disabled")
-_USUAL = re.compile(r"\b(default|manual|normal|standard|supervised|approve|confirm|untrusted|on request)\b")
-_DESCRIBED_AS_ASKING = re.compile(r"\b(approv|permission|confirm|asks? (before|first|for))")
-_IDLE = re.compile(r"\b(plan|planning|chat|architect)\b")
+_USUAL = lazy_pattern(r"\b(default|manual|normal|standard|supervised|approve|confirm|untrusted|on request)\b")
+_DESCRIBED_AS_ASKING = lazy_pattern(r"\b(approv|permission|confirm|asks? (before|first|for))")
+_IDLE = lazy_pattern(r"\b(plan|planning|chat|architect)\b")
 
 
 def is_unasking(option: ConfigOption, descriptions: Mapping[str, str]) -> bool:

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from teamster.model.dataclass import dataclass
+from teamster.model.patterns import lazy_pattern
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny
 from teamster.wire import jsonrpc
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Send
 
-_SAVED = re.compile(r"permanent|persist|forever|for good|\bsave|global|project|workspace|settings", re.IGNORECASE)
+_SAVED = lazy_pattern(r"permanent|persist|forever|for good|\bsave|global|project|workspace|settings", re.IGNORECASE)
 
 
 class Pending(Protocol):

@@ -1,9 +1,10 @@
 """Holding back a prompt's text (`Captured`) and a turn's end (`Steers`)."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 
+from teamster.model.dataclass import dataclass
 from teamster.model.turns import StopReason, TurnError
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal, Steered, Text, TurnDone

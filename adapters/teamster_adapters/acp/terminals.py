@@ -7,19 +7,20 @@ import shlex
 import shutil
 import signal
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from teamster.model.dataclass import dataclass
+from teamster.model.patterns import lazy_pattern
 from teamster.wire.adapter import RunningCommand
 from teamster.wire.fields import mappings, text, texts
 from teamster.wire.framing import Frame
 
 _DEFAULT_OUTPUT_BYTES, _MAX_OUTPUT_BYTES = 1 << 20, 16 << 20
-_SHELL = re.compile(
+_SHELL = lazy_pattern(
     r"((/usr|/usr/local|/opt/homebrew)?/bin/)?(ba|z|da)?sh|[A-Z]:\\Program Files\\Git\\(usr\\)?bin\\bash\.exe"
 )
-_CD = re.compile(r"""cd ((?:'[^']*'|"[^"$`\\]*"|\\'|[\w/.+-])+) && """)
-_RUNS_CODE = re.compile(
+_CD = lazy_pattern(r"""cd ((?:'[^']*'|"[^"$`\\]*"|\\'|[\w/.+-])+) && """)
+_RUNS_CODE = lazy_pattern(
     r"PATH|CDPATH|HOME|ENV|IFS|PS4|ZDOTDIR|SHELLOPTS|BASH\w*|BASH_FUNC_.*|(LD|DYLD)_\w+|NODE_(OPTIONS|PATH)"
     r"|PYTHON(PATH|HOME|STARTUP)|PERL5\w+|RUBY(OPT|LIB)|GIT_(SSH|EXTERNAL|CONFIG|EXEC|DIR|WORK|PROXY)\w*"
     r"|\w*(PAGER|EDITOR|ASKPASS)|VISUAL|PATHEXT|COMSPEC|PSMODULEPATH"

@@ -4,6 +4,7 @@ import re
 import shlex
 from typing import Any
 
+from teamster.model.patterns import lazy_pattern
 from teamster.wire.fields import text, texts
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.tool_input import FOLDER_KEYS, by_plain_key, folder_in, kind_named
@@ -11,23 +12,23 @@ from teamster_adapters.tool_calls import in_folder
 
 _COMMAND = ("command", "cmd", "commandline", "commands")
 _ARGUMENTS = ("args", "arguments", "argv", "params", "parameters")
-_SHELL_OPTION = re.compile(r"description|reason|justification|timeout\w*")
+_SHELL_OPTION = lazy_pattern(r"description|reason|justification|timeout\w*")
 # The keys that say why or how a command runs, with those of codex-acp's approvals.
-_REMARK = re.compile(
+_REMARK = lazy_pattern(
     r"\w*(description|reason(ing)?|justification|explanation|purpose|summary|title|risk(level)?|id|permissions|mode)"
     r"|\w*(timeout|wait)\w*|thought|intent(ion)?|label"
     r"|parsedcmd|commandactions|prefixrule|proposed\w+|availabledecisions"
 )
 _TAGS = ("type", "kind", "variant", "tool", "toolname", "source", "status")
-_PART = re.compile(
+_PART = lazy_pattern(
     r"arg|param|flag|opt|std|input|script|code|env|cmd|command|exec|program|shell|interpreter|lang|fix|extra|pipe"
     r"|redirect|target|path|file|dir|folder|cwd|before|after|then|setup"
 )
 _SHELL = r"(/usr)?(/bin/)?(ba|z|da)?sh"
-_SELF_CONTAINED = re.compile(r"""(?:[^'"\\`<\n{]|'[^'\n\\]*'|"[^"\\`$\n]*")*+""")
-_QUOTED_TITLE = re.compile(r"(?:(?:Run|Running|Execute|Bash|Shell):? )?`([^`]+)`|\$ (.+)", re.DOTALL)
+_SELF_CONTAINED = lazy_pattern(r"""(?:[^'"\\`<\n{]|'[^'\n\\]*'|"[^"\\`$\n]*")*+""")
+_QUOTED_TITLE = lazy_pattern(r"(?:(?:Run|Running|Execute|Bash|Shell):? )?`([^`]+)`|\$ (.+)", re.DOTALL)
 # The model writes the folder and the description, so neither may hold what would blur the line between them.
-_FOLDER_NOTE = re.compile(
+_FOLDER_NOTE = lazy_pattern(
     r"\[(?:current working directory|in) ([^][$`;&|<>()\n]+)\](?: \([^]\n]*\))?(?: \[background\])?"
 )
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from teamster.model.patches import changes_in, hunks_in
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import FileDiff, ToolKind
 from teamster.wire.fields import get, mapping, mappings, text, texts
 from teamster.wire.framing import Frame, parse
@@ -27,7 +28,7 @@ _KINDS = kinds_by_name({kind: names.split() for kind, names in _NAMES.items()})
 _OWN_SERVERS = r"^(mcp__acp|developer)__"  # claude-code-acp and goose serve their own tools over MCP
 FOLDER_KEYS = ("cwd", "workdir", "workingdir", "workingdirectory", "directory", "dirpath")
 _FILE = ("path", "filepath", "file", "filename", "abspath", "absolutepath", "targetfile", "notebookpath")
-_PLACES = re.compile(
+_PLACES = lazy_pattern(
     rf"({'|'.join(_FILE)})s?|(target|search)?(dir|directory)?(path)?|from|to"
     r"|(source|src|destination|dest|dst|target|old|new|move)(path|file)?"
 )
@@ -35,7 +36,7 @@ _PARTS = ("files", "edits", "edit", "changes", "operations", "replacements")
 _OLD = ("oldstring", "oldstr", "oldtext", "old", "search", "before")
 _NEW = ("newstring", "newstr", "newtext", "new", "replace", "after")
 _WHOLE = ("content", "contents", "filetext", "filecontent", "text")
-_BLOCK = re.compile(r"(?ms)^[<-]{5,} SEARCH>?\n(.*?)^={5,}\n(.*?)^[>+]{5,} REPLACE")
+_BLOCK = lazy_pattern(r"(?ms)^[<-]{5,} SEARCH>?\n(.*?)^={5,}\n(.*?)^[>+]{5,} REPLACE")
 
 
 def plain(name: str) -> str:

@@ -1,8 +1,9 @@
 """Each turn's usage, from figures that may be running totals."""
 
 import math
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, field, replace
 
+from teamster.model.dataclass import dataclass
 from teamster.model.usage import Usage
 from teamster.wire.fields import count, mapping, number, text
 from teamster.wire.framing import Frame

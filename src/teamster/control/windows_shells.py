@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from teamster.control.words import UNKNOWN, Word, program
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import ToolCall
 
 
@@ -59,7 +60,9 @@ _TARGET = r"""(?:(?:[A-Za-z]:[/\\])?[\w./\\~-]++|"(?:[A-Za-z]:[/\\])?[\w./\\ -]+
 def _plain_line(word: str, nothing: str, separator: str) -> re.Pattern[str]:
     redirection = rf"2>&1|[12]?>>? *+(?:{nothing}|{_TARGET})"
     command = rf"[./\\]*+\w[\w./\\:-]*+(?:[ \t]++(?:{redirection}|{word})(?![^\s;&|]))*+"
-    return re.compile(rf"[ \t\n]*+{command}(?:[ \t]*+(?:&&|\|\|?|\r?\n|{separator})[ \t\n]*+{command})*+;?[ \t\r\n]*+")
+    return lazy_pattern(
+        rf"[ \t\n]*+{command}(?:[ \t]*+(?:&&|\|\|?|\r?\n|{separator})[ \t\n]*+{command})*+;?[ \t\r\n]*+"
+    )
 
 
 def _quoted(quote: str, special: str) -> str:
@@ -85,21 +88,21 @@ _TOKEN = {
     Shell.CMD: r"""(?P<word>;|(?:"[^"\n]*+"|\^.|[^\s;&|<>()"^])++)""",
 }
 _QUOTING = {Shell.POWERSHELL: r"""'([^']*)'|"([^"]*)"|`(.)""", Shell.CMD: r'"([^"]*)"|\^(.)'}
-_HOME = re.compile(r"(?i)^(\$home|\$env:userprofile|%userprofile%)(?=$|[/\\])")
+_HOME = lazy_pattern(r"(?i)^(\$home|\$env:userprofile|%userprofile%)(?=$|[/\\])")
 # These run their arguments, or change what a later name runs.
-_INDIRECT = re.compile(
+_INDIRECT = lazy_pattern(
     r"(?i)\.|%|call|do|doskey|else|exit|for|foreach(-object)?|forfiles|function|filter|icm|if|iex|ii|return|throw|using"
     r"|invoke-(command|expression|item)|(import|new|set)-alias|ipal|[ns]al|sajb|saps|start(-process|-job|-threadjob)?"
 )
 # cmd needs no blank after the name of one of its own commands, or before a switch.
-_JOINED = re.compile(
+_JOINED = lazy_pattern(
     r"(?i)(call|cd|chdir|copy|del|dir|echo|erase|md|mkdir|mklink|move|pushd|rd|ren|rename|rmdir|set|start|type)"
     r"(?!\.(?:bat|cmd|exe)$)([./\\:,=].*)|([\w.]+)((?:/\w)+)"
 )
-_NO_BATCH_FILE = re.compile(r"(?i)cd|echo|findstr|git|grep|rg|select-string")
+_NO_BATCH_FILE = lazy_pattern(r"(?i)cd|echo|findstr|git|grep|rg|select-string")
 # What `in_folder` puts before a command. It is Bash, whichever shell runs the rest.
-_FOLDER = re.compile(r"""(?:cd (?:[\w./:-]++|'[^'"&|<>^%\n\u2018-\u201e]++')(?:;| &&) )*+""")
-_STARTUP_OPTION = re.compile(r"(?i)( [-/](no(p|l|ni)\w*|(ep|ex\w*) \w+)| /+([adqsu]|v:off))*")
+_FOLDER = lazy_pattern(r"""(?:cd (?:[\w./:-]++|'[^'"&|<>^%\n\u2018-\u201e]++')(?:;| &&) )*+""")
+_STARTUP_OPTION = lazy_pattern(r"(?i)( [-/](no(p|l|ni)\w*|(ep|ex\w*) \w+)| /+([adqsu]|v:off))*")
 
 
 def shells_of(call: ToolCall) -> tuple[Shell, ...]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from teamster.model.dataclass import dataclass
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from teamster.engine.awake import AwakeLimit
 from teamster.model.agents import Agent
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import NotInstalled
 from teamster.model.history import HistoryMessage
 from teamster.model.options import Options, Purpose, StrPath

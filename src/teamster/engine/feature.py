@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from teamster.engine.reentry import calling
 from teamster.engine.state.turn import FollowUp, Turn, new_id
 from teamster.engine.tasks import SessionTasks
 from teamster.model.agents import SessionInfo
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import TeamsterError
 from teamster.model.events import Event, Retrying
 from teamster.model.options import Options

@@ -9,11 +9,12 @@ import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import anyio
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import SessionBusy
 from teamster.process.pipes import on_trio
 

@@ -7,7 +7,7 @@ features have a step. The turn waits for a step only if a feature has work in it
 import copy
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar, copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import anyio
@@ -25,6 +25,7 @@ from teamster.engine.state.turn import FollowUp, Phase, Turn, new_id
 from teamster.engine.tasks import SessionTasks
 from teamster.engine.waiting import Outcome
 from teamster.model.agents import Capability
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import TeamsterError
 from teamster.model.events import Diagnostic, UserMessage
 from teamster.model.turns import Delivery, ErrorKind, Prompt, StopReason, TurnError, TurnResult

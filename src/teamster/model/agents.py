@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import InvalidConfiguration, NotInstalled
 from teamster.model.tools import ToolKind
 from teamster.model.values import as_path, as_words, checked

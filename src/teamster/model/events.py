@@ -1,11 +1,12 @@
 """What a session reports. New classes and enum members may come in any release."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 from teamster.model.agents import SessionInfo
+from teamster.model.dataclass import dataclass
 from teamster.model.history import HistoryMessage
 from teamster.model.requests import Answer, Request
 from teamster.model.tools import PlanStep, ToolCall
@@ -22,7 +23,7 @@ class Event:
 
     sequence: int = 0
     """The event's position in its session, counted from 1."""
-    at: datetime = datetime.fromtimestamp(0, UTC)  # noqa: RUF009 (immutable)
+    at: datetime = datetime.fromtimestamp(0, UTC)
     """When teamster received the event, in UTC."""
     session_id: str = ""
     """The session's id."""

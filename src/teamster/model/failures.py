@@ -5,8 +5,10 @@ The words count too, since most agents pass on only an error's text, and one HTT
 
 import re
 
+from teamster.model.patterns import lazy_pattern
+
 # Not "exceeded your current quota" alone, which Google also says of a limit for each minute.
-_SPENT = re.compile(
+_SPENT = lazy_pattern(
     r"insufficient[_ ](quota|credits?|balance|funds)|billing_(error|hard_limit|not_active)|payment required"
     r"|credit balance is too low|out of (credits|extra usage)|used all available credits|credits are depleted"
     r"|(spend|spending|usage)[_ ](limit|cap)s?\b|budget[_ ](has been )?exceeded|key limit exceeded"
@@ -14,7 +16,7 @@ _SPENT = re.compile(
     r"|exceeded your current quota.*platform\.openai\.com",
     re.IGNORECASE | re.DOTALL,
 )
-_CONTEXT_FULL = re.compile(
+_CONTEXT_FULL = lazy_pattern(
     r"context[_ ](length|window|size|limit)[_ ](is |was )?exceeded|exceeds? (the |model's |available )*context"
     r"|maximum (context|prompt) length|(prompt|input) is too long|prompt too long|request_too_large"
     r"|(input|prompt) token count.{0,40}exceeds|exceeded model token limit|model_max_prompt_tokens_exceeded"
@@ -24,13 +26,13 @@ _CONTEXT_FULL = re.compile(
     r"|range of input length should be",
     re.IGNORECASE,
 )
-_REJECTED_CREDENTIAL = re.compile(
+_REJECTED_CREDENTIAL = lazy_pattern(
     r"invalid[_ ](x-)?api[_ -]key|incorrect api key|api[_ ]key[_ ](not valid|invalid|expired)|invalid_grant"
     r"|token (has |was |is )?(been )?(expired|revoked)|organization has been disabled|account_deactivated",
     re.IGNORECASE,
 )
-_RATE_LIMITED = re.compile(r"rate[_ -]?limit|too many requests|resource[_ ]exhausted|(?<!disk )quota", re.IGNORECASE)
-_OVERLOADED = re.compile(r"overloaded", re.IGNORECASE)
+_RATE_LIMITED = lazy_pattern(r"rate[_ -]?limit|too many requests|resource[_ ]exhausted|(?<!disk )quota", re.IGNORECASE)
+_OVERLOADED = lazy_pattern(r"overloaded", re.IGNORECASE)
 _BY_STATUS = {401: "auth", 413: "context", 429: "rate_limit", 503: "overloaded", 529: "overloaded"}
 
 

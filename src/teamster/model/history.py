@@ -1,9 +1,9 @@
 """A conversation as messages, in the same form whichever agents took part."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from teamster.model.dataclass import dataclass
 from teamster.model.tools import ToolCall
 
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import InvalidConfiguration, InvalidRequest
 from teamster.model.values import as_count, as_flag, as_mapping, as_text, checked
 

@@ -5,8 +5,10 @@ Every value is taken literally, so a `$` in a secret is safe. Only a server that
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
+
+from teamster.model.dataclass import dataclass
 
 
 @dataclass(frozen=True, slots=True)

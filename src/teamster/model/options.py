@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from teamster.model.agents import Agent, Capability, CapabilityName
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.mcp import McpServer
 from teamster.model.requests import RequestHandler

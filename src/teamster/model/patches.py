@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import FileDiff
 
-_HEADER = re.compile(r"\*\*\*\s*(Add|Update|Delete|Move)\s+(File|to):(.*)")
-_FILE_HEADER = re.compile(r"(?m)^--- (.+)\n\+\+\+ (.+)\n(?=@@)")
+_HEADER = lazy_pattern(r"\*\*\*\s*(Add|Update|Delete|Move)\s+(File|to):(.*)")
+_FILE_HEADER = lazy_pattern(r"(?m)^--- (.+)\n\+\+\+ (.+)\n(?=@@)")
 _NO_FILE = "/dev/null"
 
 

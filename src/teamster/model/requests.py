@@ -1,10 +1,11 @@
 """What an agent asks, and the answers."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import ClassVar, Literal
 
+from teamster.model.dataclass import dataclass
 from teamster.model.tools import ToolCall
 
 

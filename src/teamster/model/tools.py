@@ -1,9 +1,11 @@
 """A tool call, as the same snapshot on every agent."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import PurePath
 from typing import Any, Literal
+
+from teamster.model.dataclass import dataclass
 
 
 class ToolKind(StrEnum):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import TurnFailed
 from teamster.model.tools import ToolCall
 from teamster.model.usage import Usage
@@ -167,7 +168,7 @@ class TurnResult(Generic[Output]):
     """Why the turn failed, if it did."""
     fork_point: str | None = None
     """The value for `open(fork_at=...)` that branches off after this turn."""
-    output: Output = cast(Any, None)  # noqa: RUF009 (immutable)
+    output: Output = cast(Any, None)
     """The value that `output=` asked for. None unless the turn completed."""
     diff: str | None = None
     """With `checkpoints`, what the turn did to the files, as a unified diff."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from teamster.model.dataclass import dataclass
 from teamster.model.values import as_mapping
 
 _Number = TypeVar("_Number", int, float)

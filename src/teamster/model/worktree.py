@@ -1,7 +1,8 @@
 """What callers see of a session's worktree."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from teamster.model.dataclass import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,18 +1,19 @@
 """Logs when each turn ran and which files its tool calls named, at the cost of one `stat` for each such file."""
 
 import os
-import re
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from teamster.model.dataclass import dataclass
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import EDITS, ToolCall, ToolKind, ToolStatus, edited_paths
 from teamster.store.file_times import change_time, file_clock
 from teamster.store.files import status_of
 
-_WORD = re.compile(r""""([^"\s][^"\n]*)"|'([^'\s][^'\n]*)'|([^\s"'<>|;&()=]+)""")
+_WORD = lazy_pattern(r""""([^"\s][^"\n]*)"|'([^'\s][^'\n]*)'|([^\s"'<>|;&()=]+)""")
 _Stamp = tuple[int, ...] | None
 
 

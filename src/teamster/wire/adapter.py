@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from teamster.model.agents import Agent, AuthStatus, SessionInfo
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import UnsupportedFeature
 from teamster.model.history import HistoryMessage, SavedConversation
 from teamster.model.options import Options

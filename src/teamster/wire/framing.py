@@ -1,17 +1,18 @@
 """Bytes to JSON frames, one to a line."""
 
-import re
 from typing import Any
 
 import orjson
 
+from teamster.model.patterns import lazy_pattern
+
 Frame = dict[str, Any]
 """One JSON object on the wire."""
 
-_OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+_OBJECT_START = lazy_pattern(rb"(?:\xef\xbb\xbf)?\s*\{")
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
-_STRING_OR_BRACKET = re.compile(_STRING + rb"|([\[{])|([\]}])")
-_PLAIN_VALUE = re.compile(rb'\s*+:\s*+(?:"([^"\\]*+)"|(-?\d{1,18})\s*+[,}])')
+_STRING_OR_BRACKET = lazy_pattern(_STRING + rb"|([\[{])|([\]}])")
+_PLAIN_VALUE = lazy_pattern(rb'\s*+:\s*+(?:"([^"\\]*+)"|(-?\d{1,18})\s*+[,}])')
 _DEEPEST = 300  # within what both parsers take, and still `fields.is_too_deep`
 
 

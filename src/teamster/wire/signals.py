@@ -5,9 +5,10 @@ engine adds the session's and the turn's ids and passes the event on. A signal's
 that started the subagent from which the signal comes, and None for the agent itself.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.events import Diagnostic, DiagnosticLevel, Event
 from teamster.model.requests import Request
 from teamster.model.tools import ToolCall

@@ -8,6 +8,7 @@ from teamster.engine.feature import Context, Draft, Feature, follow_up
 from teamster.engine.state.turn import FollowUp, Phase, Turn, new_id
 from teamster.model.events import PlanProposed
 from teamster.model.options import Permissions
+from teamster.model.patterns import lazy_pattern
 from teamster.model.requests import Allow, AnswerKind, Deny, PermissionRequest
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.model.turns import StopReason
@@ -18,7 +19,7 @@ _INSTRUCTIONS = (
     "answer with your plan, in Markdown, between <proposed_plan> and </proposed_plan>. You will hear if it is approved."
 )
 _APPROVED = "The plan is approved, and you may now make changes. Carry it out."
-_PLAN = re.compile(r"<proposed_plan>(.*)</proposed_plan>", re.DOTALL)
+_PLAN = lazy_pattern(r"<proposed_plan>(.*)</proposed_plan>", re.DOTALL)
 
 
 class Planning(Feature):

@@ -1,9 +1,10 @@
 """What the turn rules put out: events for the application, and effects for the engine to carry out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from teamster.engine.state.turn import Turn
+from teamster.model.dataclass import dataclass
 from teamster.model.events import ContextCompacted, Diagnostic, Event, HistoryChanged
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Prompt

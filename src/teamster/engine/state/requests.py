@@ -1,13 +1,14 @@
 """The turn rules for requests: who is asked, and that each request closes exactly once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, Protocol
 
 from teamster.engine.state.late_answers import is_same_call
 from teamster.engine.state.outbox import AskHandler, AskHooks, AwaitSave, Outbox, SendAnswer, StopAsking
 from teamster.engine.state.turn import Turn
 from teamster.engine.state.work import Call, Work
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import InvalidRequest
 from teamster.model.events import RequestClosed, RequestOpened
 from teamster.model.requests import (
