@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
-import sys
-import threading
+import json
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -58,28 +57,28 @@ def no_report_to_wait_for(monkeypatch):
 
 
 @contextlib.asynccontextmanager
-async def connect(server):
+async def connect(server, handshake=True):
     async with (
         httpx2.AsyncClient(headers=server.headers, verify=False) as http,  # no TLS here, and loading it is slow
         streamable_http_client(server.url, http_client=http) as streams,
         ClientSession(*streams) as client,
     ):
-        await client.initialize()
+        await (client.initialize() if handshake else client.discover())
         yield client
 
 
 def left_of(*servers):
     ports = {urlsplit(server.url).port for server in servers}
-    sockets = [each for each in psutil.Process().net_connections() if each.laddr.port in ports]
-    return sockets + [thread for thread in threading.enumerate() if thread.name == "teamster tools"]
+    return [each for each in psutil.Process().net_connections() if each.laddr.port in ports]
 
 
-async def test_calls_are_gated_reported_and_bounded(serve):
+@pytest.mark.parametrize("handshake", [True, False])
+async def test_calls_are_gated_reported_and_bounded(serve, handshake):
     USER.set("Ada")
     pause, policy = Pause(), t.Policy(deny=["mcp(host/erase)"])
     session, server = await serve([[pause]], tools=[greet, erase], policy=policy, max_steps=2)
     assert session.info.details.capabilities.how(t.Capability.HOST_TOOLS) == "emulated"
-    async with session.stream("go") as turn, connect(server) as client:
+    async with session.stream("go") as turn, connect(server, handshake) as client:
         await pause.wait()
         listed = (await client.list_tools()).tools
         assert [(tool.name, tool.annotations.read_only_hint) for tool in listed] == [("greet", True), ("erase", False)]
@@ -161,13 +160,43 @@ async def test_a_call_ends_when_the_agent_hangs_up(serve):
 
 
 async def test_an_agent_without_mcp_is_refused_and_nothing_is_left(serve):
+    before = psutil.Process().net_connections()
     with pytest.raises(t.UnsupportedFeature):
         await serve(capabilities=(), tools=[greet])
-    assert left_of() == []
+    assert [each for each in psutil.Process().net_connections() if each.status == "LISTEN" and each not in before] == []
 
 
-async def test_the_missing_extra_is_named(serve, monkeypatch):
-    monkeypatch.delitem(sys.modules, "teamster.control.tool_server", raising=False)
-    monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(t.MissingExtra, match=r'pip install "teamster\[tools\]"'):
-        await serve(tools=[greet])
+async def test_a_bad_request_gets_an_error_and_the_server_goes_on(serve):
+    _, server = await serve(tools=[greet])
+    too_new = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}}
+    async with httpx2.AsyncClient(headers=server.headers, verify=False) as http:
+
+        async def ask(method, params):
+            return (await http.post(server.url, json={"id": 1, "method": method, "params": params})).json()
+
+        for body in (b"{", b"[]", b"\xff", b"[" * 100_000):
+            assert (await http.post(server.url, content=body)).json()["error"]["code"] == -32700
+        assert (await http.get(server.url)).status_code == 405
+        assert (await ask("resources/list", {}))["error"]["code"] == -32601
+        assert (await ask("tools/call", {"name": "greet", "arguments": "Hi"}))["error"]["code"] == -32602
+        assert (await ask("tools/list", too_new))["error"]["data"]["supported"] == ["2026-07-28"]
+        assert (await ask("initialize", {"protocolVersion": "2099-01-01"}))["result"]["protocolVersion"] == "2025-11-25"
+
+
+async def test_a_long_call_is_not_silent_and_gets_its_numbers_whole(serve, monkeypatch):
+    monkeypatch.setattr("teamster.relay.tool_server._KEEP_ALIVE_SECONDS", 0.01)
+    heard = anyio.Event()
+
+    async def echo(number: int):
+        await heard.wait()
+        return number
+
+    _, server = await serve(tools=[t.tool(echo)])
+    call = {"id": 1, "method": "tools/call", "params": {"name": "echo", "arguments": {"number": 2**70 + 1}}}
+    async with (
+        httpx2.AsyncClient(headers=server.headers, verify=False) as http,
+        http.stream("POST", server.url, json=call) as response,
+    ):
+        lines = [heard.set() or line async for line in response.aiter_lines() if line]
+    assert lines[0] == ": waiting"
+    assert json.loads(lines[-1].removeprefix("data:"))["result"]["content"][0]["text"] == str(2**70 + 1)

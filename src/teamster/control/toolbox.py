@@ -6,14 +6,14 @@ import inspect
 import json
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import anyio
 import pydantic_core
 
 from teamster.control.calling import CallbackFailed, call_back
-from teamster.control.schemas import checker
+from teamster.control.plain_schemas import is_plainly_valid
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.host_tools import Image, Tool
 from teamster.model.values import checked
@@ -33,7 +33,11 @@ class Toolbox:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise InvalidConfiguration(f"tools: there are two named {twice}", option="tools")
         self.tools = {tool.name: tool for tool in (*self.shown, *self._deferred)}
-        self._checks = {name: checked(f"tools: {name}", checker, tool.schema) for name, tool in self.tools.items()}
+        self._checks = {
+            name: checked(f"tools: {name}", _checker, tool.schema)
+            for name, tool in self.tools.items()
+            if not is_plainly_valid(dict(tool.schema))  # the others can wait for their first call
+        }
         self._locks = {name: anyio.Lock() for name, tool in self.tools.items() if not tool.concurrent}
         self._thread_locks = {name: threading.Lock() for name in self._locks}
 
@@ -77,6 +81,8 @@ class Toolbox:
         return self.tools.get(name), arguments
 
     async def run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
+        if tool.name not in self._checks:
+            self._checks[tool.name] = _checker(tool.schema)
         try:
             self._checks[tool.name](dict(arguments))
         except ValueError as error:
@@ -109,6 +115,12 @@ class Toolbox:
             return await call_back(call_locked)
         finally:
             cancelled.set()
+
+
+def _checker(schema: Mapping[str, Any]) -> Callable[[Any], None]:
+    from teamster.control.schemas import checker
+
+    return checker(schema)
 
 
 def _no_such_tool(name: str, arguments: object = None) -> None:

@@ -1,1 +1,1 @@
-"""The relay between an agent and its `provider`, which adds the key and sees each call."""
+"""The HTTP servers that an agent calls: the relay to its `provider`, and the server of the host's tools."""

@@ -50,7 +50,9 @@ async def in_host(kind, id, folder, options):
         agent = runtime.discover(path=folder).require(id)
         if kind == "generate":
             return await runtime.generate("Hi.", agent, **options)
-        more = {"policy": Policy(allow=["execute(echo *)"]), "tools": [tool(weather)]} if kind == "guarded" else {}
+        # Made for the plain session too, which would otherwise pay alone for what these import.
+        guards = {"policy": Policy(allow=["execute(echo *)"]), "tools": [tool(weather)]}
+        more = guards if kind == "guarded" else {}
         session, opening = await timed(runtime.open(agent, permissions="allow_all", **options, **more))
         if kind == "guarded":
             return {"guarded": opening}

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 from collections.abc import Mapping
-from concurrent.futures import Future, InvalidStateError
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
-import anyio.from_thread
-import anyio.lowlevel
 
 from teamster.control.toolbox import Toolbox
 from teamster.engine.approvals import Approvals
@@ -26,12 +21,11 @@ from teamster.model.host_tools import HOST_SERVER
 from teamster.model.options import Options
 from teamster.model.requests import Allow, Deny, PermissionRequest
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
-from teamster.process.pipes import in_thread
 from teamster.wire.adapter import ToolResult
 from teamster.wire.signals import Asked, ToolSeen
 
 if TYPE_CHECKING:
-    from teamster.control.tool_server import ToolServer
+    from teamster.relay.tool_server import ToolServer
 
 _CANCELLED = ToolResult("The call was cancelled.", failed=True)
 _REPORT_SECONDS = 1.0
@@ -63,8 +57,11 @@ class HostTools(Feature):
         if self.context.agent.binding.profile.hosts_tools:
             return replace(options, tools=toolbox.shown)
         if self._server is None:
-            server = await in_thread(_server_class)  # the import takes most of a second
-            self._server = server(toolbox.shown, partial(self._call_from_thread, anyio.lowlevel.current_token()))
+            from teamster.relay.tool_server import ToolServer
+
+            self._server = ToolServer(toolbox.shown, self._call_as_opened)
+            # An empty context, so that no tool sees the variables of a caller that only woke the session.
+            contextvars.Context().run(self.context.spawn, self._server.serve)
         address = self._server.address(await self.context.agent.link.expose(self._server.port))
         return replace(options, tools=(), mcp_servers={**options.mcp_servers, HOST_SERVER: address})
 
@@ -72,8 +69,8 @@ class HostTools(Feature):
         if not self.context.agent.supports(Capability.HOST_TOOLS):
             raise UnsupportedFeature(self.context.agent.id, Capability.HOST_TOOLS)
 
-    async def call(self, name: str, arguments: Mapping[str, Any], scope: anyio.CancelScope | None = None) -> ToolResult:
-        scope = scope or anyio.CancelScope()
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        scope = anyio.CancelScope()
         self._running.add(scope)
         try:
             with scope:
@@ -122,34 +119,10 @@ class HostTools(Feature):
                 await anyio.sleep(0.01)
         return None
 
-    def _call_from_thread(
-        self, token: anyio.lowlevel.EventLoopToken, name: str, arguments: Mapping[str, Any]
-    ) -> Future[ToolResult]:
-        future: Future[ToolResult] = Future()
-
-        async def serve(scope: anyio.CancelScope) -> None:
-            # Set here, since `begin` runs outside a task, where anyio would not find the event loop in that context.
-            for variable, value in self._variables_at_open.items():
-                variable.set(value)
-            result = _CANCELLED
-            try:
-                result = await self.call(name, arguments, scope)
-            finally:
-                with contextlib.suppress(InvalidStateError):  # the agent has stopped waiting
-                    future.set_result(result)
-
-        def begin() -> anyio.CancelScope:
-            self.context.spawn(partial(serve, scope := anyio.CancelScope()))
-            return scope
-
-        def on_disconnect(_: object) -> None:
-            if future.cancelled():
-                with contextlib.suppress(anyio.RunFinishedError):
-                    anyio.from_thread.run_sync(running.cancel, token=token)
-
-        running = anyio.from_thread.run_sync(begin, token=token)
-        future.add_done_callback(on_disconnect)
-        return future
+    async def _call_as_opened(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        for variable, value in self._variables_at_open.items():
+            variable.set(value)
+        return await self.call(name, arguments)
 
     def interrupted(self) -> None:
         for scope in self._running:
@@ -162,15 +135,4 @@ class HostTools(Feature):
         self.interrupted()
         if server := self._server:
             self._server = None
-            server.stop()
-            await in_thread(server.join)
-
-    def release(self) -> None:
-        if self._server:
-            self._server.stop()
-
-
-def _server_class() -> type[ToolServer]:
-    from teamster.control.tool_server import ToolServer
-
-    return ToolServer
+            await server.aclose()
