@@ -17,6 +17,7 @@ ROWS = (
     "big_line",
     "paused",
     "idle",
+    "closing",
     "discover",
     "warm",
     "relay",

@@ -5,6 +5,7 @@ import contextlib
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from teamster import ProcessExited, SqliteStore
-from teamster.process import family
+from teamster.process import family, table
 from tests.faults.support import PATIENCE, SLEEPER, living_in, until
 from tests.platforms import WINDOWS, windows_lacks
 
@@ -95,6 +96,8 @@ async def test_nothing_outlives_a_killed_host(anyio_backend, wire, unruly_path, 
             assert host.stdout.readline() == "ready\n"
             younger, helpers = bystander(), psutil.Process(host.pid).children()
             await until(lambda: len(living_in(folder)) == PROCESSES)
+            if wire == "acp" and not WINDOWS:
+                await until(lambda: any(map(is_resting_watchdog, helpers)))
         finally:
             host.kill()
     await until(lambda: not living_in(folder), seconds=3)
@@ -109,6 +112,10 @@ async def test_nothing_outlives_a_host_that_forgot_to_close(anyio_backend, wire,
     await until(lambda: not living_in(folder), seconds=3)
 
 
+def is_resting_watchdog(process):
+    return "teamster-watchdog" in process.cmdline()
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -119,7 +126,7 @@ def has_ended(process):
 @pytest.mark.parametrize("seconds_apart", [0.01, 5, -5])
 def test_a_reused_pid_is_never_signalled(bystander, seconds_apart):
     process = bystander()
-    started = family.start_time(process.pid)
+    started = table.start_time(process.pid)
     family.end([family.Family("TEAMSTER_MARK_test", process.pid, started - seconds_apart)])
     assert process.poll() is None
     family.end([family.Family("TEAMSTER_MARK_test", process.pid, started)])
@@ -157,6 +164,25 @@ async def test_closing_at_the_limit_of_open_files_leaves_nothing(
         with anyio.fail_after(PATIENCE):
             assert [event async for event in events] == []
         assert await store.remove(session.id)
+
+
+@pytest.mark.parametrize("wire", ["claude"])
+@windows_lacks("a watchdog")
+async def test_a_watchdog_that_has_rested_still_knows_each_agent(runtime, start, folder, monkeypatch):
+    monkeypatch.setattr("teamster.engine.link.connection.EXIT_SECONDS", 10 * PATIENCE)
+    sessions = []
+    for _ in range(2):
+        sessions.append(await start())
+        await sessions[-1].run("start orphan")
+        watchdog = psutil.Process(runtime._fleet.watchdog._process.pid)
+        await until(partial(is_resting_watchdog, watchdog))
+    with anyio.fail_after(PATIENCE):  # the agent exits only once the watchdog has let go of its input
+        await sessions[0].aclose()
+    await until(partial(is_resting_watchdog, watchdog))
+    assert len(living_in(folder)) == 2
+    runtime._fleet.watchdog._process.stdin.close()  # as the host's death does
+    await until(lambda: not living_in(folder))
+    runtime._fleet.watchdog.close()
 
 
 def test_an_agent_never_sees_its_input_close_when_the_host_is_killed(executable, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from teamster.process.family import Process
 from teamster.process.leftovers import Span, left_by
+from teamster.process.table import Process
 
 AGENT = Process(10, 1, 99.5, True, 10, "node")
 COMMANDS = [Span(100, 105)]

@@ -23,7 +23,7 @@ from teamster import (
     SpawnFailed,
     UnsupportedFeature,
 )
-from teamster.process.family import now, start_time
+from teamster.process.table import now, start_time
 from teamster.testing import Say
 from tests.faults.support import codes, living_in, play, until
 from tests.remote.conftest import TOOLS

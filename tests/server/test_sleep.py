@@ -4,7 +4,7 @@ import pytest
 import teamster as t
 from teamster.engine.features import sleep
 from teamster.engine.link.local import ProcessLink
-from teamster.process.family import Process
+from teamster.process.table import Process
 from teamster.testing import CallMcp, Pause, RunCommand, Say, Script, Use
 from teamster.testing.mock.adapter import MockAdapter
 from tests.server.support import launches, read_until, until

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from teamster import Agent, SpawnFailed
-from teamster.process import family
+from teamster.process import family, table
 from teamster.store.git import find_git
 from tests.faults.support import SLEEPER, living_in
 from tests.platforms import wine_breaks
@@ -97,7 +97,7 @@ async def test_a_variable_is_replaced_or_unset_in_any_case(runtime, project, mon
 
 
 def test_a_process_is_found_by_its_mark():
-    mark, started = family.new_mark(), family.start_time(os.getpid())
+    mark, started = family.new_mark(), table.start_time(os.getpid())
     with subprocess.Popen(SLEEPER, env={**os.environ, mark: "1"}) as marked:
         try:
             assert marked.pid in [each.pid for each in family.Family(mark, None, started).scan()]

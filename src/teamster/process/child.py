@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from teamster.process import family
+from teamster.process import family, table
 from teamster.process.pipes import in_thread
 from teamster.process.programs import windows_command
 from teamster.process.watchdog import Watchdog
@@ -48,6 +48,7 @@ class Child:
         with contextlib.ExitStack() as undo:
             watchdog.expect(mark)
             undo.callback(watchdog.forget, mark)
+            counters = table.counters()
             process = self._process = Popen(
                 windows_command(argv, cwd, env) if sys.platform == "win32" else argv,
                 bufsize=0,
@@ -69,7 +70,7 @@ class Child:
                 self._family = JobFamily(mark, process.pid, job)
                 psutil.Process(process.pid).resume()  # only now, so that it starts nothing outside the job
             else:
-                self._family = family.Family(mark, process.pid, family.start_time(process.pid))
+                self._family = family.Family(mark, process.pid, table.start_time(process.pid), counters)
             watchdog.watch(self._family)
             assert process.stdin and process.stdout
             watchdog.hold_pipes(mark, process.stdin.fileno(), process.stdout.fileno())
@@ -86,7 +87,7 @@ class Child:
 
     @property
     def started(self) -> float:
-        """When the process began, in the clock of `family`."""
+        """When the process began, in the clock of `table.now`."""
         return self._family.started
 
     def close_stdin(self) -> None:
@@ -111,9 +112,9 @@ class Child:
         """Records the descendants. Call before the process exits, when a child without the mark is still traceable."""
         await in_thread(self._scan)
 
-    async def members(self) -> list[family.Process]:
+    async def members(self) -> list[table.Process]:
         """The process and its descendants, as far as they live."""
-        return await in_thread(lambda: list(map(family.described, self._family.scan())))
+        return await in_thread(lambda: list(map(table.described, self._family.scan())))
 
     async def end(self) -> None:
         """Terminates, then kills, the process and all of its descendants."""
@@ -135,7 +136,7 @@ class Child:
 
     def _end(self, grace: float) -> None:
         try:
-            family.end([self._family], grace)
+            self._family.end(grace)
         except (OSError, ImportError):  # at the limit of open files, psutil cannot be imported either
             if not self._watchdog.end(self._family, grace):
                 raise

@@ -1,181 +1,118 @@
 """Finds and ends a family: an agent's process and all of its descendants.
 
-A mark is an environment variable with a random name, which descendants inherit. The watchdog runs this file without the
-package, so it imports nothing of teamster's.
+A mark is an environment variable with a random name, which descendants inherit. The watchdog loads this file without
+the rest of the package, so it imports only `table`.
 """
 
 import contextlib
-import errno
 import os
 import sys
+import threading
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable
+
+from teamster.process import table
+from teamster.process.table import HALF_A_CLOCK_TICK, Process
 
 MARK_PREFIX = "TEAMSTER_MARK_"
 TERMINATE_SECONDS = 1.0
 _KILL_SECONDS = 1.0
 _POLL_SECONDS = 0.005
-_HALF_A_CLOCK_TICK = 0.005
-_MAX_LISTINGS = 4
-_KERNEL_THREAD = 0x0020_0000
-
-
-class Process(NamedTuple):
-    pid: int
-    parent: int
-    started: float
-    """Seconds since boot, so that setting the clock does not change the value."""
-    living: bool
-    group: int = 0
-    name: str = ""
-
-    def started_at(self, started: float | None) -> bool:
-        return started is not None and abs(self.started - started) < _HALF_A_CLOCK_TICK
-
-
-def parse_stat(stat: bytes, ticks_per_second: int) -> Process:
-    """Reads Linux's /proc/PID/stat. Raises `IndexError` if it is cut short."""
-    head, _, rest = stat.rpartition(b")")  # the name may hold anything
-    (pid, _, name), fields = head.partition(b" ("), rest.split(maxsplit=20)
-    state, parent, group, flags, threads, ticks = fields[0], fields[1], fields[2], fields[6], fields[17], fields[19]
-    # A process shows as a zombie once its first thread has ended, though others may run on.
-    living = (state not in b"ZX" or int(threads) > 1) and not int(flags) & _KERNEL_THREAD
-    started = int(ticks) / ticks_per_second
-    return Process(int(pid), int(parent), started, living, int(group), name.decode(errors="replace"))
-
-
-if sys.platform == "linux":
-    # Each close looks at every process on the machine, which through psutil costs several times as much.
-    _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-    _READ_BYTES = 1 << 14
-
-    def now() -> float:
-        """The time in the clock of `Process.started`."""
-        return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-    def _pids() -> set[int]:
-        return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-
-    def _read(pid: int, name: str) -> bytes:
-        file = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
-        try:
-            content = chunk = os.read(file, _READ_BYTES)
-            while len(chunk) == _READ_BYTES:
-                content += (chunk := os.read(file, _READ_BYTES))
-            return content
-        finally:
-            os.close(file)
-
-    def _look_up(pid: int) -> Process | None:
-        try:
-            return parse_stat(_read(pid, "stat"), _TICKS_PER_SECOND)
-        except (OSError, IndexError) as error:
-            _raise_if_out_of_files(error)
-            return None
-
-    def described(process: Process) -> Process:
-        return process
-
-    def _has_variable(pid: int, name: str) -> bool:
-        try:
-            if not (environment := _read(pid, "environ")):  # the file is empty for a moment during an exec
-                time.sleep(_POLL_SECONDS)
-                environment = _read(pid, "environ")
-        except OSError as error:
-            _raise_if_out_of_files(error)
-            return False
-        return f"\0{name}=".encode() in b"\0" + environment
-
-else:
-    import psutil
-
-    def now() -> float:
-        return time.time() - psutil.boot_time()
-
-    def _pids() -> set[int]:
-        return set(psutil.pids())
-
-    def _look_up(pid: int) -> Process | None:
-        try:
-            process = psutil.Process(pid)
-            started = process.create_time() - psutil.boot_time()
-            return Process(pid, process.ppid(), started, process.status() != psutil.STATUS_ZOMBIE)
-        except (psutil.Error, OSError) as error:
-            _raise_if_out_of_files(error)
-            return None
-
-    def described(process: Process) -> Process:
-        """With its group and name, which a scan of every process would be slow to ask for."""
-        with contextlib.suppress(psutil.Error, OSError):
-            group = process.pid if sys.platform == "win32" else os.getpgid(process.pid)
-            return process._replace(group=group, name=psutil.Process(process.pid).name())
-        return process
-
-    def _has_variable(pid: int, name: str) -> bool:
-        try:
-            return name in psutil.Process(pid).environ()
-        except (psutil.Error, OSError, SystemError) as error:  # psutil 7.2.2 raises the last when macOS refuses
-            _raise_if_out_of_files(error)
-            return False
-
-
-def _raise_if_out_of_files(error: Exception) -> None:
-    """Running out of file descriptors must not be mistaken for a process that has exited."""
-    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-        raise error
 
 
 def new_mark() -> str:
     return MARK_PREFIX + os.urandom(12).hex().upper()  # as Windows gives every name back
 
 
-def start_time(pid: int) -> float:
-    if process := _look_up(pid):
-        return process.started
-    raise ProcessLookupError(f"the system tells nothing about process {pid}")
-
-
 class Family:
     """An agent, the processes that inherited its mark, and the children of either.
 
     A pid can be reused, so a member is known by pid and start time, and both are checked again before a signal.
-    Environments are read only in processes younger than the agent, and only to look for the mark.
     """
 
-    def __init__(self, mark: str, pid: int | None, started: float) -> None:
+    def __init__(self, mark: str, pid: int | None, started: float, since: table.Counters | None = None) -> None:
+        """`since` is from before the agent's start, and spares a scan the older processes."""
         self.mark = mark
         self.pid = pid
         self.started = started
+        self.since = since
         self.start_times = {} if pid is None else {pid: started}
         """The start time of each member found so far, by pid."""
 
     def scan(self) -> list[Process]:
         """Finds the living members, and remembers them in case they lose their parent and have no mark."""
-        members: list[Process] = []
-        children: dict[int, list[Process]] = {}
-        listed: set[int] = set()
-        for _ in range(_MAX_LISTINGS):  # a member may start another and exit before its turn to be looked at
-            if not (new := self._candidates() - listed):
-                break
-            listed |= new
-            for process in filter(None, map(_look_up, new)):
-                if not process.living or process.started < self.started - _HALF_A_CLOCK_TICK:
-                    continue
-                if self._belongs(process):
-                    members.append(process)
-                else:
-                    children.setdefault(process.parent, []).append(process)
+        return _scanner.members(self)
+
+    def end(self, grace: float) -> None:
+        """Terminates every member, and after `grace` kills what is left. Blocks for a bounded time."""
+        _end(self.scan, grace)
+
+
+def end(families: Collection[Family]) -> None:
+    """`Family.end` for all of them at once."""
+    _end(lambda: [member for members in _scan(families).values() for member in members], TERMINATE_SECONDS)
+
+
+class _Scanner:
+    """Threads that ask during a scan share the next one. Otherwise each closing session would read all the rest."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._scanning = threading.Lock()
+        self._asking: deque[tuple[Family, list[list[Process]]]] = deque()
+
+    def members(self, family: Family) -> list[Process]:
+        answer: list[list[Process]] = []
+        self._asking.append((family, answer))
+        with self._scanning:
+            if not answer:
+                # Its own request again, in case a scan that failed has taken it.
+                taken = [(family, answer), *(self._asking.popleft() for _ in range(len(self._asking)))]
+                found = _scan({each for each, _ in taken})
+                for each, its_answer in taken:
+                    its_answer.append(found[each])
+        return answer[0]
+
+
+_scanner = _Scanner()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_scanner.reset)  # another thread may have held the lock
+
+
+def _scan(families: Collection[Family]) -> dict[Family, list[Process]]:
+    """One pass over the table. Environments are read only in processes younger than an agent, and only for marks."""
+    by_mark = {family.mark: family for family in families}
+    known: dict[int, list[Family]] = defaultdict(list)
+    for family in families:
+        for pid in list(family.start_times):
+            known[pid].append(family)
+    earliest = min(family.started for family in families) - HALF_A_CLOCK_TICK
+    since = min((family.since for family in families), key=lambda each: each.forks if each else -1)
+
+    found: dict[Family, list[Process]] = {family: [] for family in families}
+    children: dict[int, list[Process]] = defaultdict(list)
+    for process in table.living(lambda: table.pids(since)):
+        if process.started < earliest:
+            continue
+        children[process.parent].append(process)
+        owners = {family for family in known[process.pid] if process.started_at(family.start_times[process.pid])}
+        if len(owners) < len(families):
+            marked = (by_mark.get(name) for name in table.variable_names(process.pid, MARK_PREFIX))
+            owners.update(each for each in marked if each and process.started >= each.started - HALF_A_CLOCK_TICK)
+        for family in owners:
+            found[family].append(process)
+
+    for family, members in found.items():
+        seen = set(members)
         for member in members:  # grows as it goes
-            members.extend(child for child in children.pop(member.pid, ()) if child.started >= member.started)
-        self.start_times.update((member.pid, member.started) for member in members)
-        return members
-
-    def _candidates(self) -> set[int]:
-        return _pids()
-
-    def _belongs(self, process: Process) -> bool:
-        return process.started_at(self.start_times.get(process.pid)) or _has_variable(process.pid, self.mark)
+            new = [child for child in children[member.pid] if child not in seen and child.started >= member.started]
+            seen.update(new)
+            members.extend(new)
+        family.start_times.update((member.pid, member.started) for member in members)
+    return found
 
 
 def format_start_times(start_times: dict[int, float]) -> str:
@@ -187,28 +124,20 @@ def parse_start_times(words: Iterable[str]) -> dict[int, float]:
     return {int(pid): float(started) for pid, started in (word.split(":") for word in words)}
 
 
-def end(families: Iterable[Family], grace: float | None = None) -> None:
-    """Terminate every member, and after `grace` kill what is left. Blocks for a bounded time."""
-    living = {family: members for family in families if (members := family.scan())}
-    kill, deadline = False, time.monotonic() + (TERMINATE_SECONDS if grace is None else grace)
-    while living:
-        members = [member for group in living.values() for member in group]
+def _end(scan: Callable[[], list[Process]], grace: float) -> None:
+    members = scan()
+    kill, deadline = False, time.monotonic() + grace
+    while members:
         # The oldest first: a shell whose child is ended before it would go on to its next command.
         for member in sorted(members, key=lambda member: (member.started, member.pid)):
             _signal(member, kill)
-        while time.monotonic() < deadline and any(map(_still_lives, members)):
+        while time.monotonic() < deadline and any(map(table.lives, members)):
             time.sleep(_POLL_SECONDS)
         if kill and time.monotonic() > deadline:
             return
-        # Look again: a dying process may have started another.
-        living = {family: members for family in living if (members := family.scan())}
+        members = scan()  # a dying process may have started another
         if not kill:
             kill, deadline = True, time.monotonic() + _KILL_SECONDS
-
-
-def _still_lives(member: Process) -> bool:
-    now = _look_up(member.pid)
-    return now is not None and now.living and now.started_at(member.started)
 
 
 def _signal(member: Process, kill: bool) -> None:
@@ -216,5 +145,5 @@ def _signal(member: Process, kill: bool) -> None:
 
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(member.pid)  # from here on, psutil itself refuses a pid that was reused
-        if _still_lives(member):
+        if table.lives(member):
             (process.kill if kill else process.terminate)()

@@ -6,7 +6,8 @@ if sys.platform == "win32":
     import ctypes
     from ctypes import wintypes
 
-    from teamster.process.family import Family, Process, start_time
+    from teamster.process.family import Family
+    from teamster.process.table import Process, living, start_time
 
     _PROCESS_ID_LIST, _EXTENDED_LIMIT_INFORMATION = 3, 9
     _MAX_LISTED = 4096
@@ -73,8 +74,7 @@ if sys.platform == "win32":
             super().__init__(mark, pid, start_time(pid))
             self._job = job
 
-        def _candidates(self) -> set[int]:
-            return self._job.pids()
-
-        def _belongs(self, process: Process) -> bool:
-            return process.pid in self._job.pids()  # again, since the id may have passed to another process
+        def scan(self) -> list[Process]:
+            found = list(living(self._job.pids))
+            pids = self._job.pids()  # again, since an id may have passed to another process
+            return [process for process in found if process.pid in pids]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from teamster.process.family import Process
+from teamster.process.table import Process
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "zsh", "cmd", "powershell", "pwsh"})
 _CLOCK_TICK = 0.01
@@ -12,7 +12,7 @@ _ORPHAN_SECONDS = 1.0
 
 
 class Span(NamedTuple):
-    """When a command ran, in the clock of `family.now`."""
+    """When a command ran, in the clock of `table.now`."""
 
     began: float
     ended: float

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from teamster.model.errors import InvalidConfiguration
 from teamster.model.launcher import Launcher
-from teamster.process import family
+from teamster.process import table
 
 # `read` takes nothing past its line, so the rest of the stream is the agent's. In single quotes, this text means the
 # same to any login shell.
@@ -69,11 +69,11 @@ def answer_in(line: bytes | bytearray, tag: str) -> bytes | None:
     return bytes.fromhex(found[1].decode()) if found else None
 
 
-def members_in(answer: bytes) -> list[family.Process]:
+def members_in(answer: bytes) -> list[table.Process]:
     """The processes that `tm_describe` lists, with their start times in this machine's clock."""
     *stats, uptime = answer.split(b"\0")
-    ahead = family.now() - float(uptime.split()[0])
-    found = (family.parse_stat(stat, _TICKS_PER_SECOND) for stat in stats if stat)
+    ahead = table.now() - float(uptime.split()[0])
+    found = (table.parse_stat(stat, _TICKS_PER_SECOND) for stat in stats if stat)
     return [process._replace(started=process.started + ahead) for process in found]
 
 

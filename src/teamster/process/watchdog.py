@@ -13,7 +13,7 @@ import threading
 import weakref
 from importlib.util import find_spec
 
-from teamster.process import family
+from teamster.process import family, table
 from teamster.process.family import Family
 
 _log = logging.getLogger("teamster")
@@ -48,7 +48,7 @@ class Watchdog:
             self._close_pipes()
             self._start()
         assert self._process is not None
-        self.watch(Family(mark, None, family.start_time(self._process.pid)))
+        self.watch(Family(mark, None, table.start_time(self._process.pid)))
 
     def watch(self, watched: Family) -> None:
         self._lines[watched.mark] = f"{watched.mark} {watched.pid or 0} {watched.started}\n"
@@ -72,7 +72,7 @@ class Watchdog:
         self._ask("scan", scanned, 0)
 
     def end(self, ended: Family, grace: float) -> bool:
-        """Runs `family.end` in the watchdog, and blocks. False if there is no watchdog, or it did not reply."""
+        """Runs `Family.end` in the watchdog, and blocks. False if there is no watchdog, or it did not reply."""
         return self._ask("end", ended, grace)
 
     def _ask(self, action: str, about: Family, grace: float) -> bool:
@@ -114,7 +114,7 @@ class Watchdog:
         self._descriptor_channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", script, family.__file__, packages, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", script, packages, str(theirs.fileno())],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -130,7 +130,7 @@ class Watchdog:
     def _write(self, line: str) -> None:
         if self._process and self._process.stdin:
             with contextlib.suppress(BrokenPipeError):  # the watchdog was killed; the next launch replaces it
-                self._process.stdin.write(line.encode())
+                self._process.stdin.write(f"\n{line}".encode())
 
 
 def _after_fork() -> None:

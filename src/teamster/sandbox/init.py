@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anyio
 
-from teamster.process import family
+from teamster.process import family, table
 from teamster.process.child import Child
 from teamster.process.pipes import open_pipe
 from teamster.process.watchdog import Watchdog
@@ -92,7 +92,7 @@ class _SandboxedChild(Child):
         self._watchdog = watchdog
         self._ended = False
         self._status: int | None = None
-        self._family = family.Family(mark, None, not_before)
+        self._family = family.Family(mark, None, not_before, table.counters())
         with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
             watchdog.watch(self._family)
             undo.callback(watchdog.forget, mark)

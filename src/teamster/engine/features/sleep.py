@@ -13,7 +13,7 @@ from teamster.engine.state.turn import Phase, Turn
 from teamster.model.errors import AuthRequired, NotInstalled, SessionBusy, SpawnFailed, TeamsterError
 from teamster.model.events import Event, ToolUpdated
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus
-from teamster.process import family
+from teamster.process import table
 from teamster.process.leftovers import Span
 
 _NEXT_PROMPT_SECONDS = 0.02
@@ -63,7 +63,7 @@ class Sleep(Feature):
                 self._dispatcher.changed.notify()
 
     def _note_call(self, call: ToolCall) -> None:
-        began = self._calls_began.setdefault(call.id, now := family.now())
+        began = self._calls_began.setdefault(call.id, now := table.now())
         if call.status.final or call.status == ToolStatus.BACKGROUND:
             del self._calls_began[call.id]
             # Some agents do not show the commands of a subagent.

@@ -38,8 +38,8 @@ from teamster.model.tools import ToolCall
 from teamster.process import leftovers
 from teamster.process.child import Child
 from teamster.process.environment import bypass_proxy_for_loopback, changed
-from teamster.process.family import Process
 from teamster.process.programs import agent_variables, command_for
+from teamster.process.table import Process
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, RunningCommand, ToolResult

@@ -28,7 +28,8 @@ from teamster.process import remote
 from teamster.process.child import Child
 from teamster.process.discovery import remote_search_folders
 from teamster.process.environment import bypass_proxy_for_loopback, changed, inherited
-from teamster.process.family import Process, new_mark
+from teamster.process.family import new_mark
+from teamster.process.table import Process
 from teamster.process.watchdog import Watchdog
 from teamster.wire.adapter import EnvChanges, Finished
 
