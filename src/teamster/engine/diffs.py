@@ -50,10 +50,13 @@ class WholeDiffs:
         else:
             edit.waited |= waiting
             self._read_before(edit, list((edit.paths if waiting else new).values()), allowed=False)
+        stated: dict[str, list[FileDiff]] = {}
+        for diff in call.diffs:
+            stated.setdefault(diff.path, []).append(diff)
         files: dict[Path | str, list[FileDiff]] = {}
         for name in named:  # an agent may report one change under both a link's name and its target's
             file = name if name in unlinked else edit.paths.get(name, name)
-            files[file] = files.get(file) or [diff for diff in call.diffs if diff.path == name]
+            files[file] = files.get(file) or stated.get(name, [])
         diffs = tuple(diff for file, parts in files.items() for diff in self._diffs(call, edit, file, parts))
         kept = {*call.paths, *(diff.path for diff in diffs)}
         renamed = dict.fromkeys(name for name in named if name not in kept)  # rules also match a path as written

@@ -116,6 +116,11 @@ class Turn:
         return self.prompt is not None and self.prompt.request_id is not None
 
     @property
+    def steps(self) -> int:
+        """The calls that count towards `max_steps`."""
+        return len(self.tools) - sum(id in self.tools for id in self.own_calls)
+
+    @property
     def last_message(self) -> str:
         return next(("".join(parts) for parts in reversed(self.messages) if parts), "")
 

@@ -40,6 +40,8 @@ class Call:
     """teamster set the call's status, and the agent may yet report on the call."""
     refused: bool = False
     """The agent was told not to run the call, and has not yet reported its end."""
+    children: dict[str, "Call"] = field(default_factory=dict, repr=False, compare=False)
+    """The calls of this subagent that have not ended."""
 
 
 class Work:
@@ -51,16 +53,18 @@ class Work:
         self._out = out
         self._messages: dict[str | None, _Message] = {}
         self._calls: dict[str, Call] = {}
+        self._open: dict[str, Call] = {}
+        """The calls that have not ended. Whatever runs for each call looks only at these, or a long turn slows down."""
 
     @property
     def busy(self) -> bool:
         """Whether a tool is at work in the foreground."""
-        return any(call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING) for call in self._calls.values())
+        return any(call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING) for call in self._open.values())
 
     @property
     def is_quiet(self) -> bool:
         """No message is open, and every call has ended."""
-        return not self._messages and all(call.tool.status.final for call in self._calls.values())
+        return not (self._messages or self._open)
 
     def is_running_besides(self, waiting: Iterable[Call | None]) -> bool:
         """Whether any call is at work, other than these and the subagents that they belong to."""
@@ -71,22 +75,22 @@ class Work:
                 call = self._calls.get(call.parent or "")
         return any(
             call.tool.status == ToolStatus.BACKGROUND or (call.tool.status == ToolStatus.RUNNING and id not in excused)
-            for id, call in self._calls.items()
+            for id, call in self._open.items()
         )
 
     @property
     def has_background_subagent(self) -> bool:
-        tools = (call.tool for call in self._calls.values())
+        tools = (call.tool for call in self._open.values())
         return any(tool.kind == ToolKind.SUBAGENT and tool.status == ToolStatus.BACKGROUND for tool in tools)
 
     def call(self, tool_id: str) -> Call | None:
         return self._calls.get(tool_id)
 
     def is_under_way(self, tool_id: str) -> bool:
-        return tool_id in self._calls and not self._calls[tool_id].tool.status.final
+        return tool_id in self._open
 
     def unfinished(self, name: str) -> list[Call]:
-        return [call for call in self._calls.values() if call.tool.name == name and not call.tool.status.final]
+        return [call for call in self._open.values() if call.tool.name == name]
 
     def owner(self, parent: str | None) -> Turn | None:
         """The turn that output belongs to, given the subagent call that the output comes from, if any."""
@@ -149,7 +153,7 @@ class Work:
             tool = replace(tool, status=ToolStatus.CANCELLED)
         if signal.tool.status.final:
             call.status_is_ours = call.refused = False
-            self._end_children(tool.id)
+            self._end_children(call)
         if tool != call.tool:
             call.tool = tool
             self._publish(call, signal)
@@ -165,22 +169,33 @@ class Work:
         """A call that runs after all must not go on being reported as denied."""
         if (call := self._calls.get(tool_id)) and call.refused:
             call.tool, call.refused = replace(call.tool, status=ToolStatus.PENDING), False
+            self._index(call)
 
     def set_status(self, call: Call, status: ToolStatus, denial: str = "") -> None:
         call.tool = replace(call.tool, status=status)
         call.status_is_ours = True
         self._publish(call, ToolSeen(call.tool, extensions={DENIAL: denial}) if denial else None)
 
+    def _index(self, call: Call) -> None:
+        """Call after each change of a call's status."""
+        above = self._calls.get(call.parent) if call.parent else None
+        for calls in (self._open, above.children) if above else (self._open,):
+            if call.tool.status.final:
+                calls.pop(call.tool.id, None)
+            else:
+                calls[call.tool.id] = call
+
     def _publish(self, call: Call, signal: ToolSeen | None = None) -> None:
+        self._index(call)
         if call.turn:
             call.turn.tools[call.tool.id] = call.tool
         self._out.emit(ToolUpdated(call.tool, extensions=signal.extensions if signal else {}), call.turn, call.parent)
 
-    def _end_children(self, parent: str) -> None:
-        self.end_message(parent)
-        for call in self._calls.values():
-            if call.parent == parent and not call.tool.status.final and call.tool.status != ToolStatus.BACKGROUND:
-                self._end_children(call.tool.id)
+    def _end_children(self, parent: Call) -> None:
+        self.end_message(parent.tool.id)
+        for call in list(parent.children.values()):
+            if call.tool.status != ToolStatus.BACKGROUND:
+                self._end_children(call)
                 self.set_status(call, ToolStatus.CANCELLED)
 
     def in_background(self, call: Call | None, parent: str | None) -> bool:
