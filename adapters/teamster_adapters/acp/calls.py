@@ -12,7 +12,7 @@ from teamster.model.tools import EDITS, FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import count, get, is_too_deep, mapping, mappings, text, texts
 from teamster.wire.framing import Frame
 from teamster_adapters.acp import tool_command, tool_input
-from teamster_adapters.acp.tool_output import content_text, result_of
+from teamster_adapters.acp.tool_output import content_text, printed_in, result_of
 from teamster_adapters.tool_calls import relative_lines, run_in
 
 _LOOKS = (ToolKind.READ, ToolKind.SEARCH)
@@ -30,6 +30,8 @@ class Reading:
     """A `session/update` has been about this call."""
     announced: bool = False
     """One of those updates was the `tool_call`."""
+    printed: list[str] = field(default_factory=list)
+    """Output that the call's snapshot does not have yet. To add each piece at once would copy all the earlier ones."""
     _kind: str = ""
     """The kind as the agent states it."""
     _name_is_stated: bool = False
@@ -177,7 +179,7 @@ class Reading:
 
     def _with_result(self, tool: ToolCall, update: Frame) -> ToolCall:
         meta, output = mapping(update, "_meta"), tool.output
-        if more := text(meta, "terminal_output", "data") or text(meta, "terminal_output_delta", "data"):
+        if more := printed_in(update):
             output = (output or "") + more
         if not tool.status.final or update.get("status") not in ("completed", "failed"):
             return replace(tool, output=output)

@@ -149,6 +149,7 @@ class Decoder(Updates):
             yield signals.unknown("frame", frame)
         elif id in self.prompts:
             yield from self._command_output(frame)
+            yield from self.unreported_output()
             for signal in self.prompt_answered(self.prompts.pop(id), frame):
                 yield from self.steers.end(signal) if isinstance(signal, signals.TurnDone) else (signal,)
             if not self.prompts:

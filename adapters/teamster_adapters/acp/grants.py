@@ -90,7 +90,7 @@ class Grants:
 
     def _grants(self) -> list[Grant]:
         """Those that allow come first, since a call that was refused may have been tried again."""
-        current = (grant for id, grant in self.given.items() if id in self._tools)
+        current = (self.given[id] for id in self._tools if id in self.given)
         return sorted(current, key=lambda grant: not isinstance(grant.answer, Allow))
 
     def _use(self, grant: Grant, subject: str) -> Match:

@@ -64,10 +64,12 @@ class Services:
         """The wire id of each request that has no response yet."""
         self._waiting: dict[str, Callable[[Answer], None]] = {}
         self._terminals: dict[str, Terminal] = {}
-        self._started: list[Terminal] = []
-        """This turn's terminals, released ones included."""
+        self._started: dict[str, list[Terminal]] = {}
+        """This turn's terminals, released ones included, by the id of their call."""
         self._own: dict[str, ToolCall] = {}
         """This turn's service calls that belong to no call of the agent's."""
+        self._unclaimed: dict[str, ToolCall] = {}
+        """Those of them that the agent has not announced since."""
         self._outcomes: dict[str, ToolCall] = {}
         """How the service call ended, for each call of the agent's that had one in this turn."""
         self._aliases: dict[str, str] = {}
@@ -118,20 +120,21 @@ class Services:
 
     def interrupt(self) -> None:
         self.grants.given.clear()
-        for terminal in self._started:
+        for terminal in itertools.chain(*self._started.values()):
             terminal.kill()
 
     def end_turn(self) -> Iterator[Signal]:
         """Report what is known of the calls that are still open. Kimi Code 2.1.0 never ends a subagent's."""
         tools = self._decoder.tools
-        running = {each.tool_id: each for each in self._started if each.status is None and not each.killed}
+        started = itertools.chain(*self._started.values())
+        running = {each.tool_id: each for each in started if each.status is None and not each.killed}
         for id in running:
             if tool := self._own.get(id) or tools.get(id):
                 yield ToolSeen(replace(tool, status=ToolStatus.BACKGROUND))
         for id, outcome in self._outcomes.items():
             if id in tools and id not in running:
                 yield ToolSeen(self.with_results(replace(tools[id], status=outcome.status, output=outcome.output)))
-        for each in (self.grants.given, self._started, self._own, self._outcomes, self._aliases):
+        for each in (self.grants.given, self._started, self._own, self._unclaimed, self._outcomes, self._aliases):
             each.clear()
 
     async def _permit(
@@ -149,7 +152,7 @@ class Services:
             if owner:
                 self._decoder.tools[tool.id] = tool
             else:
-                self._own[tool.id] = tool
+                self._own[tool.id] = self._unclaimed[tool.id] = tool
             grant = self.grants.given[tool.id] = Grant(tool, Withdraw(), [subject])  # no other step may claim the call
             answer = grant.answer = await self._ask(tool, self._parent(params), routine)
         if not isinstance(answer, Allow):
@@ -249,7 +252,7 @@ class Services:
             self._report(tool, ToolStatus.FAILED, str(error))
             raise
         self._terminals[id := f"terminal-{next(self._numbers)}"] = terminal
-        self._started.append(terminal)
+        self._started.setdefault(tool.id, []).append(terminal)
         self._link.spawn(partial(self._watch, tool, terminal))
         return {"terminalId": id}
 
@@ -290,20 +293,20 @@ class Services:
     def own_id(self, update: Frame) -> str | None:
         """The id of the service call that a tool update is about, if the agent announced its call only afterwards."""
         id, content = text(update, "toolCallId"), mappings(update, "content")
-        if self._own and id not in self._aliases and id not in self._decoder.tools:
+        if self._unclaimed and id not in self._aliases and id not in self._decoder.tools:
             embedded = (self._terminals.get(text(part, "terminalId")) for part in content)
             ids = [terminal.tool_id for terminal in embedded if terminal]
             if update.get("status") in ("completed", "failed"):
                 paths = {text(part, "path") for part in (*content, *mappings(update, "locations"))}
                 command, kind = text(update, "rawInput", "command"), update.get("kind")
-                alike = (own for own in self._own.values() if own.kind == kind)
+                alike = (own for own in self._unclaimed.values() if own.kind == kind)
                 ids += [own.id for own in alike if own.command == command or paths.intersection(own.paths)]
-            if found := next((each for each in ids if each in self._own and each not in self._aliases.values()), None):
-                self._aliases[id], self._decoder.tools[found] = found, self._own[found]
+            if found := next((each for each in ids if each in self._unclaimed), None):
+                self._aliases[id], self._decoder.tools[found] = found, self._unclaimed.pop(found)
         return self._aliases.get(id)
 
     def runs_for(self, tool_id: str) -> list[Terminal]:
-        return [terminal for terminal in self._started if terminal.tool_id == tool_id]
+        return self._started.get(tool_id, [])
 
     def with_results(self, tool: ToolCall) -> ToolCall:
         """An agent need not repeat what its terminal printed, so the call gets that from the terminal."""

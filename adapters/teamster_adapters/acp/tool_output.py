@@ -9,6 +9,7 @@ from teamster.wire.fields import count, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.acp.tool_input import by_plain_key, first_text, json_object
 
+_PRINTED = ("terminal_output", "terminal_output_delta")
 _EXIT_CODE = ("exitcode", "returncode", "exitstatus", "exit")
 _WHOLE_OUTPUT = ("aggregatedoutput", "formattedoutput", "output")
 _INNER = ("content", "result", "text", "observation", "items", "json", "success", "details", "metadata", "filecontent")
@@ -62,6 +63,21 @@ def content_text(update: Frame) -> str | None:
     blocks = (block_text(mapping(part, "content")) for part in mappings(update, "content"))
     words = [each for each in blocks if each is not None]
     return "\n".join(words) if words else None
+
+
+def printed_in(update: Frame) -> str:
+    """The piece that `update` adds to a command's output. ACP has no field for this, so agents use `_meta`."""
+    return next(filter(None, (text(update, "_meta", key, "data") for key in _PRINTED)), "")
+
+
+def without_printed(update: Frame) -> Frame:
+    return update | {"_meta": {key: value for key, value in mapping(update, "_meta").items() if key not in _PRINTED}}
+
+
+def keeps_output(update: Frame) -> bool:
+    """Whether `update` neither ends its call nor replaces the output so far."""
+    replaces = content_text(update) is not None or update.get("content") == [] or text(update, "rawOutput")
+    return not replaces and update.get("status") not in ("completed", "failed")
 
 
 def result_of(kind: ToolKind, shown: str | None, raw: Any, failed: bool) -> Result:

@@ -15,7 +15,7 @@ from teamster.wire.signals import Signal, Text
 from teamster_adapters.acp.calls import Reading, call_asked_about, is_same_work
 from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.acp.settings import Settings
-from teamster_adapters.acp.tool_output import block_text, content_text
+from teamster_adapters.acp.tool_output import block_text, content_text, keeps_output, printed_in, without_printed
 
 COMMANDS_LISTED = "commands listed"
 
@@ -51,6 +51,8 @@ class Updates:
         self.mcp_servers: Collection[str] = (HOST_SERVER,)
         """The names of the session's MCP servers, by which their tools are told from the agent's own."""
         self._readings: dict[str, Reading] = {}
+        self._unreported: dict[str, None] = {}
+        """The ids of the calls that only a request has named so far, among some that have been reported since."""
         self._ended: dict[str, tuple[ToolCall, Reading]] = {}
         self._aliases: dict[str, str] = {}
         """The call that another id stands for."""
@@ -98,7 +100,10 @@ class Updates:
             return
         yield from self.release_text()
         id, update = self._placed(id, update)
-        before = self.tools.get(id)
+        if self._is_printing(id, update):
+            yield from self._printing(id, update)
+            return
+        before = self._with_printed(id)
         tool = self.merge(id, update)
         extensions = mapping(update, "_meta")
         if tool.status.final:
@@ -115,12 +120,41 @@ class Updates:
                 return
         yield signals.ToolSeen(tool, extensions=extensions)
 
+    def _is_printing(self, id: str, update: Frame) -> bool:
+        """Whether the call's output comes piece by piece, and `update` at most adds to it."""
+        tool, reading = self.tools.get(id), self._readings.get(id)
+        if tool is None or reading is None or tool.status.final:
+            return False
+        return bool(reading.printed or printed_in(update)) and keeps_output(update)
+
+    def _printing(self, id: str, update: Frame) -> Iterator[Signal]:
+        before, tool = self.tools[id], self._merge(id, without_printed(update))
+        if more := printed_in(update):
+            self._readings[id].printed.append(more)
+            yield events.ToolOutputDelta(id, more)
+        if tool != before:
+            yield signals.ToolSeen(self._with_printed(id) or tool, extensions=mapping(update, "_meta"))
+
+    def _with_printed(self, id: str) -> ToolCall | None:
+        """The open call, once it has been given all that it has printed."""
+        tool, reading = self.tools.get(id), self._readings.get(id)
+        if tool and reading and reading.printed:
+            tool = self.tools[id] = replace(tool, output="".join([tool.output or "", *reading.printed]))
+            reading.printed.clear()
+        return tool
+
+    def unreported_output(self) -> Iterator[Signal]:
+        """A snapshot of each call that has printed since its last one. Call before a turn's end."""
+        for id in [id for id, reading in self._open_readings().items() if reading.printed]:
+            if tool := self._with_printed(id):
+                yield signals.ToolSeen(tool)
+
     def _placed(self, id: str, update: Frame) -> tuple[str, Frame]:
         """The id of the call that `update` is about, and `update` without a status that is out of date."""
         announces = update.get("sessionUpdate") == "tool_call"
         if announces and id not in self.tools:
             self._aliases.pop(id, None)
-            unreported = [each for each, reading in self._open_readings().items() if not reading.reported]
+            unreported = self._unreported = dict.fromkeys(filter(self._is_unreported, self._unreported))
             call = self._alone(update) if unreported else None
             if same := [each for each in unreported if call and is_same_work(call, self.tools[each])]:
                 self._aliases[id] = same[-1]  # its request came first, under another id
@@ -146,6 +180,9 @@ class Updates:
         self._aliases = {other: id for other, id in self._aliases.items() if id in self.tools}
         return self._readings
 
+    def _is_unreported(self, id: str) -> bool:
+        return id in self.tools and id in self._readings and not self._readings[id].reported
+
     def _alone(self, update: Frame) -> ToolCall:
         """The call as `update` alone states it."""
         return Reading(self.cwd, self.mcp_servers).read(_merged(ToolCall(""), update), None, update)
@@ -153,10 +190,12 @@ class Updates:
     def requested(self, session: str, update: Frame, request_id: str) -> ToolCall:
         """The call that a permission request is about. `update` is its `toolCall`, which may have an id of its own."""
         stated, update = self.tool_id(session, update), update | {"status": "pending"}
-        id, readings = stated or request_id, self._open_readings()
+        id = stated or request_id
+        if self._aliases.get(id) not in self.tools:
+            self._aliases.pop(id, None)
         # Some agents give every request the same id, so nothing of an earlier request may carry over.
-        is_reused = id in self._aliases or (id in readings and not readings[id].reported)
-        if readings and (is_reused or id not in self.tools):
+        is_reused = id in self._aliases or self._is_unreported(id)
+        if (is_reused or id not in self.tools) and (readings := self._open_readings()):
             found = call_asked_about(self._alone(update), self.tools, readings)
             if other := found or (request_id if is_reused else None):
                 self._aliases[id] = other
@@ -169,6 +208,10 @@ class Updates:
         return new[len(old) :] if tool.status == ToolStatus.RUNNING and new.startswith(old) else ""
 
     def merge(self, id: str, update: Frame) -> ToolCall:
+        self._with_printed(id)
+        return self._merge(id, update)
+
+    def _merge(self, id: str, update: Frame) -> ToolCall:
         tool = _merged(self.tools.get(id) or ToolCall(id), update)
         for part in mappings(update, "content"):
             if part.get("type") == "session" and self.subagents.setdefault(text(part, "sessionId"), id) == id:
@@ -185,6 +228,7 @@ class Updates:
         before = self.tools.get(tool.id)
         if before is None or tool.id not in self._readings:
             self._readings[tool.id] = Reading(self.cwd, self.mcp_servers)
+            self._unreported[tool.id] = None
         return self._readings[tool.id].read(tool, before, update)
 
     def subagent_update(self, update: Frame) -> Iterator[Signal]:
