@@ -193,7 +193,7 @@ def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
         yield _Action(call.kind, None if not call.command else "")
     if call.kind not in EDITS:
         yield from (_path_action(ToolKind.EDIT, path) for path in changed)
-    patched = list(_deletes_and_moves(call))
+    patched = dict.fromkeys(_deletes_and_moves(call))
     yield from (_path_action(kind, path) for kind, path in patched)
     gone = (diff.path for diff in call.diffs if diff.deleted and (ToolKind.MOVE, diff.path) not in patched)
     yield from (_path_action(ToolKind.DELETE, path) for path in gone if call.kind != ToolKind.MOVE)
@@ -201,14 +201,16 @@ def _actions(call: ToolCall, line: Line) -> Iterator[_Action]:
 
 def _deletes_and_moves(call: ToolCall) -> Iterator[tuple[ToolKind, str]]:
     """The deletes and moves in a patch. Only the call's own files count, so a patch quoted in a file has no effect."""
-    changed = {*call.paths, *(diff.path for diff in call.diffs)}
+    changed: dict[str, list[str]] = {}
+    for file in {*call.paths, *(diff.path for diff in call.diffs)}:
+        changed.setdefault(os.path.basename(file), []).append(file)
     for text in (call.command, *call.input.values()) if changed else ():
         previous = ""
         for action, path, _ in (*parse_patch(text), *parse_unified(text)) if isinstance(text, str) else ():
             named = {"Delete File": [path], "Move to": [previous, path], "Move File": path.split("->")}.get(action, [])
             names = {os.path.basename(each.strip()) for each in named}
             kind = ToolKind.DELETE if action == "Delete File" else ToolKind.MOVE
-            yield from ((kind, file) for file in changed if os.path.basename(file) in names)
+            yield from ((kind, file) for name in names for file in changed.get(name, ()))
             previous = path
 
 

@@ -31,9 +31,10 @@ def within(path: str, names: Collection[str]) -> bool:
 
 def status_of(path: str | Path) -> os.stat_result | None:
     """The result of `lstat`, or None if the path is missing or cannot be examined."""
-    with suppress(OSError, ValueError):
+    try:
         return os.lstat(path)
-    return None
+    except (OSError, ValueError):  # `suppress` would cost as much as the call
+        return None
 
 
 def real_path(path: Path) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from teamster.model import events
 from teamster.model.events import Event, HistoryChange, TextDelta
 from teamster.model.history import HistoryMessage, Role
-from teamster.model.tools import PlanStep
+from teamster.model.tools import PlanStep, ToolCall
 from teamster.model.turns import Prompt
 
 ATTACHED_FILE = "\n\nAttached file: "
@@ -29,6 +29,8 @@ class Transcript:
         self._turn_id: str | None = None
         self._parts: dict[str, list[str]] = {}
         self._background_tools: set[str] = set()
+        self._sizes = [0]
+        """Item `n` is `characters` as it would be with the first `n` ended messages. Filled in on demand."""
 
     @property
     def has_ended_turns(self) -> bool:
@@ -39,7 +41,7 @@ class Transcript:
             await self.read_earlier()
 
     def unload(self, read_earlier: Callable[[], Awaitable[None]]) -> None:
-        self.read_earlier, self._ended, self.fork_points = read_earlier, [], {}
+        self.read_earlier, self._ended, self.fork_points, self._sizes = read_earlier, [], {}, [0]
 
     def take_over(self, other: "Transcript") -> None:
         """In place, since others refer to this object."""
@@ -54,6 +56,14 @@ class Transcript:
             replace(message, text="".join(self._parts[id])) if role == Role.ASSISTANT and id in self._parts else message
             for (role, id), message in self._running.items()
         ]
+
+    def characters(self) -> int:
+        """The length of the ended turns' messages, from the latest summary on."""
+        sizes = self._sizes
+        for message in self._ended[len(sizes) - 1 :]:
+            tool, before = message.tool, 0 if message.role == Role.SUMMARY else sizes[-1]
+            sizes.append(before + len(message.text) + (len(tool.output or "") + len(str(tool.input)) if tool else 0))
+        return sizes[-1]
 
     def turn_ids(self) -> list[str]:
         """The ids of the ended turns that began with a prompt, oldest first."""
@@ -89,13 +99,7 @@ class Transcript:
             case events.ToolUpdated(tool) if in_turn:
                 self._running[Role.TOOL, tool.id] = HistoryMessage(Role.TOOL, tool.title, event.turn_id, tool)
             case events.ToolUpdated(tool) if tool.id in self._background_tools and tool.status.final:
-                self._background_tools.remove(tool.id)
-                self._ended = [
-                    replace(each, tool=tool)
-                    if each.tool and (each.tool.id, each.turn_id) == (tool.id, event.turn_id)
-                    else each
-                    for each in self._ended
-                ]
+                self._background_ended(tool, event.turn_id)
             case events.TurnStarted(prompt):
                 self._turn_id = event.turn_id
                 if prompt:
@@ -113,6 +117,15 @@ class Transcript:
             case events.HistoryChanged():
                 self._changed(event)
 
+    def _background_ended(self, tool: ToolCall, turn_id: str | None) -> None:
+        self._background_tools.remove(tool.id)
+        for index in reversed(range(len(self._ended))):
+            message = self._ended[index]
+            if message.tool and (message.tool.id, message.turn_id) == (tool.id, turn_id):
+                self._ended[index] = replace(message, tool=tool)
+                del self._sizes[index + 1 :]
+                return
+
     def _add_prompt(self, prompt: Prompt) -> None:
         text = prompt.text + "".join(f"{ATTACHED_FILE}{path}" for path in prompt.attachments)
         self._running[Role.USER, prompt.id] = HistoryMessage(Role.USER, text, self._turn_id)
@@ -129,6 +142,7 @@ class Transcript:
         self._turn_id = None
 
     def _changed(self, changed: events.HistoryChanged) -> None:
+        self._sizes = [0]
         if changed.change in (HistoryChange.CLEAR, HistoryChange.LOADED):
             self._ended, self.partial, self.plan = list(changed.messages), changed.partial, ()
             self.read_earlier = None
