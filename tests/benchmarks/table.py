@@ -41,6 +41,13 @@ def against_peer(measure, medians, limits):
             yield line(measure, wire, figures, ratio, f"ratio ≤ {limits[wire]}", met)
 
 
+def against_bare_loop(measure, medians, limit):
+    """A line for each wire, where `limit` is the highest ratio to the bare loop."""
+    for wire, figures in by_wire(medians):
+        ratio = figures["teamster"] / figures["bare loop"]
+        yield line(measure, wire, figures, ratio, f"ratio to the bare loop ≤ {limit}", ratio <= limit)
+
+
 def under(measure, medians, limit):
     """A line for each wire, where the target is for our own figure."""
     for wire, figures in by_wire(medians):

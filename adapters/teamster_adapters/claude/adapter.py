@@ -148,6 +148,11 @@ class ClaudeAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self._decoder.decode(frame)
 
+    def delta_keys(self, frame: Frame) -> Sequence[str]:
+        if text(frame, "event", "type") != "content_block_delta":
+            return ()
+        return "thinking" if text(frame, "event", "delta", "type") == "thinking_delta" else "text", "uuid"
+
     def refusal(self, frame: Frame) -> Frame | None:
         id = text(frame, "request_id") if frame.get("type") == "control_request" else ""
         return control.refusal(id, "The request could not be read.") if id else None

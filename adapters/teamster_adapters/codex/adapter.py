@@ -208,6 +208,9 @@ class CodexAdapter(Adapter):
             return self._turns.completed(thread, mapping(params, "turn"))
         return self._decoder.decode(method, frame, thread)
 
+    def delta_keys(self, frame: Frame) -> Sequence[str]:
+        return ("delta", "emittedAtMs") if text(frame, "method").lower().endswith("delta") else ()
+
     def refusal(self, frame: Frame) -> Frame | None:
         return jsonrpc.unreadable(frame)
 

@@ -14,7 +14,7 @@ import anyio
 from teamster.engine.buffer import Hub
 from teamster.engine.current import CurrentAgent
 from teamster.engine.publisher import Publisher
-from teamster.engine.state.outbox import Effect
+from teamster.engine.state.outbox import Effect, TextRun
 from teamster.engine.state.rules import TurnRules
 from teamster.engine.waiting import Wakeup
 from teamster.model.events import Diagnostic, Event
@@ -69,6 +69,9 @@ class Dispatcher:
             for signal in filterfalse(self.intercept, batch) if self.intercept else batch:
                 if type(signal) is Text:  # nearly all signals are text, and need no routing
                     add_text(signal)
+                elif type(signal) is TextRun and not rules.closed:
+                    add_text(signal)
+                    rules.out.split_last(signal.pieces)
                 else:
                     self._on_signal(signal)
 

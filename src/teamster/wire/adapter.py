@@ -323,6 +323,15 @@ class Adapter(ABC):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         """Translate one frame, with no I/O."""
 
+    def delta_keys(self, frame: Frame) -> Sequence[str]:
+        """Optional, and makes a flood of deltas cheaper. Called after `frame` was decoded as one `Text`.
+
+        Return the key of its text, and perhaps a top-level key that comes later and that `decode` ignores, such as a
+        timestamp. The next frames that differ only in those values then give that `Text`, with their own text, and do
+        not reach `decode`. Return nothing if `decode` would do anything else with one of them.
+        """
+        return ()
+
     def flush(self) -> Iterable[Signal]:
         """The signals that `decode` has held back for a later frame. Called when the agent's process is lost."""
         return ()

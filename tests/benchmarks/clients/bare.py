@@ -52,7 +52,19 @@ async def acp_turn(process, prompt, on_text, on_output=None, pause=None):
                 on_output(update["content"][0]["content"]["text"])
 
 
+async def codex_turn(process, prompt, on_text):
+    send(process, {"id": 1, "method": "turn/start", "params": {"input": [{"type": "text", "text": prompt}]}})
+    async for frames in batches(process):
+        for frame in frames:
+            method = frame.get("method")
+            if method == "item/agentMessage/delta":
+                on_text(frame["params"]["delta"])
+            elif method == "turn/completed":
+                return
+
+
 WIRES = {
+    "Codex": ("app-server", {"id": 0, "method": "thread/start"}, codex_turn),
     "Claude": ("stream-json", {"type": "control_request", "request_id": "0", "request": {}}, claude_turn),
     "ACP": ("acp", {"id": 0, "method": "session/new"}, acp_turn),
 }

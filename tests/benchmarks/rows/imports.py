@@ -18,8 +18,5 @@ def report(bench):
     for column in columns:
         measure(column)  # so that no round pays for compiling
     figures = bench.medians(measure, 9, columns)["cpu"]
-    if peers := [figures[column] for column, is_peer in columns.items() if is_peer]:
-        ratio = figures["teamster"] / min(peers)
-        yield line("Import, CPU (ms)", "", figures, ratio, "ratio ≤ 1/6", ratio <= 1 / 6)
-    else:
-        yield line("Import, CPU (ms)", "", figures)
+    ratio = figures["teamster"] / figures["bare loop"]
+    yield line("Import, CPU (ms)", "", figures, ratio, "ratio to the bare loop ≤ 1.4", ratio <= 1.4)

@@ -1,5 +1,5 @@
 from tests.benchmarks.host import mark, require_flood
-from tests.benchmarks.table import against_peer
+from tests.benchmarks.table import against_bare_loop
 
 
 async def scenario(open_session, count):
@@ -10,5 +10,5 @@ async def scenario(open_session, count):
 
 
 def report(bench):
-    medians = bench.medians(lambda client: {"cpu": bench.run("script", client, 100)["end"].cpu * 1e3})
-    return against_peer("Whole script, CPU (ms)", medians["cpu"], {"Claude": "0.4"})
+    medians = bench.medians(lambda client: {"cpu": bench.run("script", client, 100)["end"].cpu * 1e3}, 9)
+    return against_bare_loop("Whole script, CPU (ms)", medians["cpu"], 1.8)

@@ -41,7 +41,7 @@ class GuardedRollback(Feature):
 
     def observe(self, events: Sequence[Event]) -> None:
         context = self.context
-        for event in events:
+        for event in events if ToolUpdated in map(type, events) else ():  # most batches hold only deltas
             if type(event) is ToolUpdated and event.tool.status == ToolStatus.COMPLETED:
                 self._edits.add(edited_paths(event.tool))
         if (turn := context.turn) is self._turn:

@@ -1,15 +1,33 @@
 """What the turn rules put out: events for the application, and effects for the engine to carry out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
+from typing import Any
 
 from teamster.engine.state.turn import Turn
 from teamster.model.dataclass import dataclass
 from teamster.model.events import ContextCompacted, Diagnostic, Event, HistoryChanged
 from teamster.model.requests import Answer, Request
 from teamster.model.turns import Prompt
+from teamster.wire.signals import Text
 
 _MAX_EARLY_DIAGNOSTICS = 100
+
+
+@dataclass(slots=True)
+class TextRun(Text):
+    """Deltas of one message that came together. To the rules they are one `Text`, whose event `split_last` divides."""
+
+    pieces: Sequence[str] = ()
+
+
+@cache
+def thawed(frozen: type) -> type:
+    """A subclass whose instances are filled by assignment, and then frozen by setting their `__class__`."""
+    plain = {name: getattr(object, name) for name in ("__init__", "__setattr__", "__delattr__")}
+    return type(f"_Thawed{frozen.__name__}", (frozen,), {"__slots__": (), **plain})
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +137,33 @@ class Outbox:
                 parent_tool_id=parent,
             )
         )
+
+    def split_last(self, pieces: Sequence[str]) -> None:
+        """Replace the latest event, a delta, with one for each piece of its text."""
+        whole: Any = self.events.pop()
+        kind: type = type(whole)
+        events = self.events
+        at, session_id, turn_id, parent, id = (
+            self.now,
+            self.session_id,
+            whole.turn_id,
+            whole.parent_tool_id,
+            whole.message_id,
+        )
+        new = thawed(kind)  # a frozen dataclass's `__init__` would cost more than all else that is done to a delta
+        for sequence, piece in enumerate(pieces, whole.sequence):
+            event = new()
+            event.sequence = sequence
+            event.at = at
+            event.session_id = session_id
+            event.turn_id = turn_id
+            event.parent_tool_id = parent
+            event.extensions = {}
+            event.text = piece
+            event.message_id = id
+            event.__class__ = kind
+            events.append(event)
+        self.sequence += len(pieces) - 1
 
     def start_emitting(self) -> list[Event]:
         """Call when events first have a reader. Returns the diagnostics that were kept back, to be emitted now."""
