@@ -10,6 +10,8 @@ import anyio
 import pytest
 
 from teamster.process import family, table
+from teamster.process.child import Child
+from teamster.process.watchdog import Watchdog
 from tests.faults.support import SLEEPER, until
 
 counted = pytest.mark.skipif(table.counters() is None, reason="the system does not tell which process id came last")
@@ -103,6 +105,18 @@ def test_threads_that_ask_at_once_share_a_scan_and_get_their_own_members(start, 
         (each.result(), process) for each, (process, _) in zip(scans, started, strict=True) if not each.exception()
     ]
     assert [process.pid in pids(members) for members, process in found] == [True] * 3
+
+
+@counted
+async def test_a_close_does_not_read_the_other_agents(tmp_path, looked_up):
+    watchdog = Watchdog()
+    first, second = (Child(SLEEPER, tmp_path, os.environ, watchdog) for _ in range(2))
+    looked_up.clear()
+    first.release()
+    assert (first.running, second.running, second._family.pid in looked_up) == (False, True, False)
+    second.release()
+    watchdog.close()
+    assert not second.running
 
 
 def test_one_pass_keeps_the_families_apart(start):

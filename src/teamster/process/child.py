@@ -71,6 +71,8 @@ class Child:
                 psutil.Process(process.pid).resume()  # only now, so that it starts nothing outside the job
             else:
                 self._family = family.Family(mark, process.pid, table.start_time(process.pid), counters)
+                family.children[process.pid] = process
+                undo.callback(family.children.pop, process.pid, None)
             watchdog.watch(self._family)
             assert process.stdin and process.stdout
             watchdog.hold_pipes(mark, process.stdin.fileno(), process.stdout.fileno())

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
 
 from teamster.process import table
 from teamster.process.table import HALF_A_CLOCK_TICK, Process
@@ -19,6 +20,14 @@ MARK_PREFIX = "TEAMSTER_MARK_"
 TERMINATE_SECONDS = 1.0
 _KILL_SECONDS = 1.0
 _POLL_SECONDS = 0.005
+
+
+class _Started(Protocol):
+    returncode: int | None
+
+
+children: dict[int, _Started] = {}
+"""The processes that the host has started, by pid. Until one is reaped, its pid belongs to no other family."""
 
 
 def new_mark() -> str:
@@ -93,11 +102,12 @@ def _scan(families: Collection[Family]) -> dict[Family, list[Process]]:
     since = min((family.since for family in families), key=lambda each: each.forks if each else -1)
 
     found: dict[Family, list[Process]] = {family: [] for family in families}
-    children: dict[int, list[Process]] = defaultdict(list)
-    for process in table.living(lambda: table.pids(since)):
+    by_parent: dict[int, list[Process]] = defaultdict(list)
+    others = {pid for pid, child in children.copy().items() if child.returncode is None and pid not in known}
+    for process in table.living(lambda: [pid for pid in table.pids(since) if pid not in others]):
         if process.started < earliest:
             continue
-        children[process.parent].append(process)
+        by_parent[process.parent].append(process)
         owners = {family for family in known[process.pid] if process.started_at(family.start_times[process.pid])}
         if len(owners) < len(families):
             marked = (by_mark.get(name) for name in table.variable_names(process.pid, MARK_PREFIX))
@@ -108,7 +118,7 @@ def _scan(families: Collection[Family]) -> dict[Family, list[Process]]:
     for family, members in found.items():
         seen = set(members)
         for member in members:  # grows as it goes
-            new = [child for child in children[member.pid] if child not in seen and child.started >= member.started]
+            new = [child for child in by_parent[member.pid] if child not in seen and child.started >= member.started]
             seen.update(new)
             members.extend(new)
         family.start_times.update((member.pid, member.started) for member in members)

@@ -20,6 +20,14 @@ async def at_once(runtime, agent, count):
     return time.perf_counter() - began
 
 
+async def in_turn(runtime, agent, count):
+    sessions = [await runtime.open(agent, cwd=".") for _ in range(count)]
+    began = time.perf_counter()
+    for session in sessions:
+        await session.aclose()
+    return time.perf_counter() - began
+
+
 async def cycle(runtime, agent, _):
     began = time.perf_counter()
     await (await runtime.open(agent, cwd=".")).aclose()
@@ -33,7 +41,7 @@ async def measure(name, path, count):
     agent = Agent.at("claude", path)
     async with Runtime() as runtime:
         await cycle(runtime, agent, 0)  # loads the code
-        work, rounds = (at_once, 1) if name == "at_once" else (cycle, CYCLES)
+        work, rounds = {"at_once": (at_once, 1), "in_turn": (in_turn, 1), "cycle": (cycle, CYCLES)}[name]
         return statistics.median([await work(runtime, agent, count) for _ in range(rounds)]) * 1e3
 
 
@@ -57,9 +65,9 @@ def report(bench):
         before, after = map(statistics.median, zip(*rounds, strict=True))
         return line(measure, "Claude", {"teamster": after}, after / before, f"ratio ≤ {limit}", after <= limit * before)
 
-    yield row(
-        f"Closing {many} sessions at once, against {many // 10} (ms)", ("at_once", many // 10), ("at_once", many), 12
-    )
+    for name in ("at_once", "in_turn"):
+        measure = f"Closing {many} sessions {name.replace('_', ' ')}, against {many // 10} (ms)"
+        yield row(measure, (name, many // 10), (name, many), 12)
     yield row(
         f"An open and close among {others:,} other processes, against none (ms)", ("cycle",), ("cycle", 0, others), 2
     )
