@@ -1,7 +1,8 @@
 // Runs inside Gemini CLI (0.72.0) or Qwen Code (0.24.4), and tells teamster what their ACP frames leave out. It changes
-// nothing that the agent does. `setup` is put in front of it, and the agent's own scripts after it.
+// none of the agent's work. `setup` is put in front of it, and the agent's own scripts after it.
 import { AsyncLocalStorage } from "node:async_hooks";
 import module from "node:module";
+import v8 from "node:v8";
 
 const write = process.stdout.write.bind(process.stdout); // Gemini later replaces this method
 const observers = new Map();
@@ -56,6 +57,10 @@ servingAcp.then(() => {
   if (setup.nodeOptions) process.env.NODE_OPTIONS = setup.nodeOptions;
   else delete process.env.NODE_OPTIONS;
 });
+
+// V8 would take seconds to optimise the parser of shell commands, and Node waits for that before it exits. Set any
+// earlier, the flags would spoil the caches of compiled code.
+servingAcp.then(() => v8.setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering"));
 
 // Every model call goes through this class: those of subagents, compactions and helpers too.
 observe("LoggingContentGenerator", ({ prototype }) => {

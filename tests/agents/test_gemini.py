@@ -13,11 +13,13 @@ from teamster.testing.scenarios import mcp_server
 pytestmark = pytest.mark.agents("gemini")
 
 
-def server(secret=""):
-    return {"local": McpStdio(sys.executable, ["-I", mcp_server.__file__], {"SECRET": secret})}
+def server():
+    return {"local": McpStdio(sys.executable, ["-I", mcp_server.__file__])}
 
 
-async def test_a_server_on_the_allow_list_is_still_asked_about_and_gets_its_env_as_given(agent, runtime, scripted):
+async def test_a_server_on_the_allow_list_is_still_asked_about_and_gets_its_env_as_given(
+    agent, runtime, scripted, tmp_path
+):
     model, asked = scripted([[CallMcp("local", "echo", {"text": "hi"}), "Done."]]), []
     secret = r"a$HOME${B}\$c$$"
 
@@ -25,11 +27,14 @@ async def test_a_server_on_the_allow_list_is_still_asked_about_and_gets_its_env_
         asked.append(request.tool.name)
         return Allow()
 
-    options = model.options(agent) | {"mcp_servers": server(secret), "inherit_mcp": False}
+    noting_its_end = ["-c", '"$0" -I "$1"; touch "$2"', sys.executable, mcp_server.__file__, str(tmp_path / "ended")]
+    servers = {"local": McpStdio("sh", noting_its_end, {"SECRET": secret})}
+    options = model.options(agent) | {"mcp_servers": servers, "inherit_mcp": False}
     async with runtime.open(agent, **options, on_request=allow) as session:
         result = await session.run("call it")
     assert asked == ["local/echo"]
     assert f"hi with {secret}" in result.tools[0].output
+    assert (tmp_path / "ended").exists()  # Gemini disconnected it, so the close did not have to end both by force
 
 
 async def test_servers_are_refused_in_a_folder_that_it_does_not_trust(agent, runtime, scripted):

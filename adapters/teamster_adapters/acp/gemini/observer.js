@@ -47,6 +47,16 @@ observe("BaseDeclarativeTool", ({ prototype }) => {
   });
 });
 
+// When its input ends, Gemini leaves the session's MCP servers connected, and so never exits.
+observe("McpClientManager", (Manager) =>
+  class extends Manager {
+    constructor(...given) {
+      super(...given);
+      process.stdin.once("end", () => this.stop?.());
+    }
+  },
+);
+
 // Without a valid Google login, and with no browser, Gemini asks for a code on stdin, which is ACP's wire.
 let refused = false;
 wrap(readline, "createInterface", (run, options) => {

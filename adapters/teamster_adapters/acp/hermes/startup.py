@@ -4,18 +4,26 @@ A copy of this file runs inside Hermes as `sitecustomize`, beside `setup.json` a
 `router.py`. It uses only the standard library. A plugin would not do, since enabling one displaces the user's own.
 """
 
+import atexit
 import contextlib
 import dataclasses
+import gc
 import importlib.machinery
 import importlib.util
 import json
 import os
 import sys
+import threading
+import time
+import types
+import weakref
 from pathlib import Path
 from typing import Any
 
 _FOLDER = Path(__file__).parent
+_DISCONNECT_SECONDS = 0.3  # teamster ends a server that takes longer
 _applied: list[str] = []
+_databases: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def _add_timeouts(module: Any, setup: dict[str, Any]) -> None:
@@ -55,9 +63,21 @@ def _show_images(module: Any) -> None:
     module._cache_mcp_image_block, module._make_tool_handler = save_and_keep, make_tool_handler
 
 
+def _disconnect_servers(module: Any) -> None:
+    """Over ACP, Hermes leaves its MCP servers running, each under a wrapper that hangs when it is terminated."""
+    import asyncio
+    import concurrent.futures
+
+    with contextlib.suppress(AttributeError, RuntimeError):
+        servers, loop = list(module._servers.values()), module._mcp_loop
+        closing = [asyncio.run_coroutine_threadsafe(server.shutdown(), loop) for server in servers]
+        concurrent.futures.wait(closing, _DISCONNECT_SECONDS)
+
+
 def _change_mcp(module: Any, setup: dict[str, Any]) -> None:
     _add_timeouts(module, setup)
     _show_images(module)
+    atexit.register(_disconnect_servers, module)
 
 
 def _lift_result_limits(module: Any, setup: dict[str, Any]) -> None:
@@ -114,6 +134,42 @@ def _restore_any_session(module: Any, setup: dict[str, Any]) -> None:
     module.SessionManager._restore = restore_as_acp
 
 
+def _wake_at_exit(module: Any, setup: dict[str, Any]) -> None:
+    """At its exit Hermes waits for the module's clean-up thread, which sleeps for a second at a time."""
+    exiting = threading.Event()
+
+    def sleep(seconds: float) -> None:
+        (exiting.wait if threading.current_thread() is module._cleanup_thread else time.sleep)(seconds)
+
+    def wake() -> None:
+        module._cleanup_running = False
+        exiting.set()
+
+    if module.time is time and module._cleanup_thread is None:
+        module.time = types.SimpleNamespace(**vars(time) | {"sleep": sleep})
+        atexit.register(wake)  # the last to be registered runs first
+
+
+def _note_databases(module: Any, setup: dict[str, Any]) -> None:
+    connect = module.SessionDB.__init__
+
+    def connect_and_note(self: Any, *args: Any, **kwargs: Any) -> None:
+        connect(self, *args, **kwargs)
+        _databases.add(self)
+
+    module.SessionDB.__init__ = connect_and_note
+
+
+def _exit_quickly() -> None:
+    """Python would search its heap for garbage for most of a second, which is also what closes Hermes's database."""
+    with contextlib.suppress(AttributeError):
+        for database in list(_databases):
+            with database._lock:
+                if database._conn:
+                    database._conn.close()  # `SessionDB.close` would wait for the readers in other processes
+        gc.freeze()
+
+
 def _change_server(module: Any, setup: dict[str, Any]) -> None:
     if setup["model"]:
         sys.modules["teamster_router"].route(module, setup["model"])
@@ -125,6 +181,9 @@ _CHANGES = {
     "acp_adapter.server": _change_server,
     "acp_adapter.session": _restore_any_session,
     "tools.environments.local": _quieten_shell,
+    "hermes_state": _note_databases,
+    "tools.terminal_tool": _wake_at_exit,
+    "tools.browser_tool": _wake_at_exit,
     "tools.mcp_tool": _change_mcp,
     "tools.budget_config": _lift_result_limits,
     "agent.prompt_builder": _hide_instructions,
@@ -165,6 +224,7 @@ if __name__ == "sitecustomize":
     _CHANGES |= importlib.import_module("teamster_reporter").CHANGES
     importlib.import_module("teamster_router")
     sys.meta_path.insert(0, _Finder())
+    atexit.register(_exit_quickly)  # the first to be registered runs last
     sys.path.remove(str(_FOLDER))
     if (_displaced := importlib.machinery.PathFinder.find_spec(__name__)) and _displaced.loader:
         _displaced.loader.exec_module(importlib.util.module_from_spec(_displaced))
