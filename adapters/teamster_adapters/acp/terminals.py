@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 import shlex
-import shutil
 import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -92,7 +91,7 @@ def _is_folder(path: str) -> bool:
 def _in_shell(line: str) -> list[str]:
     if os.name == "nt":
         return [os.environ.get("COMSPEC", "cmd.exe"), "/d", "/c", line]
-    return ["/bin/bash" if shutil.which("/bin/bash") else "/bin/sh", "-c", line]
+    return ["/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh", "-c", line]
 
 
 def _alters(name: str, value: str, line: str) -> bool:

@@ -5,10 +5,10 @@ An allowed call is then sent on to `can_use_tool`, which shows whether another h
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.events import PlanProposed
 from teamster.model.requests import Allow, Answer, PermissionRequest, QuestionRequest
 from teamster.model.tools import ToolCall

@@ -9,26 +9,29 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire.fields import get, mappings, maybe_text, text
 from teamster.wire.framing import Frame
 from teamster_adapters.tool_calls import relative_path, text_of, with_slashes
 
 _SHELLS = ("Bash", "PowerShell")
-_FAILED_COMMAND = re.compile(r"Exit code (\d{1,10})(?:\n|\Z)")
-_TASK_EXIT_CODE = re.compile(r"(?:with exit code (\d{1,10})|\(exit code (\d{1,10})[^()\"]*\))\Z")
-_CWD_RESET = re.compile(r"\nShell cwd was reset to .*\Z")
-_EXCUSED = re.compile(r"\b([ef]?grep|rg|diff|test|find)\b|\[ ")
+_FAILED_COMMAND = lazy_pattern(r"Exit code (\d{1,10})(?:\n|\Z)")
+_TASK_EXIT_CODE = lazy_pattern(r"(?:with exit code (\d{1,10})|\(exit code (\d{1,10})[^()\"]*\))\Z")
+_CWD_RESET = lazy_pattern(r"\nShell cwd was reset to .*\Z")
+_EXCUSED = lazy_pattern(r"\b([ef]?grep|rg|diff|test|find)\b|\[ ")
 """Commands whose status 1 counts as a success, and is only put into words."""
-_PREVIEW = re.compile(r"<persisted-output>\n.*?\nPreview \(.*?\):\n(.*?)(?:\n\.\.\.)?\n</persisted-output>", re.DOTALL)
-_SEARCH_NOTES = re.compile(
+_PREVIEW = lazy_pattern(
+    r"<persisted-output>\n.*?\nPreview \(.*?\):\n(.*?)(?:\n\.\.\.)?\n</persisted-output>", re.DOTALL
+)
+_SEARCH_NOTES = lazy_pattern(
     r"\A(No (matches|files) found|Found \d+ files?.*)$"
     r"|\n+(\[Showing results with pagination.*|Found \d+ total occurrences? .*|\(Results are truncated.*)\Z",
     re.MULTILINE,
 )
-_TOOL_ERROR = re.compile(r"<tool_use_error>(.*)</tool_use_error>", re.DOTALL)
-_NUMBERED = re.compile(r"^ *\d+\t(.*)", re.MULTILINE)
-_MATCH_IN_ONE_FILE = re.compile(r"^(?=\d+([:-]))", re.MULTILINE)
+_TOOL_ERROR = lazy_pattern(r"<tool_use_error>(.*)</tool_use_error>", re.DOTALL)
+_NUMBERED = lazy_pattern(r"^ *\d+\t(.*)", re.MULTILINE)
+_MATCH_IN_ONE_FILE = lazy_pattern(r"^(?=\d+([:-]))", re.MULTILINE)
 
 
 def of_failure(tool: ToolCall, raw: str, ran: bool) -> tuple[str, int | None]:

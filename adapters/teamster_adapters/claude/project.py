@@ -1,9 +1,9 @@
 """What a guarded session keeps of a project: `--setting-sources=user` drops instructions and deny rules too."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from teamster.model.dataclass import dataclass
 from teamster.model.options import Options
 from teamster.wire.adapter import Link
 from teamster_adapters import project_files

@@ -1,13 +1,13 @@
 """Points Claude Code at a model server."""
 
-import re
 from collections.abc import Mapping
 
 from teamster.model.options import Options
+from teamster.model.patterns import lazy_pattern
 
-MODEL_VARIABLE = re.compile(r"ANTHROPIC_(\w+_)?MODEL|CLAUDE_CODE_(\w+_)?MODEL")
+MODEL_VARIABLE = lazy_pattern(r"ANTHROPIC_(\w+_)?MODEL|CLAUDE_CODE_(\w+_)?MODEL")
 # What would send a call elsewhere, or add the user's own credentials to it.
-_ROUTING = re.compile(
+_ROUTING = lazy_pattern(
     r"ANTHROPIC_(?!BETAS$|LOG$)\w+|CLAUDE_CODE_(OAUTH_\w+|API_KEY_\w+|API_BASE_URL)"
     r"|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_\w+|GATEWAY\w*)"
 )

@@ -1,14 +1,15 @@
 """Which output schemas Claude Code can take. Claude Code exits on one that its draft-07 validator rejects."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
+
+from teamster.model.patterns import lazy_pattern
 
 _PLAIN = frozenset(
     {"type", "title", "description", "default", "enum", "const", "required", "minimum", "maximum"}
     | {"exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"}
 )
-_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_PROPERTY_NAME = lazy_pattern(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def fits(schema: Mapping[str, Any] | None) -> bool:

@@ -1,8 +1,9 @@
 """Which session turn a frame belongs to. One session turn may be several of Claude Code's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from teamster.model.dataclass import dataclass
 from teamster.model.events import Diagnostic
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.wire import signals

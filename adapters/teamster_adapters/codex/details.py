@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from teamster.model.agents import AuthKind, AuthStatus, Capabilities, Capability, ConfigOption, ModelInfo
+from teamster.model.dataclass import dataclass
 from teamster.model.tools import ToolKind
 from teamster.wire.fields import mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame

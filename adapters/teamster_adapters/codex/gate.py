@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import TeamsterError
 from teamster.model.options import Options
 from teamster.model.requests import Allow, Answer, Deny, PermissionRequest

@@ -1,9 +1,10 @@
 """The requests that Codex sends on its pipe, and the replies."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.events import Diagnostic
 from teamster.model.requests import Allow, Answer, Deny, PermissionRequest, Question, QuestionRequest, Reply
 from teamster.model.tools import ToolCall, ToolKind, ToolStatus

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from teamster.model.patterns import lazy_pattern
 from teamster.model.turns import ErrorKind, LimitKind, StopReason, TurnError
 from teamster.model.usage import Usage
 from teamster.wire.fields import count, get, mapping, text
@@ -23,9 +24,9 @@ _KINDS = {
 }
 _REFUSALS = ("cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied", "content_filter")
 _LIMITS = {"sessionBudgetExceeded": LimitKind.BUDGET, "max_output_tokens": LimitKind.OUTPUT}
-_INCOMPLETE = re.compile(r"Incomplete response returned, reason: (\w+)")
+_INCOMPLETE = lazy_pattern(r"Incomplete response returned, reason: (\w+)")
 # Codex refuses every request with the same code, so only the words show that the login is the cause (0.177.3).
-_LAPSED = re.compile(
+_LAPSED = lazy_pattern(
     r"access token could not be refreshed|sign in again|authentication required|token data is not available"
     r"|discovery unauthorized|401 Unauthorized|selected workspace missing|requires a ChatGPT account id"
     r"|sign in to a government workspace",

@@ -1,7 +1,8 @@
 """What is known of each thread on the pipe: the session's own, and one for each subagent."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from teamster.model.dataclass import dataclass
 from teamster.model.tools import ToolCall
 from teamster.wire.framing import Frame
 

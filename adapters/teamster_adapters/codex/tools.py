@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from teamster.model.patches import changes_in, hunks_in, parse_patch
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
@@ -26,7 +27,7 @@ _PLAIN_ITEMS = {
 MCP_PREFIX = "mcp__"
 _HOOKED_KINDS = {"view_image": ToolKind.READ, "read_mcp_resource": ToolKind.MCP}
 # These tools touch only the conversation and its subagents. The hook joins namespace and name with no separator.
-_ROUTINE = re.compile(
+_ROUTINE = lazy_pattern(
     r"(multi_agent_v\d|collaboration|clock)?"
     r"((spawn|wait|close|resume|interrupt)_agent|send_(input|message)|followup_task|list_agents|sleep|curr_time)"
     r"|view_image|update_plan|tool_search|list_agent_models|(get|create|update)_goal"

@@ -1,9 +1,9 @@
 """The decision that every gate makes about a tool call: deny it, allow it, or ask the session."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
+from teamster.model.dataclass import dataclass
 from teamster.model.requests import Allow, Answer, Deny
 from teamster.model.tools import ToolCall, ToolKind
 from teamster.wire.framing import Frame

@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from teamster.control.windows_shells import Shell, shells_of
 from teamster.model.options import Options, Permissions, Purpose
 from teamster.model.requests import Allow, Answer, AnswerKind, Deny, PermissionRequest, Request
 from teamster.model.tools import EDITS, ToolCall, ToolKind, edited_paths
@@ -104,6 +103,7 @@ class Gate:
     def _is_harmless(self, tool: ToolCall, routine: bool) -> bool:
         if tool.kind == ToolKind.EXECUTE:
             from teamster.control.read_only import is_read_only
+            from teamster.control.windows_shells import shells_of
 
             return is_read_only(tool.command or "", None if self._options.launcher else str(self._cwd), shells_of(tool))
         if tool.kind == ToolKind.MCP:
@@ -137,6 +137,8 @@ class Gate:
 def _approval_key(tool: ToolCall) -> str:
     """What `Allow(always=True)` covers: the same command, files or MCP tool, or else the identical call."""
     if tool.kind == ToolKind.EXECUTE and tool.command:
+        from teamster.control.windows_shells import Shell, shells_of
+
         # The same text may do something else in another shell.
         shell = "" if shells_of(tool) == (Shell.BASH,) else f" {tool.name!r} {tool.input.get('shell')!r}"
         return f"{tool.kind} {tool.command!r}{shell}"
