@@ -83,7 +83,7 @@ class FileDiff:
 
     def unified(self) -> str:
         """The change as a unified diff. A file in `root` is named as git names it, and any other by its `path`."""
-        from difflib import unified_diff
+        from teamster.model.unified_diff import unified_diff
 
         old_name, new_name = self._names()
         created = self.old_text is None
