@@ -270,7 +270,7 @@ class Machine(RuleBasedStateMachine):
         self.rules.close()
         self.promises_hold()
         assert (self.running, self.open) == (None, set())
-        assert not self.rules.requests.pending_ids
+        assert not self.rules.requests.any_pending
         assert all(self.fates[id] == 1 for id in self.prompts), "a prompt was lost"
         assert all(status.final for status in self.tools.values())
 

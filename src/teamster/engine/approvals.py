@@ -51,6 +51,8 @@ class Approvals:
         """By request id, the scope in which the hooks or the handler run."""
         self._own: dict[str, Outcome[Answer]] = {}
         self._rewritten: dict[str, ToolCall] = {}
+        self._public_ids: dict[str, str] = {}
+        """The latest for each of the adapter's."""
 
     def public_id(self, adapters_id: str) -> str:
         """The id that the application sees: that of the pending request, or else one that has never been used.
@@ -58,8 +60,13 @@ class Approvals:
         Agents number their requests from the start in each process. With a random prefix, an answer that was meant
         for an earlier process cannot match a new request.
         """
-        same = (id for id in self._requests.pending_ids if _adapters_id(id) == adapters_id)
-        return next(same, None) or f"{new_id()}{_ID_SEPARATOR}{adapters_id}"
+        if adapters_id in self._own:
+            return adapters_id
+        if not self._requests.any_pending:
+            self._public_ids.clear()
+        if not self._requests.is_pending(self._public_ids.get(adapters_id, "")):
+            self._public_ids[adapters_id] = f"{new_id()}{_ID_SEPARATOR}{adapters_id}"
+        return self._public_ids[adapters_id]
 
     async def ask(self, asked: Asked) -> tuple[Answer, ToolCall | None]:
         """Make a request of teamster's own. Returns the answer, and the call as the hooks left it."""

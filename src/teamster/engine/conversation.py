@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from uuid import uuid4
 
 from teamster.model.events import ContextCompacted, ContextUsage, Event, HistoryChange, HistoryChanged
-from teamster.model.history import Role
 from teamster.store.transcript import ATTACHED_FILE, Transcript
 from teamster.wire.adapter import PastTurn
 
@@ -90,18 +89,10 @@ class Conversation:
         """The agent's figure, or else an estimate from the length of the messages."""
         if self.context:
             return self.context.used_tokens
-        return max(self._characters() - self._compacted_chars, 0) // CHARS_PER_TOKEN
+        return max(self.transcript.characters() - self._compacted_chars, 0) // CHARS_PER_TOKEN
 
     def compacted_by_agent(self) -> None:
-        self.context, self._compacted_chars = None, self._characters()
-
-    def _characters(self) -> int:
-        characters = 0
-        for message in self.transcript.messages(running=False):
-            tool = message.tool
-            characters = 0 if message.role == Role.SUMMARY else characters
-            characters += len(message.text) + (len(tool.output or "") + len(str(tool.input)) if tool else 0)
-        return characters
+        self.context, self._compacted_chars = None, self.transcript.characters()
 
     def add_native_turn(self, turn_id: str, native: PastTurn) -> None:
         self._native_turns.setdefault(turn_id, []).append(native)

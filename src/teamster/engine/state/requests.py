@@ -91,12 +91,15 @@ class Requests:
         self._late = late
 
     @property
-    def pending_ids(self) -> list[str]:
-        return [*self.open, *self.with_hooks, *self.saving, *self.held]
+    def any_pending(self) -> bool:
+        return bool(self.open or self.with_hooks or self.saving or self.held)
+
+    def is_pending(self, id: str) -> bool:
+        return id in self.open or id in self.with_hooks or id in self.saving or id in self.held
 
     def ask(self, signal: signals.Asked, running: Turn | None, own: bool = False) -> None:
         request = signal.request
-        if request.id in self.pending_ids:
+        if self.is_pending(request.id):
             return
         if own and running and isinstance(request, PermissionRequest) and request.plan is not None:
             running.own_calls.add(request.tool.id)
@@ -162,7 +165,8 @@ class Requests:
         self.close(request_id, answer)
         if isinstance(answer, Allow):
             self._gate.allowed(request, answer.always)
-            self.reconsider()
+            if answer.always or (isinstance(request, PermissionRequest) and request.plan is not None):
+                self.reconsider()
         return True
 
     def reconsider(self) -> None:

@@ -97,7 +97,7 @@ class TurnRules:
         """What a sleep would cut short, in words."""
         requests, turn = self.requests, self.turn
         only_asks = requests.open and requests.wait_for_answer and not (requests.with_hooks or requests.saving)
-        if (turn and (turn.stopping or not only_asks)) or (requests.pending_ids and not only_asks):
+        if (turn and (turn.stopping or not only_asks)) or (requests.any_pending and not only_asks):
             return "a turn is running"
         if self.work.is_running_besides(pending.call for pending in requests.open.values()):
             return "its agent has work running"
@@ -321,7 +321,7 @@ class TurnRules:
                 if signal.request.tool and self._max_steps:  # counted first, so that one step too many is not allowed
                     self.receive(signals.ToolSeen(signal.request.tool, signal.parent))
                 self.requests.ask(signal, self.turn)
-            case signals.Retracted(request_id):
+            case signals.Retracted(request_id) if self.requests.is_pending(request_id):
                 self.requests.withdraw(lambda pending: pending.request.id == request_id, tell_agent=False)
             case signals.Used(usage, provisional=True) if self.work.turn:
                 self.work.turn.provisional += usage
@@ -371,7 +371,7 @@ class TurnRules:
         self._start(self.queue.popleft())
 
     def _count_steps(self) -> None:
-        if self._max_steps and self.turn and len(self.turn.tools.keys() - self.turn.own_calls) > self._max_steps:
+        if self._max_steps and self.turn and self.turn.steps > self._max_steps:
             self.stop_at(LimitKind.STEPS)
 
     def _pass_on(self, event: Event) -> None:
