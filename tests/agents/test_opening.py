@@ -1,6 +1,7 @@
 """What each way of starting an agent starts and changes, and what a session with the default options asks."""
 
 import contextlib
+import json
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,7 @@ from teamster.testing import RunCommand, WriteFile
 from teamster.testing.scenarios.lived_in import HOOK_LOG, add_user_settings
 from teamster.testing.scripted_model.agents import CLIENTS
 from teamster.testing.scripted_model.agents.client import SUMMARY
-from tests.agents.facts import facts_of
+from tests.agents.facts import NOTE, facts_of, plant_notes
 from tests.agents.install import PINS, ROOT
 
 WRITING = ("> bare", "cd . > moved", "echo x > said", "echo x >> added", "echo $(touch inner)", "ls | tee piped")
@@ -52,22 +53,34 @@ def plant(agent, options):
     return by_project, by_user
 
 
+def check_what_generate_sent(agent, request):
+    size = len(json.dumps(request.body, separators=(",", ":"), ensure_ascii=False).encode())
+    assert "Be brief." in request.text
+    if agent == "copilot":  # over ACP, nothing replaces its system prompt or leaves out the user's instructions
+        assert (request.tools, size < 8500) == ([], True)
+    else:
+        assert NOTE not in request.text
+        assert size <= 3000
+
+
 @pytest.mark.timeout(300)
-async def test_hooks_and_servers_do_not_start_where_they_are_not_wanted(agent, runtime, scripted, project):
-    """The next test shows that the same ones start in an ordinary session."""
-    options = scripted({"hello": "Hi.", "": [RunCommand("touch ran"), "Could not."]}).options(agent, cwd=project)
+async def test_hooks_servers_and_notes_stay_out_where_they_are_not_wanted(agent, runtime, scripted, project):
+    """The next test shows that the same hooks and servers start in an ordinary session."""
+    model = scripted({"hello": "Hi.", "": [RunCommand("touch ran"), "Could not."]})
+    options = model.options(agent, cwd=project)
     preloaded = agent in ("kimi", "cline", "vibe")  # teamster's script keeps the user's hooks out of `generate`
     if preloaded:
         add_user_settings(agent, options["env"])
     by_project, by_user = plant(agent, options)
+    plant_notes(agent, options["env"], project)
 
     assert (await runtime.probe(agent, **options)).version == PINS["agents"][agent]["version"]
-    if preloaded:
-        assert await runtime.generate("act", agent, **options) == "Could not."
-        assert not Path(options["env"]["HOME"], HOOK_LOG).exists()
-    else:
-        with contextlib.suppress(UnsupportedFeature):  # a refusal starts nothing either
-            await runtime.generate("hello", agent, **options)
+    prompt, answer = ("act", "Could not.") if preloaded else ("hello", "Hi.")
+    assert await runtime.generate(prompt, agent, **options, instructions="Be brief.") == answer
+    if agent not in ("gemini", "grok", "hermes", "qwen"):
+        assert len(model.requests) == (2 if preloaded else 1)  # the second has the tool's refusal
+        check_what_generate_sent(agent, model.requests[0])
+    assert not Path(options["env"]["HOME"], HOOK_LOG).exists()
     with contextlib.suppress(UnsupportedFeature):
         async with runtime.open(agent, **options, project_settings=False, inherit_mcp=False) as session:
             await session.run("hello")

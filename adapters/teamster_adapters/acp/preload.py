@@ -22,6 +22,7 @@ from teamster.wire.adapter import Message
 from teamster.wire.fields import count, maybe_text, number, text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import Signal
+from teamster_adapters import generation
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import AcpAdapter
 from teamster_adapters.acp.decode import Decoder
@@ -93,6 +94,7 @@ class PreloadAdapter(AcpAdapter):
         in_session = options.purpose == Purpose.SESSION
         return {
             "inSession": in_session,
+            "systemPrompt": generation.system_prompt(options),
             "guarded": options.guarded,
             "projectSettings": in_session and options.project_settings,
             "hidesProject": options.hides_project,

@@ -9,13 +9,14 @@ from teamster.model.mcp import McpServer, McpStdio, timeout_milliseconds
 from teamster.model.options import Options, Purpose
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame
+from teamster_adapters import generation
 from teamster_adapters.claude import provider, tools
 from teamster_adapters.claude.project import ProjectRules
 from teamster_adapters.claude.settings import EFFORTS
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 _OWN_MODEL = re.compile(r"claude|opus|sonnet|haiku|fable|^(default|best|inherit)$", re.IGNORECASE)
-_GENERATE_PROMPT = "Answer the request directly, with only the text that it asks for."
+_GENERATE_VARIABLES = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
 _SESSION_DEFAULTS = {
     "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING": "true",
     "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
@@ -46,15 +47,18 @@ def arguments(options: Options, link: Link, project: ProjectRules) -> list[str]:
     if options.system_prompt is not None:
         args.append(f"--system-prompt-file={link.private_file('system.md', options.system_prompt)}")
     elif options.purpose == Purpose.GENERATE:
-        args.append(f"--system-prompt={_GENERATE_PROMPT}")
+        args.append(f"--system-prompt={generation.PROMPT}")
     if options.instructions or options.system_prompt is not None:
         args.append("--system-prompt-snapshot=off")  # or a resumed session keeps its old ones
     if not options.project_settings:
         args.append("--setting-sources=user")  # the user's own settings may hold the login
     if options.purpose == Purpose.SESSION:
         return args + _session_arguments(options, project)
-    args += ["--strict-mcp-config", "--no-session-persistence", '--settings={"disableAllHooks":true}']
-    return [*args, "--tools=", "--disable-slash-commands"] if options.purpose == Purpose.GENERATE else args
+    settings: Frame = {"disableAllHooks": True}
+    if options.purpose == Purpose.GENERATE:
+        args += ["--tools=", "--disable-slash-commands"]
+        settings["outputStyle"] = "default"
+    return [*args, "--strict-mcp-config", "--no-session-persistence", f"--settings={json.dumps(settings)}"]
 
 
 def _dollars_left(options: Options, env: Mapping[str, str]) -> float | None:
@@ -105,6 +109,8 @@ def environment(options: Options, inherited: Mapping[str, str]) -> dict[str, str
     defaults = _SESSION_DEFAULTS if options.purpose == Purpose.SESSION else {}
     unset: dict[str, str | None] = {name: value for name, value in defaults.items() if name not in inherited}
     unset["CLAUDE_CODE_STARTUP_FAILURE_RESULTS"] = "1"  # or most refusals to start are only words on stderr
+    if options.purpose == Purpose.GENERATE:
+        unset |= _GENERATE_VARIABLES
     if options.sandbox:
         unset["CLAUDE_CODE_TMPDIR"] = None  # it is read-only inside
     # The variable would beat every later choice, so its value goes in as the first choice instead.

@@ -21,6 +21,8 @@ _SESSION: Frame = {
 _GENERATE: Frame = {
     "tools.experimental_request_user_input.enabled": False,
     **{f"features.{name}": False for name in ("goals", "sleep_tool", "model_catalog_lookup", "image_generation")},
+    "features.memories": False,
+    "developer_instructions": "",
 }
 _WITHOUT: dict[ToolKind, Frame] = {
     ToolKind.EXECUTE: {"features.shell_tool": False},

@@ -13,6 +13,7 @@ from teamster.model.tools import ToolKind
 from teamster.wire.adapter import Link
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame, parse
+from teamster_adapters import generation
 from teamster_adapters.pi import provider, tools
 
 EXTENSION = Path(__file__).with_name("extension.js")
@@ -26,12 +27,13 @@ def arguments(options: Options, link: Link) -> list[str]:
         args += ["--no-session", "--no-extensions"]
     if options.purpose == Purpose.GENERATE:
         args += ["--no-tools", "--no-skills", "--no-prompt-templates"]
+        args += ["--append-system-prompt", ""]  # in place of the user's APPEND_SYSTEM.md
     if not options.project_settings:
         args.append("--no-approve")
     if options.hides_project:
         args.append("--no-context-files")
-    if options.system_prompt is not None:
-        args += ["--system-prompt", str(link.private_file("system-prompt.md", options.system_prompt))]
+    if (prompt := generation.system_prompt(options)) is not None:
+        args += ["--system-prompt", str(link.private_file("system-prompt.md", prompt))]
     if options.builtin_tools is not None:
         if unwanted := [name for name, kind in tools.KINDS.items() if kind not in options.builtin_tools]:
             args += ["--exclude-tools", ",".join(unwanted)]

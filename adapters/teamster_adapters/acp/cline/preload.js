@@ -131,6 +131,7 @@ function extend(agent) {
   });
   wrap(agent, "buildConfig", async function (build, session) {
     const config = { ...(await build(session)), hooks: sessionHooks(this.conn, session) };
+    if (setup.systemPrompt) config.systemPrompt = setup.systemPrompt;
     return setup.inSession ? config : { ...config, enableTools: false, enableSpawnAgent: false };
   });
   wrap(agent, "ensureSessionManager", async (ensure, session, ...rest) => {

@@ -94,8 +94,20 @@ class CopilotAdapter(AcpAdapter):
             self._plugin = await self._hook.install()
         if not self._in_session:  # no switch keeps a project's hooks from starting, so this one is held elsewhere
             self._folder = self.link.private_file("empty/.keep", "").parent
-        if not (self._in_session and self.options.inherit_mcp and self.options.project_settings):
+        if not (self._in_session and self.options.inherit_mcp):
             self._unwanted_servers = await self._list_unwanted_servers()
+
+    async def initialize(self) -> Frame:
+        """Few projects have servers to leave out, so Copilot starts while they are listed, and again if there are any.
+
+        No server starts before a session opens.
+        """
+        if not (self._in_session and self.options.inherit_mcp) or self.options.project_settings:
+            return await super().initialize()
+        if (unwanted := await self._list_unwanted_servers()) != self._unwanted_servers:
+            self._unwanted_servers = unwanted
+            await self.launch_agent()
+        return await super().initialize()
 
     async def _start_checked(self, token: str | None, forking: bool) -> SessionInfo:
         """Start the session, and check which hooks and instructions it has loaded."""

@@ -137,6 +137,10 @@ function inBundle(setup) {
     };
   }
 
+  function sendOnlyTheRequest() {
+    wrap(AgentLLMRequesterService, "resolveRequest", (resolve, overrides) => ({ ...resolve(overrides), systemPrompt: setup.systemPrompt, tools: [] }));
+  }
+
   function addTimeouts() {
     const convert = acpMcpServersToConfigRecord;
     acpMcpServersToConfigRecord = (listed) => {
@@ -155,6 +159,7 @@ function inBundle(setup) {
       leaveOutSettings();
       reportModelCalls();
       addTimeouts();
+      if (setup.systemPrompt) sendOnlyTheRequest();
       if (setup.hasProvider) useOnlyTheProvider();
       notify("_teamster/loaded", {});
     } catch (error) {

@@ -16,6 +16,7 @@ from teamster.model.tools import ToolKind
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text, texts
 from teamster.wire.framing import Frame, encode, parse
+from teamster_adapters import generation
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.opencode import project, provider
 
@@ -95,7 +96,7 @@ class Launch:
         if not options.project_settings:
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if options.purpose != Purpose.SESSION:
-            env |= {"OPENCODE_DB": ":memory:", "OPENCODE_PURE": "1"}
+            env |= {"OPENCODE_DB": ":memory:", "OPENCODE_PURE": "1", "OPENCODE_DISABLE_CLAUDE_CODE": "1"}
             # opencode still reads the usual settings files. A folder that the user named may hold the provider.
             env["OPENCODE_CONFIG_DIR"] = self._link.env.get("OPENCODE_CONFIG_DIR") or str(
                 project.empty_folder(self._link)
@@ -108,9 +109,9 @@ class Launch:
         return env
 
     def _config(self) -> Frame:
-        if self._options.system_prompt is not None:
+        if (prompt := generation.system_prompt(self._options)) is not None:
             # Read from a file, the text has no size limit and no `{env:...}` in it is expanded.
-            file = self._link.private_file("system.md", self._options.system_prompt)
+            file = self._link.private_file("system.md", prompt)
             self._prompt = {"prompt": f"{{file:{file.as_posix()}}}"}
         read_only = _last(["edit"], "deny") | self._denials  # or `_ASKING` would loosen these agents' own refusal
         agents: Frame = {
@@ -118,6 +119,8 @@ class Launch:
             "plan": {"permission": read_only, **self._prompt},
             "explore": {"permission": read_only},
         }
+        if self._options.purpose == Purpose.GENERATE:
+            agents["title"] = {"disable": True}  # it would call the model once more
         kept = {name: rules for name, rules in self._project.agents.items() if rules}
         projects = {name: {"permission": project.as_last_keys(rules) | self._denials} for name, rules in kept.items()}
         return {
@@ -174,8 +177,10 @@ class Launch:
         change: Frame = {}
         if (table := mapping(agent, "permission")) and (rules := self._tightened(table, exempt)):
             change["permission"] = rules
-        leads = agent.get("mode") == "primary" or name == config.get("default_agent")
-        wanted = self._options.system_prompt
+        # Each correction costs another start, so only a prompt or a mode of the caller's is worth one for them all.
+        may_switch = self._options.system_prompt is not None or bool(self._options.config)
+        leads = (may_switch and agent.get("mode") == "primary") or name == config.get("default_agent")
+        wanted = generation.system_prompt(self._options)
         if leads and wanted is not None and text(agent, "prompt").split() != wanted.split():
             change |= self._prompt
         return change

@@ -69,6 +69,16 @@ def _ask_about_everything(setup: dict[str, Any]) -> None:
     _wraps(import_module("vibe.app_server._unified_tool_projection"), "_parse_grep_invocation")(lambda *_: None)
 
 
+def _send_only_the_request(prompt: str) -> None:
+    protocol = import_module("mistralai_vibe_local_harness.protocol")
+    system = protocol.RustSystemMessage(content=[protocol.RustTextContentBlock(text=prompt)])
+    _wraps(import_module("vibe.app_server._runtime"), "_auto_titles_enabled")(lambda *_: False)
+
+    @_wraps(import_module(_ACTIONS), "execute_completion")
+    def _(complete: Any, action: Any, messages: list[Any], _tools: Any, *args: Any, **named: Any) -> Any:
+        return complete(action, [system, *(each for each in messages if each.role != "system")], [], *args, **named)
+
+
 def _report_results() -> None:
     @_wraps(import_module(_ACTIONS)._LocalActionState, "_execute")
     async def _(execute: Any, self: Any, action: Any) -> Any:
@@ -218,6 +228,8 @@ def _change(module: Any, setup: dict[str, Any]) -> None:
     if "provider" in setup:
         _use_provider(setup["provider"])
     _ask_about_everything(setup)
+    if setup["systemPrompt"]:
+        _send_only_the_request(setup["systemPrompt"])
     _report_results()
     _report_retries()
     _set_mcp_limits(setup)
