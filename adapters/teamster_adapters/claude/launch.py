@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from teamster.model.mcp import McpServer, McpStdio, timeout_milliseconds
 from teamster.model.options import Options, Purpose
+from teamster.model.patterns import lazy_pattern
 from teamster.wire.adapter import Link
 from teamster.wire.framing import Frame
 from teamster_adapters import generation
@@ -15,7 +16,7 @@ from teamster_adapters.claude.project import ProjectRules
 from teamster_adapters.claude.settings import EFFORTS
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
-_OWN_MODEL = re.compile(r"claude|opus|sonnet|haiku|fable|^(default|best|inherit)$", re.IGNORECASE)
+_OWN_MODEL = lazy_pattern(r"claude|opus|sonnet|haiku|fable|^(default|best|inherit)$", re.IGNORECASE)
 _GENERATE_VARIABLES = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
 _SESSION_DEFAULTS = {
     "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING": "true",
