@@ -7,6 +7,7 @@ The shadow folder is a git repository of file contents, with these files beside 
     turn-ID.json     what a turn changed
     turn-ID.alive    its modification time is the last moment at which that turn is known to have been running
     turn-ID.undoing  a rollback of that turn has begun
+    stamps           a cache that only the process which wrote it uses
 """
 
 import hashlib
@@ -49,7 +50,8 @@ class Checkpoints:
         self._shadow = real_path(shadow)
         self._git = Git(self._shadow, self._project)
         # teamster's own files can be inside the project, as when the project is the home folder.
-        self._folder = ProjectFiles(self._project, self._git, (self._shadow, locations.state_folder(), *excluded))
+        excluded = (self._shadow, locations.state_folder(), *excluded)
+        self._folder = ProjectFiles(self._project, self._git, self._shadow / "stamps", excluded)
         self._backups = backups or Backups(project)
         self._lock = threading.Lock()
         self._running = self._shadow / "running.json"
@@ -94,9 +96,8 @@ class Checkpoints:
         with self._locked():
             started = time.time_ns()
             self._end_running(stop)
-            visible, ignored = self._folder.names()
-            folders = self._folder.folders(ignored)
-            files, denied = self._folder.read(visible, self._load_files(), folders, stop)
+            visible, ignored, folders = self._folder.listing()
+            files, denied = self._folder.read_project(visible, self._load_files(), folders, stop)
             self._save_files(files)
             running = {"turn": turn_id, "unseen": sorted(ignored | denied), "folders": folders}
             scanned = scan_ignored(self._folder.root, ignored | self.too_large.keys())
@@ -161,10 +162,9 @@ class Checkpoints:
             return
         running, before = read_json(self._running), self._load_files()
         # The turn may have changed what is ignored. What was ignored when it began is what counts.
-        unseen, (listed, ignored) = set(running["unseen"]), self._folder.names()
-        visible, folders = set(listed), self._folder.folders(ignored)
-        paths = [path for path in visible - before.keys() if not within(path, unseen)]
-        after, denied = self._folder.read([*paths, *before], before, folders, stop)
+        unseen, (visible, ignored, folders) = set(running["unseen"]), self._folder.listing()
+        paths = {path for path in visible if path not in before and not within(path, unseen)}
+        after, denied = self._folder.read_project([*paths, *before], before, folders, stop)
         files = {}
         if after != before:
             for path in (before.keys() | after.keys()) - denied:

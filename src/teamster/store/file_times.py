@@ -6,10 +6,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 COARSEST_TICK_NS = 2_000_000_000
 """The resolution of FAT's times. A file that changed this recently could change again and keep its times."""
 
+_RELIABLE = frozenset({"ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay", "apfs"})
 _WINDOWS_TICK_NS = 16_000_000
 _CLOCK_REALTIME_COARSE = 5
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
@@ -26,6 +28,17 @@ def file_clock() -> int:
 def change_time(status: os.stat_result) -> int:
     """When the file last changed. On Windows, `st_ctime` is when it was created."""
     return max(status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else status.st_ctime_ns
+
+
+def has_reliable_times(folder: Path) -> bool:
+    """Whether each change to a file or to a folder's names surely sets its `ctime`. On FAT or a share it may not."""
+    import psutil
+
+    try:
+        mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    except OSError:
+        return False
+    return next((mounts[each] for each in (folder, *folder.parents) if each in mounts), "") in _RELIABLE
 
 
 def wait_past(moment: int) -> int:

@@ -39,6 +39,7 @@ class Git:
             raise UnsupportedFeature("this machine", "checkpoints", "they need git, which is not on PATH")
         self._program = program
         self._shadow = shadow
+        self._as_plain_folder = (f"--git-dir={shadow}", "--work-tree=.")
         self._user_env = _environment()
         self._env = self._user_env | {
             "GIT_DIR": str(shadow),
@@ -68,14 +69,46 @@ class Git:
                 creationflags=APART_FROM_CTRL_C,
             )
 
-    def names(self, folder: str) -> tuple[list[str], list[str]]:
-        """A folder's visible paths and its ignored paths. A nested repository or an ignored folder is one path."""
-        own_repository = os.path.lexists(os.path.join(folder, ".git"))
-        # A folder that the repository around it ignores as a whole is a project of its own.
-        if own_repository or self._query_project(folder, "check-ignore", "--quiet", ".").wait_status() == 1:
+    def names(self, folder: str) -> tuple[list[str], list[str], bool]:
+        """A folder's visible paths, its ignored paths, and whether they follow from its `listing_rules`.
+
+        A nested repository or an ignored folder is one path.
+        """
+        if in_repository := self._is_in_repository(folder):
             with suppress(TeamsterError):  # a .git that git cannot read makes it a plain folder
-                return self._names(folder)
-        return self._names(folder, f"--git-dir={self._shadow}", "--work-tree=.")
+                return *self._names(folder), True
+        return *self._names(folder, *self._as_plain_folder), not in_repository
+
+    def _is_in_repository(self, folder: str) -> bool:
+        """A folder that the repository around it ignores as a whole is a project of its own."""
+        own_repository = os.path.lexists(os.path.join(folder, ".git"))
+        return own_repository or self._query_project(folder, "check-ignore", "--quiet", ".").wait_status() == 1
+
+    def listing_rules(self, folder: str) -> tuple[bytes, list[str]]:
+        """What `names` goes by, apart from the folder's content: git's settings, and the files that it reads."""
+        where = () if self._is_in_repository(folder) else self._as_plain_folder
+        wanted = ("--show-toplevel", "--git-path", "index", "--git-path", "info/exclude")
+        with (
+            self._query_project(folder, *where, "rev-parse", *wanted) as finding,
+            self._query_project(folder, *where, "config", "-z", "--path", "--get-regexp", r"^core\.") as reading,
+        ):
+            places, settings = finding.output(), reading.output()
+        top, *own = os.fsdecode(places).split("\n")[:-1]
+        if len(own) != 2:
+            raise TeamsterError(f"a line break hides where git's files for {folder} are")
+        named = (each.partition("\n") for each in _split(settings))
+        config = self._user_env.get("XDG_CONFIG_HOME") or f"{self._user_env.get('HOME')}/.config"
+        excludes = [f"{config}/git/ignore", *(value for key, _, value in named if key == "core.excludesfile" and value)]
+        return places + settings, [
+            *(os.path.join(folder, path) for path in own),
+            *(os.path.join(top, path) for path in excludes),
+            *(os.path.join(parent, ".gitignore") for parent in Path(folder).parents),
+        ]
+
+    def changed(self, folder: str, index: Path) -> list[str]:
+        """The paths in `index` whose files in `folder` have another stamp, or are gone. Opens none of them."""
+        argv = [self._program, "--work-tree=.", "diff-files", "-z", "--name-only"]
+        return _split(_Command(argv, folder, self._env | {"GIT_INDEX_FILE": str(index)}).output(strict=True))
 
     def _names(self, folder: str, *where: str) -> tuple[list[str], list[str]]:
         listing = (*where, "ls-files", "-z", "--others", "--exclude-standard")
@@ -214,9 +247,10 @@ class _Command:
         assert self._process.stdin and self._process.stdout
         self.stdin, self.stdout = self._process.stdin, self._process.stdout
 
-    def output(self, feed: bytes = b"", seconds: float | None = None) -> bytes:
+    def output(self, feed: bytes = b"", seconds: float | None = None, strict: bool = False) -> bytes:
+        """With `strict` a warning is a failure too, such as for a file that git could not examine."""
         output, errors = self._process.communicate(feed, seconds)
-        if self._process.returncode:
+        if self._process.returncode or (strict and errors):
             raise TeamsterError(f"git failed on a checkpoint in {self._cwd}: {errors.decode(errors='replace').strip()}")
         return output
 

@@ -7,17 +7,15 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from teamster.store.file_times import COARSEST_TICK_NS
-from teamster.store.files import is_real_folder, old_spellings, parents, real_path, status_of
+from teamster.store.files import old_spellings, parents
 from teamster.store.git import Git
+from teamster.store.listing import SETTLED_NS, Lister, Listing
 from teamster.store.removing import is_link
+from teamster.store.stat_index import StatIndex
 
-SETTLED_NS = COARSEST_TICK_NS
-"""A file's times prove that it is unchanged only if they are at least this old."""
 SIZE_LIMIT = 100 << 20
 """The content of a larger file is not stored."""
 _NOT_STORED = "inode "
@@ -52,63 +50,31 @@ def never() -> bool:
 class ProjectFiles:
     """Lists and reads a project's files. Paths are relative to the project, with forward slashes."""
 
-    def __init__(self, project: Path, git: Git, excluded: Iterable[Path]) -> None:
+    def __init__(self, project: Path, git: Git, index: Path, excluded: Iterable[Path]) -> None:
+        """`index` is where to keep a file of stamps."""
         self.root = os.path.join(project, "")
         self._git = git
-        inside = (path for path in map(real_path, excluded) if project in path.parents)
-        self._excluded = {path.relative_to(project).as_posix() for path in inside}
-        self._subfolders: dict[str, tuple[int, list[str]]] = {}
-        """A cache of each folder's change time and subfolders."""
+        self._lister = Lister(project, git, excluded)
+        self._index = StatIndex(index, self.root, git)
 
-    def names(self) -> tuple[list[str], set[str]]:
-        """The paths that are not ignored, and the files and folders that are, through all nested repositories."""
-        visible, ignored = self._names("")
-        if self._excluded:
-            prefixes = tuple(f"{path}/" for path in self._excluded)
-            visible = [path for path in visible if not f"{path}/".startswith(prefixes)]
-        return visible, ignored - self._excluded
+    def listing(self) -> Listing:
+        return self._lister.listing()
 
-    def _names(self, prefix: str) -> tuple[list[str], set[str]]:
-        listed, hidden = self._git.names(self.root + prefix)
-        ignored = {prefix + name.rstrip("/") for name in hidden if name != "./"}
-        # Git also lists a folder that merely holds nothing but ignored files.
-        ignored -= {parent for path in ignored for parent in parents(path)}
-        visible = [prefix + name for name in listed] if prefix else listed
-        for nested in [path for path in visible if path[-1] == "/"]:
-            visible.remove(nested)
-            if nested != prefix + "./" and is_real_folder(Path(self.root), nested[:-1]):
-                more, more_ignored = self._names(nested)
-                visible += more
-                ignored |= {f"{nested}.git", *more_ignored}
-            else:
-                visible.append(nested[:-1])
-        return visible, ignored
-
-    def folders(self, ignored: Collection[str]) -> dict[str, int]:
-        """The mode of each folder that is not ignored. Git tracks neither folders' modes nor empty folders."""
-        settled = time.time_ns() - SETTLED_NS
-        modes: dict[str, int] = {}
-        waiting = [""]
-        while waiting:
-            folder = waiting.pop()
-            if not (status := status_of(self.root + folder)) or not stat.S_ISDIR(status.st_mode):
-                continue
-            modes[folder] = stat.S_IMODE(status.st_mode)
-            changed, children = self._subfolders.get(folder, (0, []))
-            if changed != (now := max(status.st_mtime_ns, status.st_ctime_ns)):
-                children = self._list_subfolders(folder)
-                self._subfolders[folder] = now if now < settled else -1, children
-            if children:
-                waiting += (path for path in children if path not in ignored and path not in self._excluded)
-        modes.pop("", None)
-        return modes
-
-    def _list_subfolders(self, folder: str) -> list[str]:
-        with suppress(OSError), os.scandir(self.root + folder) as entries:
-            names = (each.name for each in entries if each.is_dir(follow_symlinks=False) and each.name != ".git")
-            paths = (f"{folder}/{name}" if folder else name for name in names)
-            return [path for path in paths if os.name != "nt" or not is_link(self.root + path)]
-        return []
+    def read_project(
+        self, paths: Collection[str], known: Mapping[str, Entry], folders: Collection[str], stop: Callable[[], bool]
+    ) -> tuple[dict[str, Entry], set[str]]:
+        """`read`, for all or nearly all of the project's files."""
+        if not self._lister.takes_short_cuts:
+            return self.read(paths, known, folders, stop)
+        same = self._index.unchanged()
+        others = [path for path in paths if path not in same]
+        if others and (renamed := old_spellings(Path(self.root), paths)):
+            paths, others = ([path for path in each if path not in renamed] for each in (paths, others))
+        examined, denied = self.read(others, known, folders, stop)
+        found = {path: same[path] for path in paths if path in same}
+        found |= examined
+        self._index.update(found, examined)
+        return found, denied
 
     def read(
         self,

@@ -1,4 +1,4 @@
-"""A checkpoint of an unchanged tree of 10,000 files, against `git status` in it."""
+"""The checkpoints of a turn that changes none of 10,000 files, against `git status` on them."""
 
 import os
 import statistics
@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from teamster.store.checkpoints import Checkpoints
-from teamster.store.snapshots import SETTLED_NS
+from teamster.store.listing import SETTLED_NS
 from tests.benchmarks.table import line
 
 
@@ -31,6 +31,7 @@ def report(bench):
     git("init")
     git("add", ".")
     git("-c", "user.name=Bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0", "commit", "-qm", "Files")
+    time.sleep(SETTLED_NS / 1e9)  # and teamster lists a folder again that has only just changed
     checkpoints = Checkpoints(project, bench.scratch / "shadow")
     checkpoints.begin("first")
     checkpoints.end("first")
@@ -39,7 +40,9 @@ def report(bench):
         for turn in map(str, range(5 if bench.quick else 21))
     ]
     status, *ours = map(statistics.median, zip(*rounds, strict=True))
+    both = statistics.median(before + after for _, before, after in rounds)
     yield line("`git status` of 10,000 unchanged files (ms)", "", {"bare loop": status})
     for when, figure in zip(("before", "after"), ours, strict=True):
-        ratio = figure / status
-        yield line(f"A checkpoint of them {when} a turn (ms)", "", {"teamster": figure}, ratio, "ratio ≤ 3", ratio <= 3)
+        yield line(f"A checkpoint of them {when} a turn (ms)", "", {"teamster": figure}, figure / status)
+    ratio = both / status
+    yield line("Both checkpoints of that turn (ms)", "", {"teamster": both}, ratio, "ratio ≤ 2.5", ratio <= 2.5)
