@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import anyio
@@ -63,10 +64,16 @@ class AgentManager:
         self._given = dict(agent.binding.given)
         """The keywords of `open`. Those of a handoff, such as a key in `env`, are for that agent alone."""
         self._launched = self._falling_asleep = False
-        self._waking = anyio.Lock(fast_acquire=True)
         self.place = Place(services.awake, dispatcher.changed.notify)
-        self._restarting = anyio.Lock(fast_acquire=True)
+
+    @cached_property
+    def _waking(self) -> anyio.Lock:
+        return anyio.Lock(fast_acquire=True)
+
+    @cached_property
+    def _restarting(self) -> anyio.Lock:
         """The adapter and the engine may both ask for a restart, and one would end the other's new process."""
+        return anyio.Lock(fast_acquire=True)
 
     # Opening
 

@@ -4,7 +4,7 @@ Each operation returns once it has happened, and raises if it has not.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import anyio
@@ -41,7 +41,10 @@ class Operations:
         self._manager = manager
         self._gate = gate
         self._conversation = conversation
-        self._configuring = anyio.Lock()
+
+    @cached_property
+    def _configuring(self) -> anyio.Lock:
+        return anyio.Lock()
 
     @property
     def called_before_prompt(self) -> bool:

@@ -8,7 +8,7 @@ import copy
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import anyio
 import anyio.lowlevel
@@ -83,7 +83,10 @@ class Runner:
         self._awaited: dict[str, tuple[Outcome[TurnResult], Buffer | None]] = {}
         """The turns that `run` or `stream` is waiting for."""
         self._run: _Run | None = None
-        self._screening = anyio.Lock()
+
+    @cached_property
+    def _screening(self) -> anyio.Lock:
+        return anyio.Lock()
 
     # The application's calls
 

@@ -17,7 +17,7 @@ import anyio.abc
 
 from teamster.engine.current import CurrentAgent
 from teamster.engine.dispatcher import Dispatcher
-from teamster.engine.waiting import Outcome, start_detached
+from teamster.engine.waiting import Flag, Outcome, start_detached
 from teamster.model.errors import ProtocolFailed, SessionClosed, TeamsterError
 from teamster.model.turns import ErrorKind, StopReason, TurnError
 
@@ -48,10 +48,10 @@ class SessionTasks:
         self._agent = agent
         self._group: anyio.abc.TaskGroup | None = None
         self._has_task = False
-        self._started = anyio.Event()
-        self._closing = anyio.Event()
-        self._agent_ended = anyio.Event()
-        self._closed = anyio.Event()
+        self._started = Flag()
+        self._closing = Flag()
+        self._agent_ended = Flag()
+        self._closed = Flag()
         self._operations: dict[anyio.CancelScope, Callable[[Exception], None]] = {}
 
     @property

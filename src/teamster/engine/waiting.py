@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 import anyio
+import anyio.lowlevel
 
 from teamster.process.pipes import on_trio
 
@@ -14,6 +15,8 @@ _detached: set[object] = set()
 
 class Wakeup:
     """Wakes whoever is waiting now. Waiters check their condition in a loop."""
+
+    __slots__ = ("_event",)
 
     def __init__(self) -> None:
         self._event: anyio.Event | None = None
@@ -29,6 +32,26 @@ class Wakeup:
             event.set()
 
 
+class Flag:
+    """An `anyio.Event` that has its queue of waiters, most of a kilobyte, only while it is waited for."""
+
+    __slots__ = ("_is_set", "_wakeup")
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._wakeup = Wakeup()
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+    def set(self) -> None:
+        self._is_set = True
+        self._wakeup.notify()
+
+    async def wait(self) -> None:
+        await (anyio.lowlevel.checkpoint() if self._is_set else self._wakeup.wait())
+
+
 class Outcome(Generic[_Value]):
     """A value or an error that comes later. The first one given stands."""
 
@@ -36,7 +59,7 @@ class Outcome(Generic[_Value]):
 
     def __init__(self) -> None:
         self._error: Exception | None = None
-        self._given = anyio.Event()
+        self._given = Flag()
 
     @property
     def given(self) -> bool:
