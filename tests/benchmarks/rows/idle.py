@@ -1,7 +1,7 @@
 import asyncio
 
 from tests.benchmarks.host import mark, require
-from tests.benchmarks.table import against_peer, by_wire, line, under
+from tests.benchmarks.table import by_wire, line, under
 
 IDLE_SECONDS = 2
 
@@ -34,6 +34,6 @@ def report(bench):
         ratio = figures["teamster"] / min(peers) if peers else None
         verdict = (ratio, "ratio < 1", ratio < 1) if peers else ()
         yield line(f"{count} idle sessions, all memory (MiB)", wire, figures, *verdict)
-    yield from against_peer(f"{count} idle sessions, added by opening them (MiB)", medians["added"], {})
+    yield from under(f"{count} idle sessions, added by opening them (MiB)", medians["added"], 10)
     # Not zero: waking for the two marks is counted too.
     yield from under(f"{count} idle sessions, CPU (ms per second)", medians["cpu"], 1)

@@ -19,6 +19,7 @@ from teamster.wire.signals import Signal, Text
 
 _QUOTED_CHARACTERS = 500
 _SHORTEST_RUN = 8  # fewer deltas are cheaper to decode one by one
+_LONGEST_LINE = 4096  # a longer delta gains nothing, and would be copied
 
 _Line = bytes | bytearray
 
@@ -55,7 +56,7 @@ def decode_lines(adapter: Adapter, lines: Sequence[_Line]) -> list[Signal]:
 
 def _texts_like(model: _Line, frame: Frame, text: str, keys: Sequence[str], lines: Sequence[_Line]) -> list[str]:
     """The texts of the first `lines`, if those differ from `model` only in the values of `keys`. Otherwise none."""
-    if not keys:
+    if not keys or len(model) > _LONGEST_LINE:
         return []
     head, rest = _around(model, keys[0], text)
     stamped = len(keys) > 1 and keys[1] in frame
