@@ -33,11 +33,17 @@ async def test_it_asks_whatever_the_users_settings_allow_also_after_a_resume_and
     options = model.options(agent, cwd=tmp_path) | {"on_request": refusing(asked)}
     with Path(options["env"]["HOME"], ".grok", "config.toml").open("a") as settings:
         settings.write(ALLOWING)
-    async with runtime.open(agent, **options) as session:
+    async with runtime.open(agent, **options, model="m2", instructions="Mind the walrus.") as session:
         assert (await session.run("act")).text == "Done."
+    assert (model.requests[-1].model, model.requests[-1].text.count("Mind the walrus.")) == ("m2", 1)
     for reopening in ("resume", "fork_from"):
-        async with runtime.open(agent, **options, **{reopening: session.info.resume_token}) as again:
+        reopened = {reopening: session.info.resume_token, "system_prompt": "A lighthouse.", "model": "m"}
+        async with runtime.open(agent, **options, **reopened) as again:
             await again.run("act again")
+        assert (model.requests[-1].system, ("assistant", "Done.") in model.requests[-1].messages) == (
+            "A lighthouse.",
+            True,
+        )
     assert (asked, list(tmp_path.iterdir())) == (["touch ran", "a"] * 3, [])
     assert "Not today." in model.requests[-1].text
 

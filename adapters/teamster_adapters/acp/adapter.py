@@ -380,6 +380,15 @@ class AcpAdapter(Adapter):
     def decode(self, frame: Frame) -> Iterable[Signal]:
         return self.decoder.decode(frame)
 
+    def delta_keys(self, frame: Frame) -> Sequence[str]:
+        decoder = self.decoder
+        # A subclass that decodes in its own way must see every chunk.
+        is_plain = type(self).decode is AcpAdapter.decode and type(decoder).decode is Decoder.decode
+        is_plain &= type(decoder).said is Decoder.said and not (decoder.routes_text or decoder.captured)
+        is_own = text(frame, "params", "sessionId") == decoder.session_id
+        is_chunk = text(frame, "params", "update", "sessionUpdate") == "agent_message_chunk"
+        return ("text",) if is_plain and is_own and is_chunk else ()
+
     def flush(self) -> Iterable[Signal]:
         return self._general.flush() if self._general else ()
 

@@ -15,3 +15,7 @@ def plant_in_project(folder, command):
 def plant_user_server(env, command):
     servers = {"users": {"command": command[0], "args": command[1:], "connect_timeout": 1}}
     merge_json(Path(env["HOME"], ".hermes", "config.yaml"), {"mcp_servers": servers})
+
+
+def allow_side_calls(env):
+    merge_json(Path(env["HOME"], ".hermes", "config.yaml"), {"auxiliary": {}, "memory": {}, "skills": {}})

@@ -14,3 +14,7 @@ def plant_in_project(folder, command):
 def plant_user_server(env, command):
     servers = {"users": {"command": command[0], "args": command[1:]}}
     merge_json(Path(env["HOME"], ".qwen", "settings.json"), {"mcpServers": servers})
+
+
+def allow_side_calls(env):
+    merge_json(Path(env["HOME"], ".qwen", "settings.json"), {"ui": {}, "memory": {}})

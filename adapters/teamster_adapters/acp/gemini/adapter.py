@@ -16,6 +16,7 @@ from teamster.model.options import Purpose
 from teamster.model.tools import ToolKind
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
+from teamster_adapters import generation
 from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.gemini import gate, project, provider
 from teamster_adapters.acp.gemini.decode import GeminiDecoder
@@ -125,9 +126,11 @@ class GeminiAdapter(AcpAdapter):
             parts["provider"] = {"authType": provider.AUTH_TYPE, "model": self.options.model}
         if self.options.sandbox:
             parts["sandbox"] = {"variable": "GEMINI_SANDBOX"}
+        if self.options.purpose == Purpose.GENERATE:
+            parts["generate"] = {}
         env["NODE_OPTIONS"] = node_options(self.link, Path(__file__).with_name("observer.js"), hiding, parts)
-        if self.options.system_prompt is not None:
-            env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
+        if (system_prompt := generation.system_prompt(self.options)) is not None:
+            env["GEMINI_SYSTEM_MD"] = str(self.link.private_file("system.md", system_prompt))
         return env
 
     async def initialize(self) -> Frame:

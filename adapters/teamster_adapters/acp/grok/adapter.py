@@ -23,9 +23,10 @@ from teamster.wire import jsonrpc
 from teamster.wire.adapter import Message, PastTurn
 from teamster.wire.fields import count, get, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
+from teamster_adapters import generation
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import AcpAdapter
-from teamster_adapters.acp.grok import nested, provider
+from teamster_adapters.acp.grok import generate, nested, provider
 from teamster_adapters.acp.grok.decode import OUR_PROMPT, SERVERS_STARTED, GrokDecoder
 from teamster_adapters.acp.grok.gate import GATED, HOOK_SECONDS, HOOKS, PLUGIN, HookCall, install_plugin
 from teamster_adapters.acp.grok.launch import BORROWED_SERVERS, Isolation, isolate
@@ -51,6 +52,7 @@ class GrokAdapter(AcpAdapter):
     earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
     _default_model = ""
+    _lost_instructions = ""
     _isolation = Isolation()
 
     def new_decoder(self) -> GrokDecoder:
@@ -81,6 +83,8 @@ class GrokAdapter(AcpAdapter):
             env["GROK_BACKEND_SEARCH"] = "0"
         if (server := self.options.provider) and self.options.model:
             env |= provider.environment(self.link, server, self.options.model)
+        if self.options.purpose == Purpose.GENERATE:
+            env |= generate.ENVIRONMENT
         if self.options.sandbox:
             env |= nested.environment(self.link)
         return env if self.options.inherit_mcp else env | dict.fromkeys(BORROWED_SERVERS, "0")
@@ -147,15 +151,21 @@ class GrokAdapter(AcpAdapter):
         kind = AuthKind.KEY if self._auth_method == "xai.api_key" else None
         return AuthStatus(session_opened, kind, self.profile.login)
 
+    @property
+    def _instructions(self) -> str:
+        return "\n\n".join(filter(None, [self._isolation.instructions, self.options.instructions]))
+
     def session_params(self) -> Frame:
         options = self.options
         meta: Frame = {"yoloMode": False, "autoMode": False, "x.ai/hooks": HOOKS}
-        instructions = "\n\n".join(filter(None, [self._isolation.instructions, options.instructions]))
-        if options.system_prompt is not None:
-            meta["systemPromptOverride"] = "\n\n".join(filter(None, [options.system_prompt, instructions]))
+        instructions = self._instructions
+        if (system_prompt := generation.system_prompt(options)) is not None:
+            meta["systemPromptOverride"] = "\n\n".join(filter(None, [system_prompt, instructions]))
         elif instructions:
             meta["rules"] = instructions
-        if self._isolation.hides_instructions:
+        if options.purpose == Purpose.GENERATE:
+            meta["agentProfile"] = generate.PROFILE
+        elif self._isolation.hides_instructions:
             meta["agentProfile"] = {"name": "teamster", "description": "Reads no instruction files", "agentsMd": False}
         if timeouts := mcp.timeouts(options.mcp_servers):
             meta["mcpConfig"] = {name: {"toolTimeoutMs": timeout} for name, timeout in timeouts.items()}
@@ -180,6 +190,14 @@ class GrokAdapter(AcpAdapter):
             reason = "grok did not load teamster's plugin, so it runs a call if this process stalls for 10 minutes"
             self.link.emit(Diagnostic("weak_gate", reason))
 
+    async def new_session(self) -> Frame:
+        if self.options.purpose == Purpose.GENERATE and self._auth_method:
+            with contextlib.suppress(jsonrpc.RpcError):  # another version then makes its call for a title
+                session = generate.titled_session(str(uuid4()), self.options.cwd, self._default_model)
+                await self.call("_x.ai/session/import", **session)
+                return await self.resume_session(session["sessionId"])
+        return await super().new_session()
+
     async def resume_session(self, token: str) -> Frame:
         result = await super().resume_session(token)
         await self.call("session/set_mode", sessionId=token, modeId="default")  # Grok does not report the saved mode
@@ -191,6 +209,18 @@ class GrokAdapter(AcpAdapter):
             )
             return changed | {"sessionId": token}
         return result
+
+    async def configure(self, id: str, value: str) -> None:
+        """With another model, 1.0.41 goes back to its own system prompt, and drops what was added to it."""
+        await super().configure(id, value)
+        if id == "model" and generation.system_prompt(self.options) is not None:
+            await self._resume_in_place()
+        elif id == "model":
+            self._lost_instructions = self._words(Message("", self._instructions, literal=True))
+
+    async def _resume_in_place(self) -> None:
+        """For a session that is open, Grok writes out what it has yet to save, and takes the system prompt anew."""
+        await self.call("session/resume", sessionId=self.decoder.session_id, **self.session_params())
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         if at is not None and not at.isdecimal():
@@ -234,6 +264,9 @@ class GrokAdapter(AcpAdapter):
 
     def prompt(self, message: Message) -> None:
         self.decoder.late.steered = self.decoder.late.interrupted = False
+        if self._lost_instructions and (message.literal or not message.text.startswith("/")):
+            message = replace(message, text=f"{self._lost_instructions}\n\n{message.text}")
+            self._lost_instructions = ""
         super().prompt(message)
 
     def interrupt(self) -> None:

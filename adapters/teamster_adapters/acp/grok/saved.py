@@ -32,7 +32,8 @@ async def conversations(adapter: Adapter, cwd: Path | None, limit: int) -> list[
     def describe(log: Path, changed: datetime) -> SavedConversation | None:
         about = _json_in(log.with_name("summary.json"))
         folder = _folder(log, about)
-        if text(about, "session_kind").startswith("subagent") or not saved_files.same_folder(folder, cwd):
+        hidden = about.get("hidden") is True or text(about, "session_kind").startswith("subagent")
+        if hidden or not saved_files.same_folder(folder, cwd):
             return None
         if prompt := next(filter(None, map(_typed, _updates(saved_files.head(log)))), None):
             title = text(about, "generated_title") or text(about, "session_summary") or prompt

@@ -21,6 +21,7 @@ from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import mappings, text
 from teamster.wire.framing import Frame
 from teamster.wire.jsonrpc import RpcError
+from teamster_adapters import generation
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.hermes import provider
@@ -104,8 +105,10 @@ class HermesAdapter(AcpAdapter):
         if options.purpose == Purpose.PROBE and not options.provider:
             return None
         result_size = options.max_result_bytes if HOST_SERVER in options.mcp_servers else 0
-        setup = {"timeouts": timeouts, "result_size": result_size, "hides_project": options.hides_project}
-        self.link.private_file("startup/setup.json", json.dumps(setup | {"model": self._routing().get("model")}))
+        setup: Frame = {"timeouts": timeouts, "result_size": result_size, "hides_project": options.hides_project}
+        setup["model"] = self._routing().get("model")
+        setup["generate_prompt"] = generation.system_prompt(options)
+        self.link.private_file("startup/setup.json", json.dumps(setup))
         self.link.private_file("startup/teamster_router.py", _ROUTER.read_text(encoding="utf-8"))
         self.link.private_file("startup/teamster_reporter.py", _REPORTER.read_text(encoding="utf-8"))
         return self.link.private_file("startup/sitecustomize.py", _STARTUP.read_text(encoding="utf-8")).parent
@@ -149,6 +152,8 @@ class HermesAdapter(AcpAdapter):
         settings = self._routing() | {"approvals": {"mode": "manual"}}
         if self._gate_folder:
             settings["plugins"] = {"enabled": [PLUGIN]}
+        if self.options.purpose == Purpose.GENERATE:
+            settings["auxiliary"] = {"title_generation": {"enabled": False}}
         if not self.options.inherit_mcp:
             settings["mcp_servers"] = []  # a table would be merged with the user's
         elif isinstance(host := self.options.mcp_servers.get(HOST_SERVER), McpHttp):

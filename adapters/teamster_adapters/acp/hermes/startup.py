@@ -7,6 +7,7 @@ A copy of this file runs inside Hermes as `sitecustomize`, beside `setup.json` a
 import atexit
 import contextlib
 import dataclasses
+import functools
 import gc
 import importlib.machinery
 import importlib.util
@@ -170,11 +171,24 @@ def _exit_quickly() -> None:
         gc.freeze()
 
 
+def _only_answer(agent_class: Any, prompt: str) -> None:
+    """For `generate`. Over ACP, Hermes always sends its tools, skills and memories, whatever the settings say."""
+    make = agent_class.__init__
+
+    @functools.wraps(make)
+    def make_bare(self: Any, *args: Any, **kwargs: Any) -> None:
+        make(self, *args, **kwargs | {"enabled_toolsets": [], "skip_memory": True})
+
+    agent_class.__init__, agent_class._build_system_prompt = make_bare, lambda *_, **__: prompt
+
+
 def _change_server(module: Any, setup: dict[str, Any]) -> None:
     if setup["model"]:
         sys.modules["teamster_router"].route(module, setup["model"])
         _applied.append("provider")
     sys.modules["teamster_reporter"].connect(module, _applied)
+    if setup["generate_prompt"]:
+        _only_answer(importlib.import_module("run_agent").AIAgent, setup["generate_prompt"])
 
 
 _CHANGES = {

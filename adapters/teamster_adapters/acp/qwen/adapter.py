@@ -22,6 +22,7 @@ from teamster.wire.adapter import Message, Setup
 from teamster.wire.fields import text
 from teamster.wire.framing import Frame
 from teamster.wire.signals import ToolSeen
+from teamster_adapters import generation
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.prompts import Captured
@@ -138,11 +139,13 @@ class QwenAdapter(AcpAdapter):
             parts["provider"] = provider.script_setup(server.url, server.apis[0], self.options.model)
         if self.options.sandbox:
             parts["sandbox"] = {"variable": "QWEN_SANDBOX"}
+        if self.options.purpose == Purpose.GENERATE:
+            parts["generate"] = {}
         env["NODE_OPTIONS"] = node_options(self.link, Path(__file__).with_name("observer.js"), hiding, parts)
         if mcp.timeouts(self.options.mcp_servers):
             env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"
-        if self.options.system_prompt is not None:
-            env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", self.options.system_prompt))
+        if (system_prompt := generation.system_prompt(self.options)) is not None:
+            env["QWEN_SYSTEM_MD"] = str(self.link.private_file("system.md", system_prompt))
         return env
 
     def initialize_params(self) -> Frame:

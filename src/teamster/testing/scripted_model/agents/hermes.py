@@ -10,6 +10,7 @@ from teamster.testing.scripted_model.agents import files
 from teamster.testing.scripted_model.agents.client import SUMMARY, TITLE, Client, Setup
 from teamster.testing.scripted_model.request import Conversation
 from teamster.testing.steps import CallTool, Say
+from teamster_adapters import generation
 from teamster_adapters.acp.hermes import provider
 
 _MODEL = provider.model_settings("${SCRIPTED_MODEL_URL}", "${SCRIPTED_MODEL_KEY}", "openai_chat", "m") | {
@@ -77,6 +78,6 @@ class Hermes(Client):
         files.merge(Path(env["HOME"], ".hermes", "config.yaml"), settings | {"mcp_servers": {name: entry}})
 
     def side_answer(self, conversation: Conversation) -> str | None:
-        if conversation.tools:
+        if conversation.tools or generation.PROMPT in conversation.system:
             return None
         return SUMMARY if "summar" in conversation.last_user_text[:500].lower() else TITLE
