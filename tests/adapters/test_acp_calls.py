@@ -548,3 +548,20 @@ def test_values_of_the_wrong_type_are_passed_over(kind):
             fields = {"rawInput": value, "locations": value, "_meta": value}
             frames = [call(kind, **fields), ask("r", **fields), update(status="failed", rawOutput=value, content=value)]
             assert snapshots(*frames)[-1].status == "failed"
+
+
+def printed(words, **fields):
+    return update(_meta={"terminal_output": {"data": words}}, **fields)
+
+
+def test_each_snapshot_has_what_was_printed_before_it():
+    frames = LS, printed("a"), printed("b", title="new"), printed("c"), update(content=says("d")), printed("e"), done()
+    assert [tool.output for tool in snapshots(*frames)] == [None, "ab", "d", "de"]
+
+
+def test_a_call_that_the_agent_never_ends_keeps_what_it_printed():
+    decoder = Decoder()
+    decoder.session_id, decoder.prompts[1] = "s", "prompt"
+    frames = LS, printed("a"), printed("b"), {"id": 1, "result": {"stopReason": "cancelled"}}
+    seen = [each.tool.output for frame in frames for each in decoder.decode(frame) if isinstance(each, ToolSeen)]
+    assert seen == [None, "ab"]

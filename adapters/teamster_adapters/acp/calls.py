@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
+from teamster.model.dataclass import dataclass
 from teamster.model.patches import changes_in
 from teamster.model.tools import EDITS, FileDiff, ToolCall, ToolKind, ToolStatus
 from teamster.wire.fields import count, get, is_too_deep, mapping, mappings, text, texts

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
+from teamster.model.dataclass import dataclass
+from teamster.model.patterns import lazy_pattern
 from teamster.model.requests import Allow, Answer
 from teamster.model.tools import EDITS, FileDiff, ToolCall, ToolKind
 from teamster_adapters.acp.terminals import Invocation
 
-_INSTRUCTIONS = re.compile(
+_INSTRUCTIONS = lazy_pattern(
     r"(agents?|claude|gemini|qwen|skill|[\w.-]*instructions)(\.\w+)?\.md|\.\w+(rules|ignore|hints)", re.IGNORECASE
 )
 

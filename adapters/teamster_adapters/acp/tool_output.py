@@ -1,9 +1,11 @@
 """Finds what a call gave in its content and `rawOutput`, and takes off the wrappings that are common among agents."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from teamster.model.dataclass import dataclass
+from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import ToolKind
 from teamster.wire.fields import count, mapping, mappings, maybe_text, text
 from teamster.wire.framing import Frame
@@ -14,11 +16,11 @@ _EXIT_CODE = ("exitcode", "returncode", "exitstatus", "exit")
 _WHOLE_OUTPUT = ("aggregatedoutput", "formattedoutput", "output")
 _INNER = ("content", "result", "text", "observation", "items", "json", "success", "details", "metadata", "filecontent")
 _DEEPEST = 6
-_FENCE = re.compile(r"(`{3,})\w*\n(.*?)\n?\1", re.DOTALL)
-_REMINDER = re.compile(r"(?<!\n)\n+<system-reminder>(?:(?!<system-reminder>).)*</system-reminder>\s*\Z", re.DOTALL)
-_NUMBERED = re.compile(r"( *)(\d{1,9})(?:\t|→| \|(?: |$))(.*)", re.DOTALL)
+_FENCE = lazy_pattern(r"(`{3,})\w*\n(.*?)\n?\1", re.DOTALL)
+_REMINDER = lazy_pattern(r"(?<!\n)\n+<system-reminder>(?:(?!<system-reminder>).)*</system-reminder>\s*\Z", re.DOTALL)
+_NUMBERED = lazy_pattern(r"( *)(\d{1,9})(?:\t|→| \|(?: |$))(.*)", re.DOTALL)
 # opencode and its forks: numbered lines in tags, then a remark on where the read ended.
-_TAGGED = re.compile(
+_TAGGED = lazy_pattern(
     r"(?:<path>[^\n]*</path>\n<type>file</type>\n<content>|<file>)\n?(?P<lines>(?:\d+[:|] [^\n]*\n)*+)"
     r"\n+\([^\n]*\)\n</(?:content|file)>"
 )

@@ -29,6 +29,8 @@ class TranscriptRenderer(Renderer):
         self.screen = screen
         self._shares_terminal = True
         self._unfinished = ""
+        self._split_at = 0
+        """The length at which `_unfinished` is next parsed. For a huge block, each frame would be too often."""
         self._source = ("message", "")
         self._printed = 0
         self._preview: tuple[object, list[Text]] = (None, [])
@@ -102,8 +104,10 @@ class TranscriptRenderer(Renderer):
     def preview(self, height: int) -> list[Text]:
         """Prints the finished blocks, and returns the last `height` lines of the unfinished one."""
         if self._preview[0] != (self._unfinished, self._width):
-            settled, self._unfinished = markdown.split_settled(self._unfinished)
-            self._print(settled)
+            if len(self._unfinished) >= self._split_at:
+                settled, self._unfinished = markdown.split_settled(self._unfinished)
+                self._split_at = len(self._unfinished) * 5 // 4 if len(self._unfinished) > _PREVIEW_CHARS else 0
+                self._print(settled)
             # A huge block is drawn in full only once, when it has settled.
             tail = self._unfinished[-_PREVIEW_CHARS:]
             lines = self._draw(tail) if tail == self._unfinished else _indented(literal(tail).split("\n"))
@@ -134,7 +138,7 @@ class TranscriptRenderer(Renderer):
                 self._written = self._source[1]
 
     def _end_answer_line(self) -> None:
-        text, self._unfinished = self._unfinished, ""
+        text, self._unfinished, self._split_at = self._unfinished, "", 0
         self._print(text)
 
     def _start_block(self, kind: str, id: str) -> bool:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from teamster.model.dataclass import dataclass
 from teamster.model.tools import FileDiff, ToolCall, ToolStatus, edited_paths
 
 MAX_FILE_BYTES = 1 << 20

@@ -14,8 +14,8 @@ from pathlib import Path
 from teamster.model.errors import RollbackConflict
 from teamster.store import locations
 from teamster.store.backups import Backups
-from teamster.store.file_times import COARSEST_TICK_NS, birth_time, change_time, wait_past
-from teamster.store.files import parents, status_of, wrap_os_errors
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time, change_time, status_of, wait_past
+from teamster.store.files import parents, wrap_os_errors
 from teamster.store.git import repository_files
 from teamster.store.origins import GENERATED
 from teamster.store.removing import remove_folder

@@ -15,7 +15,8 @@ from urllib.parse import quote, unquote
 
 from teamster.model.errors import InvalidRequest
 from teamster.store import locations
-from teamster.store.files import digest, in_the_way, leaves, replacing, status_of, wrap_os_errors
+from teamster.store.file_times import status_of
+from teamster.store.files import digest, in_the_way, leaves, replacing, wrap_os_errors
 from teamster.store.removing import is_protected, remove_file, remove_folder
 from teamster.store.snapshots import SIZE_LIMIT
 from teamster.store.values import now

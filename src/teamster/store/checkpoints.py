@@ -25,8 +25,8 @@ from teamster.model.errors import InvalidRequest
 from teamster.store import locations
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
-from teamster.store.file_times import birth_time, wait_past
-from teamster.store.files import Damaged, parents, read_json, real_path, status_of, within, wrap_os_errors, write_json
+from teamster.store.file_times import birth_time, status_of, wait_past
+from teamster.store.files import Damaged, parents, read_json, real_path, within, wrap_os_errors, write_json
 from teamster.store.git import Git
 from teamster.store.origins import IgnoredEntry, Origins, scan_ignored
 from teamster.store.removing import remove_file

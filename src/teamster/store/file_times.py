@@ -18,6 +18,14 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 _STATX_BYTES, _BTIME_OFFSET = 256, 80
 
 
+def status_of(path: str | Path) -> os.stat_result | None:
+    """The result of `lstat`, or None if the path is missing or cannot be examined."""
+    try:
+        return os.lstat(path)
+    except (OSError, ValueError):  # `suppress` would cost as much as the call
+        return None
+
+
 def file_clock() -> int:
     """The time, in nanoseconds, that a file written now would get. It lags by up to 10 ms on Linux, 16 on Windows."""
     if sys.platform == "linux":

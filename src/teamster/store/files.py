@@ -29,14 +29,6 @@ def within(path: str, names: Collection[str]) -> bool:
     return path in names or any(parent in names for parent in parents(path))
 
 
-def status_of(path: str | Path) -> os.stat_result | None:
-    """The result of `lstat`, or None if the path is missing or cannot be examined."""
-    try:
-        return os.lstat(path)
-    except (OSError, ValueError):  # `suppress` would cost as much as the call
-        return None
-
-
 def real_path(path: Path) -> Path:
     """On Windows, `resolve` adds a prefix that git cannot read if another thread makes the folders meanwhile."""
     real = path.resolve()

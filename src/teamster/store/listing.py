@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from teamster.model.errors import TeamsterError
-from teamster.store.file_times import COARSEST_TICK_NS, has_reliable_times
-from teamster.store.files import is_real_folder, parents, real_path, status_of
+from teamster.store.file_times import COARSEST_TICK_NS, has_reliable_times, status_of
+from teamster.store.files import is_real_folder, parents, real_path
 from teamster.store.git import Git
 from teamster.store.removing import is_link
 

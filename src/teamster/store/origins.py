@@ -16,8 +16,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from teamster.store.file_times import COARSEST_TICK_NS, birth_time
-from teamster.store.files import status_of, within
+from teamster.store.file_times import COARSEST_TICK_NS, birth_time, status_of
+from teamster.store.files import within
 
 SCAN_LIMIT = 5000
 """Roughly the most ignored files to examine before a turn, so that a huge ignored folder costs little."""

@@ -13,6 +13,7 @@ from typing import IO
 from teamster.model.errors import RollbackConflict, TeamsterError
 from teamster.store.backups import Backups
 from teamster.store.changes import Change, Changes
+from teamster.store.file_times import status_of
 from teamster.store.files import (
     behind_link,
     digest,
@@ -22,7 +23,6 @@ from teamster.store.files import (
     old_spellings,
     parents,
     replacing,
-    status_of,
     within,
 )
 from teamster.store.git import Git

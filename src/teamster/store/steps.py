@@ -31,6 +31,10 @@ class Call:
     stated_input: dict[str, Any] | None = None
     """What the model gave, if a hook has rewritten it."""
 
+    def update(self, tool: ToolCall) -> None:
+        self.tool = tool
+        self.step.has_result |= tool.status not in (ToolStatus.PENDING, ToolStatus.RUNNING)
+
 
 @dataclass(slots=True)
 class Step:
@@ -42,6 +46,8 @@ class Step:
     """The deltas of each message, by its id."""
     reasoning: dict[str, list[str]] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
+    has_result: bool = False
+    """One of its calls has ended, or gone into the background."""
     prompt: Prompt | None = None
     event: events.HistoryChanged | events.ContextCompacted | None = None
     """The change of context that a system step stands for."""
@@ -154,8 +160,8 @@ class _Gatherer:
         """No event marks a model call. Text that follows a tool call begins one, as does a call after a result."""
         steps = self._thread(event).steps
         if steps and (last := steps[-1]).source == "agent" and last.turn_id == event.turn_id and not last.copied:
-            waiting = (call.tool.status in (ToolStatus.PENDING, ToolStatus.RUNNING) for call in last.calls)
-            if not last.calls or (for_call and all(waiting)):
+            takes_more = not last.calls or (for_call and not last.has_result)
+            if takes_more:
                 return last
         return self._add(event, "agent")
 
@@ -171,7 +177,7 @@ class _Gatherer:
         call = self._calls.get(tool.id)
         if call is None or (call.tool.status.final and call.step.turn_id != event.turn_id):  # agents reuse ids
             call = self._calls[tool.id] = self._call(tool, self._response(event, for_call=True), self._thread(event))
-        call.tool = tool
+        call.update(tool)
         call.denial = event.extensions.get(DENIAL, call.denial)
         call.stated_input = event.extensions.get(STATED_INPUT, call.stated_input)
         if tool.kind == ToolKind.SUBAGENT and tool.status in (ToolStatus.BACKGROUND, ToolStatus.COMPLETED):
@@ -194,10 +200,10 @@ class _Gatherer:
         if call := self._calls.get(request.id):  # a question that the agent showed no call for
             if isinstance(answer, Reply):
                 output = "\n".join(", ".join(chosen) for chosen in answer.answers)
-                call.tool = replace(call.tool, status=ToolStatus.COMPLETED, output=output)
+                call.update(replace(call.tool, status=ToolStatus.COMPLETED, output=output))
             else:
                 status = ToolStatus.DENIED if isinstance(answer, Deny) else ToolStatus.CANCELLED
-                call.tool = replace(call.tool, status=status)
+                call.update(replace(call.tool, status=status))
         elif request.tool:
             call = self._calls.get(request.tool.id)
         if call and isinstance(answer, Deny):
@@ -220,7 +226,8 @@ class _Gatherer:
             alone = not any(each.source == "agent" or each.event for each in steps[:-1])
             last.ended = ended
             last.is_whole_turn = alone and last.source == "agent" and not self._delegated
-            self._delegated = any(not each.tool.status.final for each in self._delegations)
+            self._delegations = [each for each in self._delegations if not each.tool.status.final]
+            self._delegated = bool(self._delegations)
         self._turn_start = len(self.main.steps)
 
     def _history_changed(self, changed: events.HistoryChanged) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from teamster.model.dataclass import dataclass
 from teamster.model.patterns import lazy_pattern
 from teamster.model.tools import EDITS, ToolCall, ToolKind, ToolStatus, edited_paths
-from teamster.store.file_times import change_time, file_clock
+from teamster.store.file_times import change_time, file_clock, status_of
 
 _WORD = lazy_pattern(r""""([^"\s][^"\n]*)"|'([^'\s][^'\n]*)'|([^\s"'<>|;&()=]+)""")
 _Stamp = tuple[int, ...] | None
@@ -64,14 +64,14 @@ class TurnLog:
             self._stamps |= self._edited
         else:
             tracked += self._stamps
-        self._stamps |= {path: stamp_of(_status_of(path)) for path in tracked}
+        self._stamps |= {path: stamp_of(status_of(path)) for path in tracked}
 
     def _changed_by_commands(self, turn: LoggedTurn) -> Iterator[str]:
         """The changed files that the turn's commands name. Examining every file would slow each turn."""
         words = {word for command in turn.commands for found in _WORD.findall(command) for word in found if word}
         for path in (self._project / word for word in words):
             if (
-                (status := _status_of(path))
+                (status := status_of(path))
                 and stat.S_ISREG(status.st_mode)
                 and change_time(status) >= turn.began_on_disk
             ):
@@ -80,7 +80,7 @@ class TurnLog:
     def _note_edits(self) -> None:
         if self._turns:
             stamps = self._stamps.items()
-            self._edited = {path: now for path, was in stamps if (now := stamp_of(_status_of(path))) != was}
+            self._edited = {path: now for path, was in stamps if (now := stamp_of(status_of(path))) != was}
             self._turns[-1].edited_after.update(self._edited)
 
 
@@ -90,11 +90,3 @@ def resolved(paths: Iterable[str], project: Path) -> list[str]:
 
 def stamp_of(status: os.stat_result | None) -> _Stamp:
     return status and (status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns)
-
-
-def _status_of(path: str | Path) -> os.stat_result | None:
-    """As `files.status_of`. That module is slow to import, and every session comes here."""
-    try:
-        return os.lstat(path)
-    except (OSError, ValueError):
-        return None

@@ -1,10 +1,11 @@
 """One turn's state, from the queue to its result, and the phases that it passes through."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import Any
 from uuid import uuid4
 
+from teamster.model.dataclass import dataclass
 from teamster.model.errors import TeamsterError
 from teamster.model.tools import ToolCall, ToolStatus
 from teamster.model.turns import LimitKind, Prompt, StopReason, TurnError, TurnResult

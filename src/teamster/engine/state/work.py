@@ -1,25 +1,19 @@
 """The turn rules for messages and tools: which turn each belongs to, and that each ends."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
-from teamster.engine.state.outbox import Outbox
+from teamster.engine.state.outbox import Outbox, thawed
 from teamster.engine.state.turn import Turn
+from teamster.model.dataclass import dataclass
 from teamster.model.events import MessageEnded, ReasoningDelta, TextDelta, ToolUpdated
 from teamster.model.tools import DENIAL, ToolCall, ToolKind, ToolStatus
 from teamster.wire.signals import Text, ToolSeen
 
 _MAX_LATE_TOOLS = 256
 
-
-def _mutable(frozen: type) -> type:
-    """A subclass whose instances are filled by assignment, and then frozen by setting their `__class__`."""
-    plain = {name: getattr(object, name) for name in ("__init__", "__setattr__", "__delattr__")}
-    return type(f"_Mutable{frozen.__name__}", (frozen,), {"__slots__": (), **plain})
-
-
-_MutableText, _MutableReasoning = _mutable(TextDelta), _mutable(ReasoningDelta)
+_MutableText, _MutableReasoning = thawed(TextDelta), thawed(ReasoningDelta)
 
 
 @dataclass(slots=True)
