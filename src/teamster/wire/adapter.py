@@ -390,8 +390,11 @@ class Adapter(ABC):
         """Read the subscription's quotas, without calling a model."""
         raise UnsupportedFeature(self.agent.id, "plan_usage")
 
-    async def farewell(self) -> None:  # noqa: B027 (optional)
-        """Ask the agent to finish, before its stdin is closed. The engine bounds the wait."""
+    async def farewell(self) -> bool | None:  # noqa: B027 (optional)
+        """Ask the agent to finish, before its stdin is closed. The engine bounds the wait.
+
+        Return True if the agent has confirmed that all is saved. It is then terminated, with no wait for its own exit.
+        """
 
     def environment(self) -> dict[str, str | None]:
         """The changes that this agent needs to its environment. Subclasses add to them."""

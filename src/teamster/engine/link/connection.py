@@ -45,7 +45,7 @@ class Connection:
         self._stdin_wanted = True
         self._stderr = bytearray()
         self._stopping = anyio.Lock(fast_acquire=True)
-        self._asked_to_stop = self._stopped = False
+        self._asked_to_stop = self._finished = self._stopped = False
         self._exited = anyio.Event()
         self._pumps_done = anyio.Event()
 
@@ -87,7 +87,7 @@ class Connection:
         finally:
             self._pumps_done.set()
 
-    async def stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
+    async def stop(self, farewell: Callable[[], Awaitable[bool | None]]) -> None:
         """Ask, close stdin, terminate, kill, each with a time limit. Asking lets the agent save its transcript.
 
         If a call is cancelled, as a restart is by a close, the next call does the rest.
@@ -99,18 +99,18 @@ class Connection:
                 if self._child.running:
                     if not self._asked_to_stop:
                         await self._ask_to_stop(farewell)
-                    with anyio.move_on_after(EXIT_SECONDS):
+                    with anyio.move_on_after(0 if self._finished else EXIT_SECONDS):
                         await self._exited.wait()
                 await self._child.end()
                 with anyio.move_on_after(EXIT_SECONDS):
                     await self._pumps_done.wait()
             self._stopped = True
 
-    async def _ask_to_stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
+    async def _ask_to_stop(self, farewell: Callable[[], Awaitable[bool | None]]) -> None:
         await self._child.note_descendants()
         try:
             with anyio.move_on_after(FAREWELL_SECONDS):
-                await farewell()
+                self._finished = await farewell() is True
         except Exception:  # the process must end all the same
             _log.exception("%s could not be asked to stop", self._agent)
         self._asked_to_stop = True

@@ -340,9 +340,10 @@ class ProcessLink:
         """Like `stop`, when no launch will follow."""
         await self.stop()
 
-    async def _farewell(self) -> None:
+    async def _farewell(self) -> bool | None:
         with contextlib.suppress(TeamsterError):  # it may exit, or refuse, instead of answering
-            await self.adapter.farewell()
+            return await self.adapter.farewell()
+        return None
 
     def release(self) -> None:
         """Free everything, without waiting. Call once the agent has been stopped."""
