@@ -29,6 +29,7 @@ ROWS = (
     "checkpoint",
     "sandbox",
     "batch",
+    "agents",  # last, since it ends with a table of its own
 )
 
 

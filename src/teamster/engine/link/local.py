@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import anyio
 import anyio.lowlevel
-import orjson
 
 from teamster.control.permissions import Gate
 from teamster.engine.binding import Binding
 from teamster.engine.buffer import Hub
 from teamster.engine.link.command import ChildCommand
 from teamster.engine.link.connection import Connection, Lines
+from teamster.engine.link.decoding import decode_lines
 from teamster.engine.link.recorder import Recorder
 from teamster.engine.waiting import Outcome
 from teamster.model.errors import (
@@ -43,9 +43,7 @@ from teamster.process.table import Process
 from teamster.process.watchdog import Watchdog
 from teamster.wire import signals
 from teamster.wire.adapter import Adapter, EnvChanges, Finished, RunningCommand, ToolResult
-from teamster.wire.framing import Frame, encode, outline, parse
-
-_QUOTED_CHARACTERS = 500
+from teamster.wire.framing import Frame, encode
 
 
 class LinkOwner(NamedTuple):
@@ -389,29 +387,3 @@ class ProcessLink:
             return batch
         redact = self._options.redact
         return [replace(each, message=redact(each.message)) if isinstance(each, Diagnostic) else each for each in batch]
-
-
-def decode_lines(adapter: Adapter, lines: Lines) -> list[signals.Signal]:
-    """Whatever a line holds, it gives signals or a `Diagnostic`, never an exception."""
-    decoded: list[signals.Signal] = []
-    decode = adapter.decode
-    for line in lines:
-        try:
-            frame = orjson.loads(line)  # as `parse` does, without a call for each delta
-        except orjson.JSONDecodeError:
-            frame = parse(line)
-        if type(frame) is dict:
-            try:
-                decoded += decode(frame)
-            except Exception as error:
-                decoded.append(signals.malformed(f"frame ({type(error).__name__}: {error})", frame))
-                decoded += _refusal(adapter, frame)
-        elif quoted := line[:_QUOTED_CHARACTERS].decode(errors="replace").strip():
-            decoded.append(Diagnostic("not_a_frame", f"the agent wrote a line that is no frame: {quoted}"))
-            decoded += _refusal(adapter, outline(line))
-    return decoded
-
-
-def _refusal(adapter: Adapter, frame: Frame) -> list[signals.Send]:
-    """The agent would wait for ever on a request that got no reply."""
-    return [signals.Send(reply)] if (reply := adapter.refusal(frame)) else []
