@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from teamster import Event, Runtime
-from teamster.engine.link.local import decode_lines
+from teamster.engine.link.decoding import decode_lines
 from teamster.model.options import Purpose
 from teamster.wire.adapter import Message
 from teamster.wire.framing import LineSplitter, parse
