@@ -129,11 +129,15 @@ def test_geminis_own_env_file_is_read_and_the_projects_is_not(agent, on_stage):
 
 
 @pytest.mark.agents("grok")
-def test_generate_does_without_the_users_server(agent, on_stage):
+def test_generate_does_without_the_users_server_and_the_tools_of_the_models_agent_type(agent, on_stage):
     async def scenario(stage):
         stage.script("Hi.")
+        with Path(stage.options()["env"]["HOME"], ".grok", "config.toml").open("a", encoding="utf-8") as settings:
+            settings.write('agent_type = "codex"\n')  # in the last table, which is the default model's
         facts_of(agent).plant_user_server(stage.options()["env"], ["touch", str(stage.scratch / "started")])
         assert await stage.runtime.generate("hello", agent, **stage.options()) == "Hi."
+        assert [request.tools for request in stage.model.requests] == [[]]
+        assert not await stage.runtime.conversations(agent, **stage.options())
         assert not (stage.scratch / "started").exists()
 
     on_stage(scenario)

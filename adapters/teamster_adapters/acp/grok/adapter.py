@@ -52,6 +52,7 @@ class GrokAdapter(AcpAdapter):
     earned = frozenset(Capability) - {Capability.PLAN_USAGE, Capability.HOST_TOOLS, Capability.OUTPUT_SCHEMA}
     _auth_method = ""
     _default_model = ""
+    _models: Frame
     _lost_instructions = ""
     _isolation = Isolation()
 
@@ -133,7 +134,7 @@ class GrokAdapter(AcpAdapter):
         if "pre_tool_use" not in (get(self.offers, "_meta", "x.ai/hooks", "blockingEvents") or ()):
             raise ProtocolFailed(self.agent.id, "is too old to ask before it runs a tool; run `grok update`")
         self._auth_method = text(hello, "_meta", "defaultAuthMethodId")
-        models = mapping(hello, "_meta", "modelState")
+        models = self._models = mapping(hello, "_meta", "modelState")
         self._default_model = text(models, "currentModelId")
         if self.options.provider and self._default_model != provider.MODEL_ID:
             reason = "this version, or an administrator's requirements.toml, keeps it on another model"
@@ -164,7 +165,7 @@ class GrokAdapter(AcpAdapter):
         elif instructions:
             meta["rules"] = instructions
         if options.purpose == Purpose.GENERATE:
-            meta["agentProfile"] = generate.PROFILE
+            meta["agentProfile"] = generate.profile(self._models, options.model)
         elif self._isolation.hides_instructions:
             meta["agentProfile"] = {"name": "teamster", "description": "Reads no instruction files", "agentsMd": False}
         if timeouts := mcp.timeouts(options.mcp_servers):
@@ -193,7 +194,8 @@ class GrokAdapter(AcpAdapter):
     async def new_session(self) -> Frame:
         if self.options.purpose == Purpose.GENERATE and self._auth_method:
             with contextlib.suppress(jsonrpc.RpcError):  # another version then makes its call for a title
-                session = generate.titled_session(str(uuid4()), self.options.cwd, self._default_model)
+                model = generate.first_model(self._models, self.options.model)
+                session = generate.titled_session(str(uuid4()), self.options.cwd, model)
                 await self.call("_x.ai/session/import", **session)
                 return await self.resume_session(session["sessionId"])
         return await super().new_session()
