@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 
 import anyio
+import anyio.abc
 
 from teamster.engine.buffer import Hub
-from teamster.engine.waiting import Wakeup
+from teamster.engine.waiting import Flag
 from teamster.model.errors import ProcessExited, ProtocolFailed, TeamsterError
 from teamster.process.child import Child
 from teamster.wire.framing import LineSplitter, LineTooLong
@@ -41,13 +42,14 @@ class Connection:
         self._on_lines = on_lines
         self._on_lost = on_lost
         self._unsent: deque[memoryview] = deque()
-        self._more_to_send = Wakeup()
+        self._pumps: anyio.abc.TaskGroup | None = None
+        self._writing = False
         self._stdin_wanted = True
         self._stderr = bytearray()
         self._stopping = anyio.Lock(fast_acquire=True)
         self._asked_to_stop = self._finished = self._stopped = False
-        self._exited = anyio.Event()
-        self._pumps_done = anyio.Event()
+        self._exited = Flag()
+        self._pumps_done = Flag()
 
     @property
     def stderr(self) -> str:
@@ -66,26 +68,34 @@ class Connection:
             written = 0
         if written < len(line):
             self._unsent.append(memoryview(line)[written:])
-            self._more_to_send.notify()
+            self._start_writing()
 
     async def run(self) -> None:
         """Pump until the process exits."""
         try:
             async with anyio.create_task_group() as pumps:
-                pumps.start_soon(self._write)
-                async with anyio.create_task_group() as readers:
-                    readers.start_soon(self._read_stdout)
-                    readers.start_soon(self._read_stderr)
-                    status = await self._child.wait()
-                    self._exited.set()
-                    self._hub.room.notify()
-                    readers.cancel_scope.deadline = anyio.current_time() + _LAST_OUTPUT_SECONDS
+                self._pumps = pumps
+                try:
+                    self._start_writing()
+                    status = await self._read_until_exit()
+                finally:
+                    self._pumps = None
                 pumps.cancel_scope.cancel()
             self._stdin_wanted = False
             self._read_what_is_left()
             self._on_lost(ProcessExited(self._agent, status, self.stderr))
         finally:
             self._pumps_done.set()
+
+    async def _read_until_exit(self) -> int:
+        async with anyio.create_task_group() as readers:
+            readers.start_soon(self._read_stdout)
+            readers.start_soon(self._read_stderr)
+            status = await self._child.wait()
+            self._exited.set()
+            self._hub.room.notify()
+            readers.cancel_scope.deadline = anyio.current_time() + _LAST_OUTPUT_SECONDS
+        return status
 
     async def stop(self, farewell: Callable[[], Awaitable[bool | None]]) -> None:
         """Ask, close stdin, terminate, kill, each with a time limit. Asking lets the agent save its transcript.
@@ -115,7 +125,7 @@ class Connection:
             _log.exception("%s could not be asked to stop", self._agent)
         self._asked_to_stop = True
         self._stdin_wanted = False
-        self._more_to_send.notify()
+        self._start_writing()
 
     def release(self) -> None:
         self._stdin_wanted = False
@@ -153,19 +163,26 @@ class Connection:
         self._keep_stderr(self._child.stderr.read_nowait())
         self._feed(self._child.stdout.read_nowait() + b"\n")  # the last line may lack its end
 
+    def _start_writing(self) -> None:
+        """Most lines fit in the pipe at once, so an idle session keeps no task for the rest."""
+        if self._pumps and not self._writing and (self._unsent or not self._stdin_wanted):
+            self._writing = True
+            self._pumps.start_soon(self._write)
+
     async def _write(self) -> None:
         try:
-            while self._unsent or self._stdin_wanted:
-                if not self._unsent:
-                    await self._more_to_send.wait()
-                elif rest := self._unsent[0][await self._child.stdin.write(self._unsent[0]) :]:
+            while self._unsent:
+                if rest := self._unsent[0][await self._child.stdin.write(self._unsent[0]) :]:
                     self._unsent[0] = rest
                 else:
                     self._unsent.popleft()
         except OSError:
             self._stdin_wanted = False
             await self._expect_exit("closed its input")
-        self._child.close_stdin()
+        if self._stdin_wanted:
+            self._writing = False
+        else:
+            self._child.close_stdin()
 
     async def _expect_exit(self, what_happened: str) -> None:
         with anyio.move_on_after(_CLOSED_PIPE_SECONDS):
