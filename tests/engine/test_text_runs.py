@@ -15,6 +15,8 @@ from teamster import Agent, ReasoningDelta, Runtime, TextDelta
 from teamster.engine.link.decoding import decode_lines
 from teamster.model.options import Purpose
 from teamster.wire.adapter import Message
+from teamster.wire.signals import Text
+from teamster_adapters.acp.decode import Decoder
 from tests import recordings
 
 # Each agent's delta as it was recorded: the recording, what marks the line, and the value that changes by itself.
@@ -22,6 +24,7 @@ DELTAS = {
     "claude": ("claude", b'"text_delta","text":', "uuid"),
     "claude thinking": ("claude", b'"thinking_delta","thinking":', "uuid"),
     "codex": ("codex", b'"item/agentMessage/delta"', "emittedAtMs"),
+    "acp": ("qwen", b'"text":"there, "', None),
 }
 ODD_TEXTS = ["", "é😀\n", '"', "\\", '","x":"', '"}}}}\n', '},"emittedAtMs":', '"text":"a"']
 DAMAGE = {
@@ -90,7 +93,7 @@ def play(name, reads, decoder=None):
 
 @pytest.mark.parametrize("name", DELTAS)
 @settings(derandomize=True, database=None, deadline=None, max_examples=15)
-@given(texts=st.lists(st.sampled_from(ODD_TEXTS) | st.text(max_size=4), min_size=9, max_size=20))
+@given(texts=st.lists(st.sampled_from(ODD_TEXTS) | st.text('a\\",:}\n', max_size=4), min_size=9, max_size=20))
 @example(texts=ODD_TEXTS * 2)
 def test_a_run_is_decoded_once_and_gives_every_text(name, texts):
     lines = saying(name, ["first", *texts])
@@ -110,3 +113,12 @@ def test_an_odd_line_in_a_run_is_decoded_as_if_it_came_alone(name):
             lines = saying(name, map(str, range(20)))
             lines.insert(place, damage(delta(name, 99)))
             assert play(name, [lines])[0] == play(name, [[line] for line in lines])[0], (kind, place)
+
+
+def test_a_decoder_with_its_own_reading_of_text_sees_every_chunk():
+    class Shouting(Decoder):
+        def said(self, words, update):
+            return [Text(words.upper() if words == "loud" else words)]
+
+    events, decoded = play("acp", [saying("acp", ["quiet"] * 19 + ["loud"])], Shouting())
+    assert (events[-1].text, decoded) == ("LOUD", 20)

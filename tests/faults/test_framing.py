@@ -78,3 +78,9 @@ async def test_a_full_stderr_is_drained_and_its_tail_kept(start):
     with pytest.raises(ProcessExited, match="the end") as failure:
         await session.run("stderr_line")
     assert len(failure.value.stderr) == STDERR_TAIL_BYTES
+
+
+async def test_prompts_that_do_not_fit_in_the_pipe_arrive_whole_one_after_another(start):
+    async with start() as session:
+        answers = [(await session.run(prompt)).text for prompt in ("x" * 300_000, "short", "y" * 300_000)]
+    assert answers == ["t001 ok", "t002 ok", "t003 ok"]

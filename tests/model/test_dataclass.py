@@ -78,8 +78,8 @@ def test_a_class_behaves_as_a_standard_one(options):
 def test_every_class_takes_the_arguments_that_a_standard_one_would():
     modules = [module for name, module in sys.modules.items() if name.startswith("teamster")]
     ours = [module for module in modules if vars(module).get("dataclass") is dataclass]
-    kinds = {each for module in ours for each in vars(module).values() if hasattr(each, "__dataclass_params__")}
-    kinds = [kind for kind in kinds if isinstance(kind, type) and kind.__dataclass_params__.init]
+    kinds = {each for module in ours for each in vars(module).values() if isinstance(each, type)}
+    kinds = [kind for kind in kinds if "__dataclass_params__" in vars(kind) and kind.__dataclass_params__.init]
     assert len(kinds) > 90
     for kind in kinds:
         standard = dataclasses.dataclass(frozen=kind.__dataclass_params__.frozen)(type("Standard", (kind,), {}))
