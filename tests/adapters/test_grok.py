@@ -6,7 +6,9 @@ import pytest
 
 from teamster import CommandOutput, PlanUpdated, ToolKind
 from teamster.model.failures import is_spent
+from teamster.model.options import Options
 from teamster.wire import signals
+from teamster_adapters.acp.grok.adapter import GrokAdapter
 from teamster_adapters.acp.grok.decode import GrokDecoder
 from teamster_adapters.acp.grok.launch import project_program
 from tests.platforms import HOME_VARIABLE, full_path
@@ -205,3 +207,16 @@ def test_each_failure_of_an_account_has_its_kind(decoder, code, data, kind, spen
 def test_groks_own_limit_of_steps_is_no_cancel(decoder):
     done = finish(decoder, stopReason="cancelled", _meta={"cancellationCategory": "max_turns_reached"})
     assert (done.stop, done.limit) == ("limit", "steps")
+
+
+@pytest.mark.parametrize(("prompts", "method"), [({}, "session/resume"), ({1: "p"}, "session/close")])
+@pytest.mark.parametrize("refused", [False, True])
+async def test_its_exit_goes_unawaited_only_once_it_has_saved_the_session(prompts, method, refused):
+    """An idle session is not closed, since Grok would start the user's SessionEnd hooks and kill them."""
+    response = {"error": {"code": -32601, "message": "Method not found"}} if refused else {"result": {}}
+    link = AsyncMock(**{"call.return_value": response})
+    agent = SimpleNamespace(id="grok")
+    adapter = GrokAdapter(SimpleNamespace(profile=None, agent=agent, options=Options(cwd=Path.cwd()), link=link))
+    adapter.decoder.session_id, adapter.decoder.prompts = "s", prompts
+    assert await adapter.farewell() is not refused
+    assert [call.args[1]["method"] for call in link.call.call_args_list] == [method]

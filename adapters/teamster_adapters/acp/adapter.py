@@ -484,7 +484,7 @@ class AcpAdapter(Adapter):
 
         self.link.spawn(expire)
 
-    async def farewell(self) -> None:
+    async def farewell(self) -> bool | None:
         if self.decoder.prompts:  # the cancel is what stops a running command; EOF would orphan it
             await self.link.expect(PROMPTS_ANSWERED)
         if self._general and self.decoder.session_id:
@@ -492,3 +492,4 @@ class AcpAdapter(Adapter):
                 if self.offers_session(method):
                     with contextlib.suppress(RpcError):
                         await self.call(f"session/{method}", sessionId=self.decoder.session_id)
+        return None

@@ -297,16 +297,30 @@ class GrokAdapter(AcpAdapter):
             self.decoder.allowed.add(pending.tool.id)
         super().answer(request_id, answer)
 
-    async def farewell(self) -> None:
-        """Close the session and refuse each waiting call, since Grok may run a call once its input has ended."""
+    async def farewell(self) -> bool:
+        """Have the session saved. Grok's own exit is not worth a wait: in 1.0.41 it only sleeps for 2 seconds."""
+        decoder = self.decoder
+        if decoder.prompts or decoder.tools or decoder.asked or decoder.own_turn:  # a subagent is among the tools
+            return await self._close_session()
+        if not decoder.session_id:
+            return True
+        with contextlib.suppress(jsonrpc.RpcError):
+            await self._resume_in_place()  # a close would start the user's SessionEnd and Stop hooks, and kill them
+            return True
+        return False
+
+    async def _close_session(self) -> bool:
+        """Stop the work and refuse each waiting call, since Grok may run a call once its input has ended."""
+        closed = False
         try:
-            if self.decoder.prompts or self.decoder.tools:  # a subagent in the background is among the tools
-                with contextlib.suppress(jsonrpc.RpcError):
-                    await self.call("session/close", sessionId=self.decoder.session_id)
+            with contextlib.suppress(jsonrpc.RpcError):
+                await self.call("session/close", sessionId=self.decoder.session_id)
+                closed = True
         finally:  # no earlier, or a subagent would take the refusal to its model
             for request_id in list(self.decoder.asked):
                 self.answer(request_id, Withdraw())
         await super().farewell()
+        return closed
 
 
 def _effort_option(models: Frame) -> list[Frame]:
