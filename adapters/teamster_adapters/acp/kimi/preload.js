@@ -138,7 +138,11 @@ function inBundle(setup) {
   }
 
   function sendOnlyTheRequest() {
-    wrap(AgentLLMRequesterService, "resolveRequest", (resolve, overrides) => ({ ...resolve(overrides), systemPrompt: setup.systemPrompt, tools: [] }));
+    wrap(AgentLLMRequesterService, "resolveRequest", (resolve, overrides) => ({
+      ...resolve(overrides),
+      systemPrompt: overrides.systemPrompt ?? setup.systemPrompt, // a call outside the turn may bring its own
+      tools: [],
+    }));
   }
 
   function addTimeouts() {

@@ -76,7 +76,9 @@ def _send_only_the_request(prompt: str) -> None:
 
     @_wraps(import_module(_ACTIONS), "execute_completion")
     def _(complete: Any, action: Any, messages: list[Any], _tools: Any, *args: Any, **named: Any) -> Any:
-        return complete(action, [system, *(each for each in messages if each.role != "system")], [], *args, **named)
+        if action.purpose == "agent":  # and not a compaction
+            messages = [system, *(each for each in messages if each.role != "system")]
+        return complete(action, messages, [], *args, **named)
 
 
 def _report_results() -> None:
