@@ -73,13 +73,14 @@ async def test_hooks_servers_and_notes_stay_out_where_they_are_not_wanted(agent,
         add_user_settings(agent, options["env"])
     by_project, by_user = plant(agent, options)
     plant_notes(agent, options["env"], project)
+    if allow_side_calls := getattr(facts_of(agent), "allow_side_calls", None):
+        allow_side_calls(options["env"])
 
     assert (await runtime.probe(agent, **options)).version == PINS["agents"][agent]["version"]
     prompt, answer = ("act", "Could not.") if preloaded else ("hello", "Hi.")
     assert await runtime.generate(prompt, agent, **options, instructions="Be brief.") == answer
-    if agent not in ("gemini", "grok", "hermes", "qwen"):
-        assert len(model.requests) == (2 if preloaded else 1)  # the second has the tool's refusal
-        check_what_generate_sent(agent, model.requests[0])
+    assert len(model.requests) == (2 if preloaded else 1)  # the second has the tool's refusal
+    check_what_generate_sent(agent, model.requests[0])
     assert not Path(options["env"]["HOME"], HOOK_LOG).exists()
     with contextlib.suppress(UnsupportedFeature):
         async with runtime.open(agent, **options, project_settings=False, inherit_mcp=False) as session:

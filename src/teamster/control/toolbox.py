@@ -6,6 +6,7 @@ import inspect
 import json
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ class Toolbox:
         finder, caller = self._deferral_tools()
         self.shown = (*(tool for tool in tools if not tool.deferred), *((finder, caller) if self._deferred else ()))
         names = [tool.name for tool in (*self.shown, *self._deferred)]
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        if twice := next((name for name, times in Counter(names).items() if times > 1), None):
             raise InvalidConfiguration(f"tools: there are two named {twice}", option="tools")
         self.tools = {tool.name: tool for tool in (*self.shown, *self._deferred)}
         self._checks = {

@@ -4,6 +4,7 @@ NEEDS_LOGIN               whether it refuses to open when it has no credential
 REWRITES                  the settings files that it changes by itself, if any, which its page must name
 plant_in_project(folder, command)   writes the project settings by which a repository would start `command`
 plant_user_server(env, command)     adds an MCP server that runs `command` to the user's settings in that scratch home
+allow_side_calls(env)               if the scratch home turns off calls that it makes by default, turns them on again
 """
 
 import json
