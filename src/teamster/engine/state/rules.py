@@ -15,6 +15,7 @@ outbox. Whatever the order of the inputs:
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from uuid import NAMESPACE_URL, uuid5
 
 from teamster.engine.state import late_answers
@@ -67,7 +68,7 @@ class TurnRules:
 
     @property
     def waiting_prompts(self) -> tuple[Prompt, ...]:
-        return tuple(turn.prompt for turn in self.queue if turn.prompt)
+        return tuple(filter(None, map(attrgetter("prompt"), self.queue)))
 
     @property
     def phase(self) -> Phase | None:
