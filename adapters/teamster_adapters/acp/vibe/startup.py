@@ -3,8 +3,10 @@
 A copy of this file runs inside Vibe as `sitecustomize`, beside `setup.json`. It uses only the standard library.
 """
 
+import atexit
 import contextlib
 import copy
+import gc
 import importlib.machinery
 import importlib.util
 import json
@@ -235,6 +237,7 @@ def _change(module: Any, setup: dict[str, Any]) -> None:
     _report_results()
     _report_retries()
     _set_mcp_limits(setup)
+    atexit.register(gc.freeze)  # or most of Vibe's exit is a search of its whole heap for garbage
 
     @_wraps(module.VibeAcpAgent, "initialize")
     async def _(initialize: Any, self: Any, *args: Any, **named: Any) -> Any:
