@@ -37,8 +37,6 @@ class TurnLog:
         self._turns: list[LoggedTurn] = []
         self._stamps: dict[str, _Stamp] = {}
         """The stamp of each written file, as the latest turn left it."""
-        self._edited: dict[str, _Stamp] = {}
-        """Those that had another stamp when they were last examined, with that stamp."""
 
     def since(self, turn_id: str) -> list[LoggedTurn]:
         """The turn with this id and all later turns, with the edits that others have made up to now."""
@@ -57,14 +55,11 @@ class TurnLog:
             if call.status != ToolStatus.DENIED:
                 turn.written.update(resolved(edited_paths(call), self._project))
                 turn.commands += [call.command] if call.command else []
-        tracked = [*turn.written, *also_track, *self._changed_by_commands(turn)]
-        if all(call.kind in (*EDITS, ToolKind.READ, ToolKind.SEARCH) for call in calls):
-            # It ran no command, so any other change is someone else's. The next `_note_edits` finds the new ones.
-            turn.edited_after |= self._edited.keys() - turn.written - set(also_track)
-            self._stamps |= self._edited
-        else:
-            tracked += self._stamps
-        self._stamps |= {path: stamp_of(status_of(path)) for path in tracked}
+        tracked = (*self._stamps, *turn.written, *also_track, *self._changed_by_commands(turn))
+        before, self._stamps = self._stamps, {path: stamp_of(status_of(path)) for path in tracked}
+        if all(call.kind in (*EDITS, ToolKind.READ, ToolKind.SEARCH) for call in calls):  # it ran no command
+            edited = {path for path, stamp in before.items() if self._stamps[path] != stamp}
+            turn.edited_after |= edited.difference(turn.written, also_track)
 
     def _changed_by_commands(self, turn: LoggedTurn) -> Iterator[str]:
         """The changed files that the turn's commands name. Examining every file would slow each turn."""
@@ -79,9 +74,8 @@ class TurnLog:
 
     def _note_edits(self) -> None:
         if self._turns:
-            stamps = self._stamps.items()
-            self._edited = {path: now for path, was in stamps if (now := stamp_of(status_of(path))) != was}
-            self._turns[-1].edited_after.update(self._edited)
+            edited = (path for path, stamp in self._stamps.items() if stamp_of(status_of(path)) != stamp)
+            self._turns[-1].edited_after.update(edited)
 
 
 def resolved(paths: Iterable[str], project: Path) -> list[str]:
