@@ -18,6 +18,7 @@ ROWS = (
     "paused",
     "idle",
     "closing",
+    "growth",
     "discover",
     "warm",
     "relay",

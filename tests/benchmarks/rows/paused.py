@@ -11,6 +11,7 @@ async def scenario(open_session, count):
 
     turn, texts = await open_session(), []
     await turn("hello", [].append)
+    await asyncio.sleep(0.3)  # until the watchdog rests, which frees memory
     mark("before")
     await turn(f"flood {count}", texts.append, pause=pause)
     require_flood(sorted(texts), count)  # agent-client-protocol has a task for each, and the pause reorders them
