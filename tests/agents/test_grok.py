@@ -4,7 +4,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from teamster import Allow, Budget, Deny, Diagnostic, McpStdio, Price
+from teamster import Allow, Budget, Deny, Diagnostic, McpStdio, Price, tool
 from teamster.testing import CallMcp, CallTool, Pause, RunCommand, Subagent, Use, WriteFile
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import until
@@ -13,6 +13,12 @@ from teamster_adapters.acp.grok import adapter as grok
 pytestmark = pytest.mark.agents("grok")
 
 ALLOWING = '\n[ui]\npermission_mode = "always-approve"\n\n[permission]\nallow = ["Bash", "Edit"]\n'
+
+
+@tool
+def weather(city: str) -> str:
+    """The weather in a city."""
+    return f"Sleet in {city}"
 
 
 def refusing(asked):
@@ -24,6 +30,30 @@ def refusing(asked):
         return Deny("Not today.")
 
     return refuse
+
+
+async def test_instructions_stay_in_the_system_prompt_across_models_and_resumes(agent, runtime, scripted):
+    model = scripted({"weather": [CallMcp("host", "weather", {"city": "Oslo"}), "Done."], "": "Noted."})
+    options = model.options(agent) | {"tools": [weather], "permissions": "allow_all"}
+
+    async def given(session):
+        assert (await session.run("weather")).tools[-1].output == "Sleet in Oslo"
+        request = [each for each in model.requests if not each.side][-1]
+        assert (request.model, len(request.system) > 5000) == ("m2", True)  # Grok's own prompt is still there
+        assert all(request.text.count(word) == request.system.count(word) for word in ("walrus", "heron"))
+        return request.system.count("walrus"), request.system.count("heron")
+
+    async with runtime.open(agent, **options, instructions="Mind the walrus.") as session:
+        await session.run("hello")
+        await session.configure("model", "m2")
+        assert await given(session) == (1, 0)
+        await session.rollback()
+        await session.sleep()
+        assert await given(session) == (1, 0)
+    async with runtime.open(
+        agent, **options, instructions="Mind the heron.", resume=session.info.resume_token
+    ) as again:
+        assert await given(again) == (0, 1)
 
 
 async def test_it_asks_whatever_the_users_settings_allow_also_after_a_resume_and_a_fork(

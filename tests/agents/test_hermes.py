@@ -51,6 +51,17 @@ async def test_it_asks_what_it_can_whatever_the_user_has_set_and_admits_the_rest
     assert [event.code for event in events.take_ready() if isinstance(event, Diagnostic)] == ["not_gated"]
 
 
+async def test_a_conversation_that_generate_began_is_resumed_with_its_own_system_prompt(agent, runtime, scripted):
+    model = scripted("Noted.")
+    options = model.options(agent)
+    await runtime.generate("The walrus.", agent, **options)
+    [saved] = await runtime.conversations(agent, **options)
+    async with runtime.open(agent, **options, resume=saved.resume_token) as session:
+        await session.run("Go on.")
+    first, last = model.requests[0], [each for each in model.requests if not each.side][-1]
+    assert (first.system in last.system, "Hermes" in last.system, "The walrus." in last.text) == (False, True, True)
+
+
 async def a_request_closes_when_it_would_stop_waiting(session, folder):
     async with session.stream("write a file") as turn:
         codes = [event.code async for event in turn if isinstance(event, Diagnostic)]

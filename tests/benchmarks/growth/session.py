@@ -188,7 +188,7 @@ CASES = [
     Case("Turns in a session, with checkpoints", 5, partial(turns, checkpoints=True)),
     Case("Turns that each write a new file", 50, turns_that_write),
     Case("Queued prompts", 100, queued_prompts),
-    Case("Queued prompts, with a store", 20, partial(queued_prompts, stored=True)),
+    Case("Queued prompts, with a store", 50, partial(queued_prompts, stored=True)),
     Case("Subscribers", 20, subscribers),
     Case("Host tools", 300, offered_tools),
     Case("Calls of a host tool", 100, partial(one_turn, lambda n: [CallMcp("host", "tool0")] * n, tools=host_tools(1))),

@@ -67,7 +67,7 @@ CASES = [
     ),
     *(scene("Tool calls that run at once", 200, "parallel_calls", wire) for wire in WIRES),
     *(Case("Open requests", 100, partial(open_requests, wire, ""), wire) for wire in ("Claude", "ACP")),
-    Case("Open requests, with a store", 20, partial(open_requests, "Claude", "a store"), "Claude"),
+    Case("Open requests, with a store", 50, partial(open_requests, "Claude", "a store"), "Claude"),
     *(scene("Updates that add to one tool's output", 1000, "output", wire, calls_for_each=0) for wire in WIRES[1:]),
     scene("Updates that add to one tool's output", 500, "output", "ACP", "a store", calls_for_each=0),
     scene("Updates that replace one tool's output", 300, "contents", "ACP", calls_for_each=0),

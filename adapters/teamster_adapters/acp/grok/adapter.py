@@ -36,6 +36,7 @@ ANSWER_SECONDS = HOOK_SECONDS - 30.0
 """An open request is denied after this long, before Grok stops waiting and runs the call."""
 _SERVER_SECONDS = 30.0
 _OUTPUT_LIMIT = "GROK_MAX_MCP_OUTPUT_BYTES"
+_RULES = "\n\n<human_rules>\n"
 
 
 class GrokAdapter(AcpAdapter):
@@ -212,17 +213,35 @@ class GrokAdapter(AcpAdapter):
             return changed | {"sessionId": token}
         return result
 
-    async def configure(self, id: str, value: str) -> None:
-        """With another model, 1.0.41 goes back to its own system prompt, and drops what was added to it."""
-        await super().configure(id, value)
-        if id == "model" and generation.system_prompt(self.options) is not None:
-            await self._resume_in_place()
-        elif id == "model":
-            self._lost_instructions = self._words(Message("", self._instructions, literal=True))
+    async def open_session(self, token: str | None, forking: bool) -> bool:
+        if (opened := await super().open_session(token, forking)) and token:
+            await self._restore_system_prompt()
+        return opened
 
-    async def _resume_in_place(self) -> None:
+    async def configure(self, id: str, value: str) -> None:
+        await super().configure(id, value)
+        if id == "model":
+            await self._restore_system_prompt()
+
+    async def _restore_system_prompt(self) -> None:
+        """With another model, 1.0.41 goes back to its own system prompt. It takes `rules` only for a new session."""
+        from teamster_adapters.acp.grok import saved
+
+        if generation.system_prompt(self.options) is not None:
+            await self._resume_in_place()
+        elif self._instructions:
+            await self._resume_in_place()
+            if own := await saved.system_prompt(self, self.decoder.session_id):
+                await self._resume_in_place(own.partition(_RULES)[0] + f"{_RULES}{self._instructions}\n</human_rules>")
+            else:
+                self._lost_instructions = self._words(Message("", self._instructions, literal=True))
+
+    async def _resume_in_place(self, system_prompt: str = "") -> None:
         """For a session that is open, Grok writes out what it has yet to save, and takes the system prompt anew."""
-        await self.call("session/resume", sessionId=self.decoder.session_id, **self.session_params())
+        params = self.session_params()
+        if system_prompt:
+            params["_meta"]["systemPromptOverride"] = system_prompt
+        await self.call("session/resume", sessionId=self.decoder.session_id, **params)
 
     async def fork(self, token: str, at: str | None) -> SessionInfo:
         if at is not None and not at.isdecimal():

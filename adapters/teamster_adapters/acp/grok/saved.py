@@ -3,6 +3,7 @@
 Its wire will not do (1.0.41): `session/load` writes to the session's files, which makes the session the newest.
 """
 
+import glob
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ from teamster_adapters.acp.grok.decode import GrokDecoder
 from teamster_adapters.acp.replay import Replay
 
 _LOGS = "*/*/updates.jsonl"
+_HISTORY = "chat_history.jsonl"
 _SUMMARY = re.compile(
     r"This session is being continued from a previous conversation[^\n]*\n+(.*?)"
     r"(\n\nFull verbatim rollouts of previous segments [^\n]*)?",
@@ -54,6 +56,19 @@ async def read(adapter: Adapter, token: str) -> list[HistoryMessage]:
         return _messages(_after_rewinds(_updates(records)), found[0])
 
     return await anyio.to_thread.run_sync(history)
+
+
+async def system_prompt(adapter: Adapter, token: str) -> str:
+    """What the session's model is given. Empty if that cannot be read, as behind a launcher."""
+
+    def first_message() -> str:
+        with suppress(OSError):
+            for history, _ in saved_files.newest_first(_sessions(adapter).glob(f"*/{glob.escape(token)}/{_HISTORY}")):
+                first = next(saved_files.head(history), {})
+                return text(first, "content") if first.get("type") == "system" else ""
+        return ""
+
+    return "" if adapter.options.launcher else await anyio.to_thread.run_sync(first_message)
 
 
 def _sessions(adapter: Adapter) -> Path:

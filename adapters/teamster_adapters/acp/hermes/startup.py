@@ -180,6 +180,11 @@ def _only_answer(agent_class: Any, prompt: str) -> None:
         make(self, *args, **kwargs | {"enabled_toolsets": [], "skip_memory": True})
 
     agent_class.__init__, agent_class._build_system_prompt = make_bare, lambda *_, **__: prompt
+    # Hermes would save the prompt, and use it again if someone resumed the conversation with tools.
+    database = importlib.import_module("hermes_state").SessionDB
+    create = database.create_session
+    database.create_session = lambda *args, **kwargs: create(*args, **kwargs | {"system_prompt": None})
+    database.update_system_prompt = lambda *_, **__: None
 
 
 def _change_server(module: Any, setup: dict[str, Any]) -> None:
