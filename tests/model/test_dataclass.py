@@ -6,14 +6,14 @@ import inspect
 import pickle
 import sys
 from dataclasses import KW_ONLY, FrozenInstanceError, field
-from typing import ClassVar
+from typing import ClassVar, get_type_hints
 
 import pytest
 
 import teamster_adapters.acp.adapter
 import teamster_adapters.claude.adapter
 import teamster_adapters.codex.adapter  # noqa: F401 (for their classes)
-from teamster import TextDelta
+from teamster import Agent, TextDelta
 from teamster.model.dataclass import dataclass
 
 
@@ -84,6 +84,10 @@ def test_every_class_takes_the_arguments_that_a_standard_one_would():
     for kind in kinds:
         standard = dataclasses.dataclass(frozen=kind.__dataclass_params__.frozen)(type("Standard", (kind,), {}))
         assert str(inspect.signature(kind.__init__)) == str(inspect.signature(standard.__init__)), kind
+
+
+def test_the_names_in_an_inits_annotations_can_be_looked_up():
+    assert get_type_hints(Agent.__init__) == get_type_hints(Agent) | {"return": type(None)}
 
 
 def test_an_event_can_be_pickled_and_extended():

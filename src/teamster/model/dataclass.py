@@ -5,6 +5,7 @@ This one makes the same class, but compiles only `__init__`, and only when that 
 """
 
 import dataclasses
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, FrozenInstanceError, fields
 from reprlib import recursive_repr
@@ -75,7 +76,7 @@ _FACTORY = _Factory()
 
 
 def _init_of(kind: Any) -> Any:
-    scope: dict[str, Any] = {"__name__": kind.__module__, "_FACTORY": _FACTORY, "_set": object.__setattr__}
+    scope: dict[str, Any] = {"_FACTORY": _FACTORY, "_set": object.__setattr__}
     taken = sorted(fields(kind), key=lambda each: bool(each.kw_only))
     parameters, lines = ["self"], []
     for each in taken:
@@ -88,8 +89,11 @@ def _init_of(kind: Any) -> Any:
         parameters.append(name if default is MISSING else f"{name}=_default_{name}")
         lines.append(f"_set(self, {name!r}, {value})" if kind.__dataclass_params__.frozen else f"self.{name} = {value}")
     lines.append("self.__post_init__()" if hasattr(kind, "__post_init__") else "pass")
-    exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}", scope)
-    init = scope["__init__"]
+    source = f"def __init__({', '.join(parameters)}): {'; '.join(lines)}"
+    source = f"def make({', '.join(scope)}):\n {source}\n return __init__"
+    made: dict[str, Any] = {}
+    exec(source, vars(sys.modules[kind.__module__]), made)  # where `get_type_hints` looks up the annotations' names
+    init = made["make"](**scope)
     init.__qualname__ = f"{kind.__qualname__}.__init__"
     init.__annotations__ = {each.name: each.type for each in taken} | {"return": None}
     return init
