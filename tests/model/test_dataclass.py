@@ -59,7 +59,8 @@ def behaviour(kind):
     others = [kind("a", "key", number=1, root="/"), kind("a", number=1), kind("a", "key", ["n"], number=1), plain, 1]
     return [
         str(inspect.signature(kind)),
-        (kind.__doc__, kind.__qualname__, kind.__slots__, kind.__match_args__, kind.tag, sorted(vars(kind))),
+        (kind.__doc__, kind.__qualname__, kind.__slots__, kind.__match_args__, kind.tag, kind.__annotations__),
+        sorted(vars(kind)),  # after the annotations, which Python 3.14 caches there
         (repr(kind.__dataclass_params__), dataclasses.asdict(one), one.notes is plain.notes),
         (repr(one), repr(plain), repr(looped), repr(dataclasses.replace(one, name="b")), repr(copy.deepcopy(one))),
         one.__getstate__(),
