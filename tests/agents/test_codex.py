@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import socket
@@ -19,6 +20,13 @@ from teamster_adapters.codex import hook
 from teamster_adapters.codex.hook import verdict
 
 pytestmark = pytest.mark.agents("codex")
+
+
+async def test_generate_sends_none_of_the_tools_that_the_default_model_brings(agent, runtime, scripted):
+    model = scripted("Hello.")
+    assert await runtime.generate("Hi.", agent, **model.options(agent), model="gpt-6.3-astra") == "Hello."
+    [request] = model.requests
+    assert (request.model, request.tools, len(json.dumps(request.body)) < 3000) == ("gpt-6.3-astra", [], True)
 
 
 def settings_of(options):

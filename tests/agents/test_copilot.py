@@ -5,13 +5,27 @@ from pathlib import Path
 import anyio
 import pytest
 
-from teamster import Deny, McpStdio, Policy, Rewrite, UnsupportedFeature, tool
-from teamster.testing import CallMcp, CallTool, ReadFile, RunCommand, Say, Subagent, WriteFile
+from teamster import Deny, McpStdio, Policy, Rewrite, TextDelta, UnsupportedFeature, tool
+from teamster.testing import CallMcp, CallTool, Delay, ReadFile, RunCommand, Say, Subagent, WriteFile
 from teamster.testing.scenarios import mcp_server
+from teamster.testing.scenarios.stage import until
 from tests.agents.facts import merge_json
 from tests.agents.facts.copilot import plant_in_project
 
 pytestmark = pytest.mark.agents("copilot")
+
+
+async def test_a_slow_reader_loses_nothing(agent, runtime, scripted, tmp_path):
+    """The answer has more deltas than teamster's buffer and Copilot's own hold together."""
+    part, said = "word " * 500, []
+    model = scripted([[*[part, Delay(0.2)] * 16, RunCommand("touch ran"), "Done."]])
+    options = model.options(agent, cwd=tmp_path)
+    async with runtime.open(agent, **options, permissions="allow_all") as session, session.stream("go") as turn:
+        async for event in turn:
+            if isinstance(event, TextDelta):
+                said.append(event.text)
+                await until((tmp_path / "ran").exists, "the command after the answer")
+    assert "".join(said) == part * 16 + "Done."
 
 
 def hook(verdict):

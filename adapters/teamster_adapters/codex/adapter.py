@@ -83,10 +83,14 @@ class CodexAdapter(Adapter):
         """Start and initialize Codex, and return its version."""
         in_session = self.options.purpose == Purpose.SESSION
         gate = hook.setting(await self._hook_line(), self.options.guarded) if in_session else None
-        args = [*self.profile.args, *self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
+        args = [*self.agent.args, *self.options.args, *launch.arguments(self.options, gate)]
         placeholder = await project.placeholder(self.options, self.link)
         env = self.environment() | provider.environment(self.options)
-        await self.link.launch(args, env | (hook.environment(self.link) if in_session else {}))
+        if self.options.purpose == Purpose.GENERATE:
+            from teamster_adapters.codex import catalog
+
+            args += await catalog.without_tools(self.link, args, env)
+        await self.link.launch([*self.profile.args, *args], env | (hook.environment(self.link) if in_session else {}))
         self._gate.closed = True
         self._forget_process()
         self._decoder.placeholder = placeholder

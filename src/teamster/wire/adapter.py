@@ -265,6 +265,8 @@ class Adapter(ABC):
     """
     has_default_model: ClassVar[bool] = False
     """With a provider and no `model`, the agent names one itself. If not, the engine sets `options.model`."""
+    waits_for_reader: ClassVar[bool] = True
+    """The agent waits while its output is unread. If it would drop the output instead, it is never paused."""
 
     def __init__(self, setup: Setup) -> None:
         self.profile = setup.profile

@@ -42,6 +42,7 @@ class CopilotAdapter(AcpAdapter):
     decoder: CopilotDecoder
     gated = GATED
     reports_each_call = True
+    waits_for_reader = False  # once 4,096 events are unread, 1.0.102 sends no more for the life of the process
     honours = frozenset({"generate", "project_settings", "inherit_mcp", "builtin_tools", "mcp_timeout"})
     asking_modes: ClassVar = {"default": "https://agentclientprotocol.com/protocol/session-modes#agent"}
     earned = BASIC_CAPABILITIES | {Capability.COMPACT, Capability.SUBAGENTS}

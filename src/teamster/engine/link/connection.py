@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 
 import anyio
 import anyio.abc
@@ -36,6 +37,8 @@ class Connection:
         self._agent = agent
         self._child = child
         self.members = child.members
+        self.may_pause = True
+        """Whether a slow reader of events pauses the process. Set it before `run`."""
         self._hub = hub
         self._max_line_bytes = max_line_bytes
         self._splitter: LineSplitter | None = LineSplitter(max_line_bytes)
@@ -132,9 +135,10 @@ class Connection:
         self._child.release()
 
     async def _read_stdout(self) -> None:
-        while chunk := await self._child.stdout.read():
-            self._feed(chunk)
-            await self._hub.wait_for_room(unless=self._exited.is_set)
+        with nullcontext() if self.may_pause else self._hub.waiting():
+            while chunk := await self._child.stdout.read():
+                self._feed(chunk)
+                await self._hub.wait_for_room(unless=self._exited.is_set)
         await self._expect_exit("closed its output")
 
     def _feed(self, chunk: bytes) -> None:

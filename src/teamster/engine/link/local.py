@@ -126,6 +126,7 @@ class ProcessLink:
         if self._options.purpose == Purpose.GENERATE:
             args = [*args, *self._profile.generate_args]
         self._connection = self._connect(args, env, self._on_lines, self._on_lost)
+        self._connection.may_pause = self.adapter.waits_for_reader
 
     async def run(self, args: Sequence[str], env: EnvChanges) -> Finished:
         lines: Lines = []
