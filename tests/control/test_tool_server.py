@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-import psutil
 import pytest
 from mcp import ClientSession
 from mcp.client.streamable_http import streamable_http_client
@@ -18,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 import teamster as t
 from teamster.testing import Pause, Script
 from teamster.testing.mock import mock_profiles
+from tests.ports import open_ports
 
 # The client leaves its HTTP streams to the garbage collector, which trio warns of.
 pytestmark = pytest.mark.filterwarnings("ignore:Async generator .http:ResourceWarning")
@@ -68,8 +68,7 @@ async def connect(server, handshake=True):
 
 
 def left_of(*servers):
-    ports = {urlsplit(server.url).port for server in servers}
-    return [each for each in psutil.Process().net_connections() if each.laddr.port in ports]
+    return sorted(open_ports() & {urlsplit(server.url).port for server in servers})
 
 
 @pytest.mark.parametrize("handshake", [True, False])
@@ -160,10 +159,10 @@ async def test_a_call_ends_when_the_agent_hangs_up(serve):
 
 
 async def test_an_agent_without_mcp_is_refused_and_nothing_is_left(serve):
-    before = psutil.Process().net_connections()
+    before = open_ports()
     with pytest.raises(t.UnsupportedFeature):
         await serve(capabilities=(), tools=[greet])
-    assert [each for each in psutil.Process().net_connections() if each.status == "LISTEN" and each not in before] == []
+    assert open_ports() <= before
 
 
 async def test_a_bad_request_gets_an_error_and_the_server_goes_on(serve):

@@ -8,12 +8,12 @@ import threading
 
 import anyio
 import httpx
-import psutil
 import pytest
 import trustme
 
 from teamster import InvalidConfiguration, Provider, TurnFailed
 from teamster.relay import downstream, upstream
+from tests.ports import open_ports
 from tests.provider.servers import ANSWER, KEY
 from tests.provider.stand_in import CHAT
 
@@ -227,7 +227,7 @@ async def test_a_silent_provider_is_hung_up_on(serve, open_on, first, by):
     await wait_for(hung_up)
     await session.aclose()
     port = httpx.URL(first.opened[0].options.provider.url).port
-    assert port not in [each.laddr.port for each in psutil.Process().net_connections()]
+    assert port not in open_ports()
 
 
 async def test_a_broken_answer_does_not_look_whole(serve, relay_to):
