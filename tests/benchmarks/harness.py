@@ -93,7 +93,7 @@ class Bench:
                 name, value = json.loads(line)
                 helpers = self._helpers(host.pid)
                 helper_cpu |= {pid: _cpu(pid) for pid in helpers}  # one that has ended still counts
-                memory, peak = (sum(_mib(pid, key) for pid in (host.pid, *helpers)) for key in ("VmRSS", "VmHWM"))
+                memory, peak = (sum(mib(pid, key) for pid in (host.pid, *helpers)) for key in ("VmRSS", "VmHWM"))
                 samples[name] = Sample(_cpu(host.pid) + sum(helper_cpu.values()), memory, peak, value)
                 print(file=host.stdin, flush=True)
         if host.returncode:
@@ -115,5 +115,5 @@ def _cpu(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def _mib(pid, key):
+def mib(pid, key):
     return int(re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024

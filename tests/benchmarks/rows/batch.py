@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from teamster import Agent, Job, Runtime, SqliteStore
 from teamster.testing.scenarios.lived_in import git
+from tests.benchmarks.harness import mib
 from tests.benchmarks.host import require
 from tests.benchmarks.table import line
 
@@ -92,7 +92,7 @@ async def growth(agent, count):
         await run_batch(runtime, agent, project, 4, name="imports")
         start = time.perf_counter()
         await run_batch(runtime, agent, project, count, name="measured")
-        return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return time.perf_counter() - start, mib(os.getpid(), "VmHWM")  # `ru_maxrss` may be the parent's
 
 
 def report(bench):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import statistics
 import sys
 import time
@@ -34,6 +35,7 @@ async def measure(id, folder, rounds, with_peer):
     taken = {"cold": [], "warm": [], **({SDK: []} if with_peer else {})}
     with ScriptedModel("Hello.") as model:
         options = model.options(id)
+        options["env"]["PATH"] = os.defpath  # the pinned CLIs start through scripts
         for _ in range(rounds + 1):
             async with Runtime() as runtime:
                 agent = runtime.discover(path=folder).require(id)
