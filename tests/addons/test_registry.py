@@ -127,7 +127,7 @@ def test_a_bad_entry_is_skipped_by_name(entry, words, index, caplog):
         (None, "No such file"),
         ("", "Expecting value"),
         ("[]", "no list of agents"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "while decoding"),
         (MAX_INDEX_BYTES, "more than"),
     ],
     ids=range(5),

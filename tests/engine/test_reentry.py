@@ -1,6 +1,7 @@
 """A turn that is asked for from inside the session's own handler, hook or tool never waits for itself."""
 
 import asyncio
+import inspect
 import threading
 
 import anyio
@@ -24,7 +25,7 @@ def options_for(place, function):
     def helper() -> None:
         function()
 
-    body = async_helper if asyncio.iscoroutinefunction(function) else helper
+    body = async_helper if inspect.iscoroutinefunction(function) else helper
     tool = t.tool(name="helper")(body if place == "tool" else lambda: None)
     on_request = function if place == "on_request" else lambda _: t.Allow()
     return {"tools": [tool], "on_request": on_request, "hooks": {place: [function]} if place in PLACES[2:] else {}}

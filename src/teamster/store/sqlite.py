@@ -116,7 +116,9 @@ class _File(Database):
     def connect(self) -> sqlite3.Connection:
         if self._connection is None:
             self._prepare()
-            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             # With WAL, a commit then survives the process. A power cut may lose the last ones, and damages nothing.
             connection.execute("PRAGMA synchronous = NORMAL")
             self._connection = connection
@@ -133,7 +135,7 @@ class _File(Database):
         if not self.connected:
             with self._lock:
                 self._prepare()
-        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=rw", _BUSY_SECONDS, uri=True)) as reader:
+        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=rw", timeout=_BUSY_SECONDS, uri=True)) as reader:
             [(last,)] = reader.execute("SELECT COALESCE(MAX(position), 0) FROM teamster_changes")
             yield None
             while True:
@@ -167,7 +169,7 @@ class _File(Database):
     def _lock_file(self, name: str, seconds: float) -> sqlite3.Connection | None:
         """Opens an exclusive transaction on an empty file, as a portable lock that ends with its process."""
         self._locks.mkdir(mode=0o700, exist_ok=True)
-        lock = sqlite3.connect(self._locks / name, seconds, isolation_level=None, check_same_thread=False)
+        lock = sqlite3.connect(self._locks / name, timeout=seconds, isolation_level=None, check_same_thread=False)
         try:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")
@@ -182,7 +184,7 @@ class _File(Database):
         """A store's version, or 0 for an empty file. Raises `StoreFailed` for any other, without writing."""
         if 0 < self._path.stat().st_size < _SMALLEST_DATABASE:  # SQLite would take one byte for an empty database
             raise StoreFailed(f"{self.name} is not a teamster store")
-        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=ro", _BUSY_SECONDS, uri=True)) as reader:
+        with closing(sqlite3.connect(f"{sqlite_uri(self._path)}?mode=ro", timeout=_BUSY_SECONDS, uri=True)) as reader:
             names = reader.execute("SELECT name FROM sqlite_master").fetchall()
             if not names:
                 return 0
@@ -205,7 +207,7 @@ class _File(Database):
                 return
             if not version:
                 self._path.chmod(0o600)  # an empty file may have existed with another mode
-            with closing(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)) as writer:
+            with closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)) as writer:
                 writer.execute("PRAGMA journal_mode = WAL")
                 transaction = Transaction(writer.execute("BEGIN IMMEDIATE"), self.dialect)
                 self._require_no_version_1_holder()
