@@ -6,7 +6,7 @@ from itertools import count
 
 import anyio
 import pytest
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import HealthCheck, example, given, settings, strategies as st
 
 from teamster import PostgresStore, Prompt, SqliteStore, StopReason
 from teamster.model import events as ev
@@ -43,6 +43,7 @@ events = st.one_of(
     st.just(ev.TurnEnded(StopReason.COMPLETED)),
 )
 appends = st.tuples(st.just("append"), ids, texts, st.lists(events, max_size=8) | st.lists(deltas, max_size=3))
+REOPENED = [ev.TextDelta("", "m"), ev.TextDelta("a", "n"), ev.MessageEnded("n", True), ev.TextDelta("", "n")]
 others = st.tuples(st.sampled_from(["rename", "fork", "remove"]), ids, texts, st.just([]))
 
 
@@ -76,6 +77,7 @@ class SqlContract:
             st.sampled_from([1, 2, 50]),
             st.booleans(),
         )
+        @example([("append", "w", "", []), ("append", "w", "", []), ("append", "w", "", REOPENED)], [], 1, True)
         def agree(steps, needles, limit, is_cut_short):
             monkeypatch.setattr(sql, "index_more", (lambda *_, **__: False) if is_cut_short else index_more)
             anyio.run(check, steps, needles, limit)

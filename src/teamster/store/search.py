@@ -73,8 +73,12 @@ class Search:
     def _in_records(self, id: str, start: int) -> bool:
         """Whether the session matches in the records that are not indexed yet."""
         index = SessionIndex(self._transaction, self._scope, id)
+        taken: set[str] = set()
 
         def earlier(part: str) -> bytes:
+            if part in taken:  # the message has ended, and another has its id
+                return b""
+            taken.add(part)
             for serial, body in index.open_text(part):
                 if self._wanted in body:  # these records may discard the message, so they decide and not its row
                     self._overruled.append(serial)
