@@ -30,7 +30,7 @@ async def test_outputs_have_no_wrapping_also_in_a_subagent(agent, runtime, scrip
     ]
     killed = CallTool("bash", {"command": "kill -9 $$", "timeout": 1500})
     failing = [ReadFile("missing"), EditFile("list", "absent", "x"), killed]
-    long = RunCommand("printf '%s\\n' {1..3000}; sleep 1")  # opencode drops what it has not read when a command exits
+    long = RunCommand("printf '%s\\n' {1..3000}")
     steps = [*(step for step, _ in work), *failing, long, "Did."]
     options = scripted([steps, [Subagent("Do the chore.", steps), "Done."]]).options(agent)
     (options["cwd"] / "list").write_text("1: one\n\n  Line 9: one:\n")
@@ -49,6 +49,16 @@ async def test_outputs_have_no_wrapping_also_in_a_subagent(agent, runtime, scrip
         assert calls[-1].output.replace("\n", "").isdigit()
         assert (calls[0].command, calls[0].paths) == (f"cd {options['cwd'] / 'sub'}; true", ())
         assert calls[6].paths == (str(options["cwd"] / "list"),)
+
+
+async def test_the_model_gets_the_end_of_an_output_that_comes_in_many_pieces(agent, runtime, scripted):
+    counts = {1000: "", 1001: " >&2", 30_000: "", 30_001: " >&2; exit 1"}  # Bash writes each line by itself
+    model = scripted([[*(RunCommand(f"printf '%s\\n' {{1..{n}}}{rest}") for n, rest in counts.items()), "Did."]])
+    async with runtime.open(agent, permissions="allow_all", **model.options(agent)) as session:
+        calls = (await session.run("go")).tools
+    sent = [text for role, text in model.requests[-1].messages if role == "tool"]
+    for outputs in (sent, [call.output for call in calls]):
+        assert [output.split()[-1000:] for output in outputs] == [[*map(str, range(n - 999, n + 1))] for n in counts]
 
 
 @pytest.mark.parametrize("session_options", SESSIONS, ids=["plain", "guarded"])

@@ -23,7 +23,7 @@ from teamster_adapters.acp.opencode.api import Api, ApiError
 from teamster_adapters.acp.opencode.channel import Channel
 from teamster_adapters.acp.opencode.decode import OpencodeDecoder
 from teamster_adapters.acp.opencode.events import Run
-from teamster_adapters.acp.opencode.gate import SOURCE, Gate
+from teamster_adapters.acp.opencode.gate import Gate
 from teamster_adapters.acp.opencode.launch import Launch
 from teamster_adapters.acp.prompts import Captured
 
@@ -103,7 +103,7 @@ class OpencodeAdapter(AcpAdapter):
 
     async def _install_gate(self) -> None:
         if self._has_gate:
-            self._launch.gate = await self._gate.place(SOURCE, "teamster.js")
+            self._launch.gate = await self._gate.install()
 
     def _state(self) -> tuple[OpencodeDecoder, Run]:
         return self.decoder, self._channel.events.run if self._channel else Run()

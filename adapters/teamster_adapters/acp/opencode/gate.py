@@ -21,7 +21,7 @@ from teamster_adapters.acp.opencode.events import Run
 from teamster_adapters.gating.decision import GateRules
 from teamster_adapters.gating.plugin import PluginCall, PluginGate
 
-SOURCE = Path(__file__).with_name("plugin.js")
+_SOURCE = Path(__file__).with_name("plugin.js")
 _ROUTINE_KINDS = (ToolKind.READ, ToolKind.SEARCH, ToolKind.SUBAGENT)
 _ROUTINE_NAMES = ("todowrite", "skill", "question", "invalid", "list_mcp_resources", "list_mcp_resource_templates")
 _SHOWN_SECONDS = 2.0
@@ -32,6 +32,10 @@ class Gate(PluginGate):
         super().__init__(link, options.max_line_bytes, GateRules(options.guarded))
         self._cwd = options.cwd
         self._state = state
+
+    async def install(self) -> Path:
+        await self.place(_SOURCE.with_name("output.js"), "output.js")
+        return await self.place(_SOURCE, "teamster.js")
 
     async def handle(self, id: str, message: Frame) -> Frame:
         decoder, run = self._state()

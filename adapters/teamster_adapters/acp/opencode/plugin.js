@@ -1,6 +1,7 @@
 // teamster's plugin for opencode: asks the session before each tool runs. A hook that throws refuses the call.
 import { readFileSync } from "node:fs"
 import { connect } from "node:net"
+import "./output.js"
 
 const { port, token } = JSON.parse(readFileSync(new URL("address.json", import.meta.url), "utf8"))
 
