@@ -203,10 +203,11 @@ async def test_a_fallback_takes_over(url_for, serve, open_on, second, failure, m
 
 
 async def test_the_key_is_not_stored(serve, open_on, first, tmp_path):
-    session = await open_on(serve(wrong_key).url, store=SqliteStore(tmp_path / "store.db"))
-    with contextlib.suppress(AuthRequired):
-        await session.run("hi")
-    await session.aclose()
-    stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*") if path.is_file())
+    async with SqliteStore(tmp_path / "store.db") as store:
+        session = await open_on(serve(wrong_key).url, store=store)
+        with contextlib.suppress(AuthRequired):
+            await session.run("hi")
+        await session.aclose()
+        stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*") if path.is_file())
     assert b"rejected the key" in stored and KEY.encode() not in stored
     assert KEY not in repr([session, session.info, vars(first.opened[0])])

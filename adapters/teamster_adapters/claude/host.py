@@ -5,7 +5,7 @@ from functools import partial
 
 import anyio
 
-from teamster.model.host_tools import HOST_SERVER, Tool
+from teamster.model.host_tools import HOST_SERVER, Tool, mcp_listing
 from teamster.wire.adapter import Link
 from teamster.wire.fields import get, mapping, text
 from teamster.wire.framing import Frame
@@ -61,12 +61,6 @@ def _reply(id: str, message: Frame, body: Frame) -> Frame:
 
 
 def _listed(tool: Tool) -> Frame:
-    return {
-        "name": tool.name,
-        "description": tool.description,
-        "inputSchema": dict(tool.schema),
-        # Claude Code runs calls side by side only if they are read-only.
-        "annotations": {"readOnlyHint": tool.read_only},
-        # Otherwise the model must search for the tool, and gets a long result as a file to read.
-        "_meta": {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 2 * tool.max_result_chars + 1000},
-    }
+    # Without these, the model must search for the tool, and gets a long result as a file to read.
+    meta = {"anthropic/alwaysLoad": True, "anthropic/maxResultSizeChars": 2 * tool.max_result_chars + 1000}
+    return mcp_listing(tool) | {"_meta": meta}

@@ -82,3 +82,13 @@ class Tool:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
+
+
+def mcp_listing(tool: Tool) -> dict[str, Any]:
+    """The tool's entry in MCP's `tools/list`."""
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": dict(tool.schema),
+        "annotations": {"readOnlyHint": tool.read_only},  # Claude Code runs only read-only calls side by side
+    }

@@ -17,7 +17,7 @@ import anyio
 import anyio.abc
 import h11
 
-from teamster.model.host_tools import HOST_SERVER, STRUCTURED_HEADER, Tool
+from teamster.model.host_tools import HOST_SERVER, STRUCTURED_HEADER, Tool, mcp_listing
 from teamster.model.mcp import McpHttp
 from teamster.process import sockets
 from teamster.relay.downstream import HUNG_UP, Downstream, Refused
@@ -115,7 +115,7 @@ class ToolServer:
             case "server/discover":
                 return _response(message, offers | uncached | {"supportedVersions": [_ENVELOPE_VERSION]})
             case "tools/list":
-                return _response(message, uncached | {"tools": [_listed(tool) for tool in self._tools]})
+                return _response(message, uncached | {"tools": [mcp_listing(tool) for tool in self._tools]})
             case "ping":
                 return _response(message, {})
         return jsonrpc.refusal(message["id"], text(message, "method"))
@@ -166,12 +166,3 @@ def _response(message: Frame, result: Frame) -> Frame:
 
 async def _respond(agent: Downstream, status: int, reply: Frame) -> None:
     await agent.respond(status, [_CLOSE, (b"content-type", b"application/json")], json.dumps(reply).encode())
-
-
-def _listed(tool: Tool) -> Frame:
-    return {
-        "name": tool.name,
-        "description": tool.description,
-        "inputSchema": dict(tool.schema),
-        "annotations": {"readOnlyHint": tool.read_only},
-    }
