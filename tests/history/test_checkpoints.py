@@ -2,13 +2,12 @@ import os
 import shutil
 import tempfile
 
-import anyio
 import pytest
 
 import teamster as t
 from teamster.testing import CallMcp, Pause, Script
 from teamster.testing.mock.adapter import MockAdapter
-from tests.history.support import texts, until
+from tests.history.support import texts
 
 
 def writes(name, text):
@@ -68,21 +67,20 @@ async def test_files_come_back_after_a_restart_on_another_agent(start, project, 
     assert (files(project), await texts(second)) == ({"a": "old\n"}, [])
 
 
-@pytest.mark.parametrize("how", ["cancel", "restart", "close", "kill"])
+@pytest.mark.parametrize("how", ["cancel", "slow_snapshot", "restart", "close", "kill"])
 async def test_an_edit_after_a_cut_turn_is_not_taken_for_its_own(start, project, store, tmp_path, monkeypatch, how):
     options = {"store": store, "session_id": "s", "checkpoints": tmp_path / "shadow"}
-    session = await start(script := Script([[writes("a", None), Pause()]]), **options)
+    session = await start(script := Script([[writes("a", None), writes("b", "new\n"), Pause()]]), **options)
     await session.prompt("Go")
     await script.pause().wait()
     if how == "restart":
         monkeypatch.setattr(MockAdapter, "interrupt", lambda self: None)
         monkeypatch.setattr("teamster.engine.timers.CANCEL_GRACE_SECONDS", 0.01)
-    if how in ("cancel", "restart"):
+    if how == "slow_snapshot":
+        monkeypatch.setattr("teamster.engine.features.checkpoints.END_GRACE_SECONDS", 0)
+    if how in ("cancel", "slow_snapshot", "restart"):
         await session.cancel()
-        await until(session.events, t.TurnEnded)
-        with anyio.fail_after(30):
-            while not await session.diff():
-                await anyio.sleep(0.01)
+        assert {"-old", "+new"} <= {*(await session.diff()).splitlines()}
     else:
         left = shutil.copytree(tmp_path / "shadow", tmp_path / "as-a-kill-leaves-it")
         await session.aclose()

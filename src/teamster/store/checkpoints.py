@@ -124,9 +124,11 @@ class Checkpoints:
             self._end_running(never)
             return self._turn_file(turn_id).exists()
 
-    def diff(self, turn_ids: Sequence[str]) -> str:
-        """One unified diff for those of the turns, given oldest first, that have a checkpoint."""
+    def diff(self, turn_ids: Sequence[str], stop: Callable[[], bool] = never) -> str:
+        """One unified diff for those of the ended turns, given oldest first, that have a checkpoint."""
         with self._locked():
+            if self._running.exists() and read_json(self._running)["turn"] in turn_ids:  # its snapshot was cut short
+                self._end_running(stop)
             return self._diff(self._total(turn_ids, known_only=True).files)
 
     def plan(self, turn_ids: Sequence[str], *, known_only: bool = False, force: bool = False) -> Restore:

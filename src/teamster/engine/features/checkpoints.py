@@ -15,7 +15,7 @@ import anyio
 from teamster.engine.feature import Context, Draft, Feature
 from teamster.engine.file_work import backups_of, finish_in_thread
 from teamster.engine.state.turn import Phase, Turn
-from teamster.model.errors import InvalidConfiguration
+from teamster.model.errors import InvalidConfiguration, SessionClosed
 from teamster.model.events import Diagnostic, Event
 from teamster.model.history import Role
 from teamster.store.checkpoints import Checkpoints
@@ -126,7 +126,12 @@ class Checkpointing(Feature):
             self.context.notify(Diagnostic("checkpoint_skipped", message))
 
     async def diff(self, turn_ids: Sequence[str]) -> str:
-        return await finish_in_thread(self._checkpoints.diff, turn_ids)
+        if self._begun and self._begun in turn_ids:
+            await self._end_lost_turn(self._begun)
+        try:
+            return await finish_in_thread(self._checkpoints.diff, turn_ids, lambda: self.context.closing)
+        except Stopped:
+            raise SessionClosed("the session was closed while its diff was made") from None
 
     def needs_agent(self, dropped: Sequence[str]) -> bool:
         """Whether the agent must undo the edits."""
