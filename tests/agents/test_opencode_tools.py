@@ -51,14 +51,19 @@ async def test_outputs_have_no_wrapping_also_in_a_subagent(agent, runtime, scrip
         assert calls[6].paths == (str(options["cwd"] / "list"),)
 
 
-async def test_the_model_gets_the_end_of_an_output_that_comes_in_many_pieces(agent, runtime, scripted):
-    counts = {1000: "", 1001: " >&2", 30_000: "", 30_001: " >&2; exit 1"}  # Bash writes each line by itself
-    model = scripted([[*(RunCommand(f"printf '%s\\n' {{1..{n}}}{rest}") for n, rest in counts.items()), "Did."]])
+async def test_the_model_gets_the_end_of_an_output_in_whatever_pieces_it_comes(agent, runtime, scripted):
+    lines = {  # printf writes each line by itself, and cat all at once
+        1000: "printf '%s\\n' {1..1000}",
+        30_000: "printf '%s\\n' {1..30000} >&2; exit 1",
+        30_001: "printf '%s\\n' {1..30000} > log; cat log; sleep 0.3; echo 30001",
+        200_001: "printf '%s\\n' {1..200000} > log; cat log; echo 200001",
+    }
+    model = scripted([[*map(RunCommand, lines.values()), "Did."]])
     async with runtime.open(agent, permissions="allow_all", **model.options(agent)) as session:
         calls = (await session.run("go")).tools
     sent = [text for role, text in model.requests[-1].messages if role == "tool"]
     for outputs in (sent, [call.output for call in calls]):
-        assert [output.split()[-1000:] for output in outputs] == [[*map(str, range(n - 999, n + 1))] for n in counts]
+        assert [output.split()[-1000:] for output in outputs] == [[*map(str, range(n - 999, n + 1))] for n in lines]
 
 
 @pytest.mark.parametrize("session_options", SESSIONS, ids=["plain", "guarded"])

@@ -2,16 +2,28 @@
 // that it has not come to when the command ends. So its model would not see how a test run or a build came out.
 import { ChildProcess } from "node:child_process"
 
+const SHOWN_BYTES = 50 << 10 // what the model gets by default; opencode holds twice that
 const MAX_WAITS = 200 // of a millisecond or more each, in case another version's reader never lets go
 
-// With all that waits in one piece, the reader is never more than one save behind.
+// With all that waits in one piece, the reader is never more than one save behind. But it makes room by dropping whole
+// pieces, so the end of a large one is kept back for its next turn.
 function joinPieces(stream) {
   const { read } = stream
+  let keptBack = false
   stream.read = (size) => {
-    if (size !== undefined || stream.readableEncoding) return read.call(stream, size)
+    if (size !== undefined || stream.readableEncoding || stream.readableFlowing) return read.call(stream, size)
+    if (keptBack) {
+      keptBack = false
+      process.nextTick(() => stream.emit("readable"))
+      return null
+    }
     const pieces = []
     for (let piece; (piece = read.call(stream)) !== null; ) pieces.push(piece)
-    return pieces.length ? Buffer.concat(pieces) : null
+    const joined = Buffer.concat(pieces)
+    if (joined.length <= SHOWN_BYTES) return joined.length ? joined : null
+    keptBack = true
+    stream.unshift(joined.subarray(-SHOWN_BYTES))
+    return joined.subarray(0, -SHOWN_BYTES)
   }
 }
 
