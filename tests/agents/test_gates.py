@@ -20,10 +20,11 @@ from teamster import (
     Policy,
     Rewrite,
     TeamsterError,
+    Tool,
     UnsupportedFeature,
     tool,
 )
-from teamster.testing import CallMcp, CallTool, RunCommand, Subagent, WriteFile
+from teamster.testing import CallMcp, CallTool, Pause, RunCommand, Subagent, WriteFile
 from teamster.testing.scenarios.lived_in import GREETING
 from teamster.testing.scenarios.stage import until
 
@@ -108,18 +109,28 @@ async def a_host_tools_result_reaches_the_model_whole(stage, session):
         assert (name, call.status, sum(part in sent for part in parts)) == (name, "completed", len(parts))
 
 
+async def a_host_tool_is_cancelled(session, held):
+    async with session.stream("hold") as turn:
+        await held.wait()
+        await session.cancel()
+    assert (turn.result.stop, turn.result.tools[-1].status) == ("cancelled", "cancelled")
+
+
 @pytest.mark.timeout(300)
-def test_host_tools_pass_whole_and_an_answer_to_an_earlier_process_fits_no_request(on_stage):
+def test_host_tools_pass_whole_after_a_cancel_and_an_answer_to_an_earlier_process_fits_no_request(on_stage):
     async def scenario(stage):
         fetches = {f"get {name}": [CallMcp("host", "fetch", {"what": name}), "Done."] for name in DATA}
-        stage.script(fetches | {name: [RunCommand(f"touch {name}"), "Done."] for name in ("second", "first")})
+        held, holding = Pause(), {"hold": [CallMcp("host", "hold"), "Done."]}
+        tools = [fetch, Tool("hold", "Wait.", {"type": "object"}, held.hold, read_only=True)]
+        stage.script(holding | fetches | {name: [RunCommand(f"touch {name}"), "Done."] for name in ("second", "first")})
         options = {"store": InMemoryStore(), "session_id": "one", "on_request": "manual", "policy": Policy()}
-        async with stage.open(**options, tools=[fetch]) as session:
+        async with stage.open(**options, tools=tools) as session:
+            await a_host_tool_is_cancelled(session, held)
             await a_host_tools_result_reaches_the_model_whole(stage, session)
             await session.prompt("first")
             await until(lambda: session.requests, "the request")
             [first] = session.requests
-        async with stage.open(**options, tools=[fetch]) as session:
+        async with stage.open(**options, tools=tools) as session:
             await session.prompt("second")
             await until(lambda: len(session.requests) == 2, "the second request")
             second = session.requests[1]

@@ -132,7 +132,7 @@ class QwenAdapter(AcpAdapter):
         if not self.options.project_settings:  # safe mode still takes a project's providers and variables
             prompt = str(self.link.private_file("instructions.md", self._instructions)) if self._instructions else None
             hiding = {"folder": ".qwen", "logins": _LOGINS, "promptFile": prompt}
-        parts = {}
+        parts: dict[str, object] = {"late_replies": {}}
         if (server := self.options.provider) and self.options.model:
             env[provider.KEY_VARIABLE] = server.key
             env["ENABLE_WEB_SEARCH"] = "false"  # a search is a call to a model of Alibaba's
