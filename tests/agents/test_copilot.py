@@ -1,12 +1,13 @@
 import json
 import sys
+from itertools import chain
 from pathlib import Path
 
 import anyio
 import pytest
 
-from teamster import Deny, McpStdio, Policy, Rewrite, TextDelta, UnsupportedFeature, tool
-from teamster.testing import CallMcp, CallTool, Delay, ReadFile, RunCommand, Say, Subagent, WriteFile
+from teamster import Deny, McpStdio, Policy, Rewrite, TextDelta, TurnFailed, UnsupportedFeature, tool
+from teamster.testing import CallMcp, CallTool, Pause, ReadFile, RunCommand, Say, Subagent, WriteFile
 from teamster.testing.scenarios import mcp_server
 from teamster.testing.scenarios.stage import until
 from tests.agents.facts import merge_json
@@ -17,15 +18,32 @@ pytestmark = pytest.mark.agents("copilot")
 
 async def test_a_slow_reader_loses_nothing(agent, runtime, scripted, tmp_path):
     """The answer has more deltas than teamster's buffer and Copilot's own hold together."""
-    part, said = "word " * 500, []
-    model = scripted([[*[part, Delay(0.2)] * 16, RunCommand("touch ran"), "Done."]])
-    options = model.options(agent, cwd=tmp_path)
-    async with runtime.open(agent, **options, permissions="allow_all") as session, session.stream("go") as turn:
-        async for event in turn:
-            if isinstance(event, TextDelta):
-                said.append(event.text)
-                await until((tmp_path / "ran").exists, "the command after the answer")
-    assert "".join(said) == part * 16 + "Done."
+    parts, wire = {f"{'word ' * 499}end{n}. ": Pause() for n in range(16)}, tmp_path / "wire"
+    model = scripted([[*chain(*parts.items()), RunCommand("touch ran"), "Done."]])
+    options = model.options(agent, cwd=tmp_path) | {"permissions": "allow_all", "record_wire": wire}
+    async with runtime.open(agent, **options) as session, session.stream("go") as turn:
+        for part, pause in parts.items():  # one at a time, since a burst overflows Copilot whoever reads it
+            await until(lambda part=part: part.split()[-1].encode() in wire.read_bytes(), "a part of the answer")
+            pause.release()
+        await until((tmp_path / "ran").exists, "the command after the answer")
+        said = [event.text async for event in turn if isinstance(event, TextDelta)]
+    assert "".join(said) == "".join(parts) + "Done."
+
+
+async def test_an_answer_that_overflows_its_events_fails_the_turn_and_the_next_one_works(agent, runtime, scripted):
+    begun, written = Pause(), Pause()
+    model = scripted([["First ", begun, "word " * 40_000, written], "Fine."])
+    async with runtime.open(agent, **model.options(agent)) as session:
+        async with session.stream("walrus") as turn:
+            await begun.wait()
+            begun.release()
+            assert written.reached.wait(90)  # blocks the event loop, so that nothing is read
+            written.release()
+            with pytest.raises(TurnFailed, match="faster than") as raised:
+                async for _ in turn:
+                    pass
+        assert (await session.run("again")).text == "Fine."
+    assert raised.value.result.error.kind == "agent" and "walrus" in model.requests[-1].text
 
 
 def hook(verdict):

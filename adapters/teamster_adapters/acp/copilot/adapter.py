@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,11 @@ from teamster.model.mcp import McpServer, McpStdio
 from teamster.model.options import Purpose
 from teamster.model.requests import Answer
 from teamster.model.tools import ToolCall, ToolKind
+from teamster.model.turns import ErrorKind, StopReason, TurnError
 from teamster.wire.adapter import Setup
 from teamster.wire.fields import mapping, text
 from teamster.wire.framing import Frame, parse
+from teamster.wire.signals import Signal, TurnDone
 from teamster_adapters.acp import mcp
 from teamster_adapters.acp.adapter import BASIC_CAPABILITIES, AcpAdapter
 from teamster_adapters.acp.copilot import confined, provider
@@ -31,6 +33,7 @@ from teamster_adapters.acp.prompts import Captured
 from teamster_adapters.gating.decision import GateRules
 
 _PAIRING_SECONDS = 3.0
+_OVERFLOWED = "Copilot gave up the turn, as it does when the model writes faster than it can pass the text on"
 _NO_TOOL = "teamster-allows-no-tool"  # an empty list would allow them all
 _LISTED_HOOKS = re.compile(r"^- (\w+): \d+ hooks?\b(.*)$", re.MULTILINE)
 _LISTED_INSTRUCTIONS = re.compile(r"\*\*Custom Instructions\*\*\s+((?:- .*\n)+)")
@@ -201,6 +204,18 @@ class CopilotAdapter(AcpAdapter):
 
     def auth_status(self, session_opened: bool) -> AuthStatus:
         return AuthStatus(session_opened, None, self.profile.login)
+
+    def decode(self, frame: Frame) -> Iterable[Signal]:
+        if text(frame, "result", "stopReason") != "cancelled" or self.decoder.cancelling:
+            return super().decode(frame)
+        # Nobody asked for it, so the events have overflowed, and this process will send no more.
+        decoded = list(super().decode(frame))
+        for signal in decoded:
+            if isinstance(signal, TurnDone):
+                signal.stop, signal.error = StopReason.FAILED, TurnError(ErrorKind.AGENT, _OVERFLOWED)
+                self.link.restart(*decoded)
+                return ()
+        return decoded
 
     def answer(self, request_id: str, answer: Answer) -> None:
         if isinstance(call := self.decoder.asked.get(request_id), HookCall):
