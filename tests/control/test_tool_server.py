@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 import teamster as t
 from teamster.testing import Pause, Script
 from teamster.testing.mock import mock_profiles
+from teamster.wire.signals import ToolSeen
 from tests.ports import open_ports
 
 # The client leaves its HTTP streams to the garbage collector, which trio warns of.
@@ -94,6 +95,50 @@ async def test_calls_are_gated_reported_and_bounded(serve, handshake):
     assert left_of(server)
     await session.aclose()
     assert left_of(server) == []
+
+
+async def test_calls_made_at_once_are_matched_to_their_own_reports(serve):
+    """Of the equal calls y1 and y2, the agent makes the second first."""
+
+    def report(id, status=t.ToolStatus.PENDING):
+        session._agent.link.emit(ToolSeen(t.ToolCall(id, name="host/greet", input={"greeting": id[0]}, status=status)))
+
+    ids, pause, seen = [*(f"x{n}" for n in range(8)), "y1", "y2", "z"], Pause(), []
+    hooks = {"pre_tool_use": [lambda context: seen.append(context.tool.id)]}
+    session, server = await serve([[pause]], tools=[greet], hooks=hooks)
+    async with session.stream("go") as turn, connect(server) as client:
+        await pause.wait()
+        for id in ids:
+            report(id)
+        for id in [*ids[:8], "y2", "y1", "z"]:
+            await client.call_tool("greet", {"greeting": id[0]})
+            report(id, t.ToolStatus.COMPLETED)
+        pause.release()
+        async for _ in turn:
+            pass
+    assert (seen, [call.id for call in turn.result.tools]) == ([*ids[:8], "y1", "y1", "z"], ids)
+
+
+async def test_equal_calls_that_the_agent_does_not_report_are_each_shown(serve):
+    turn_held, first = Pause(), Pause()
+    waits = iter([first.hold, anyio.lowlevel.checkpoint])
+
+    @t.tool(read_only=True, concurrent=True)
+    async def wait():
+        await next(waits)()
+
+    session, server = await serve([[turn_held]], tools=[wait])
+    async with session.stream("go") as turn, connect(server) as client:
+        await turn_held.wait()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(client.call_tool, "wait")
+            await first.wait()
+            await client.call_tool("wait")
+            first.release()
+        turn_held.release()
+        async for _ in turn:
+            pass
+    assert [(call.status, call.output) for call in turn.result.tools] == [("completed", "Done.")] * 2
 
 
 def test_a_host_started_by_plain_asyncio_run_serves_its_tools(tmp_path):

@@ -1,7 +1,9 @@
 import pytest
 
 import teamster as t
-from teamster.testing import Ask, ProposePlan, Retry, RunCommand, Script, Subagent, UpdatePlan, WriteFile
+from teamster.testing import Ask, Pause, ProposePlan, Retry, RunCommand, Script, Subagent, UpdatePlan, WriteFile
+from teamster.testing.mock.adapter import MockAdapter
+from teamster.wire.signals import ToolSeen
 
 
 async def test_a_question_is_asked_even_under_allow_all_and_its_reply_is_checked(play, until):
@@ -55,3 +57,16 @@ async def test_a_rejected_key_ends_the_turn_at_its_first_retry(play):
     with pytest.raises(t.AuthRequired, match="bad key") as failure:
         await session.run("go")
     assert (failure.value.result.text, (await session.run("again")).text) == ("", "Next.")
+
+
+async def test_a_call_that_is_first_reported_when_a_cancel_fails_it_is_cancelled(play, monkeypatch):
+    def interrupt(adapter, interrupt=MockAdapter.interrupt):
+        adapter.link.emit(ToolSeen(t.ToolCall("queued", status=t.ToolStatus.FAILED)))
+        interrupt(adapter)
+
+    monkeypatch.setattr(MockAdapter, "interrupt", interrupt)
+    session = await play([[pause := Pause()]])
+    async with session.stream("go") as turn:
+        await pause.wait()
+        await session.cancel()
+    assert [(call.id, call.status) for call in turn.result.tools] == [("queued", "cancelled")]

@@ -41,6 +41,8 @@ class HostTools(Feature):
         self._running: set[anyio.CancelScope] = set()
         self._variables_at_open = contextvars.copy_context()
         self._served: set[tuple[str | None, str]] = set()
+        self._unreported: set[str] = set()
+        """The ids that were made up for calls which the agent did not report."""
 
     async def start(self) -> None:
         self._variables_at_open = contextvars.copy_context()  # a warm engine was made before anyone opened it
@@ -89,6 +91,7 @@ class HostTools(Feature):
         call = seen.tool if seen else ToolCall(new_id(), title=called)
         call = replace(call, kind=ToolKind.MCP, name=called, input=dict(meant))
         if seen is None:  # so that it counts as a step
+            self._unreported.add(call.id)
             context.emit(ToolSeen(call))
         asked = Asked(PermissionRequest(new_id(), call), seen.parent if seen else None, routine=True)
         try:
@@ -109,14 +112,23 @@ class HostTools(Feature):
     async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
         """The agent's own report of this call. The report comes by another pipe, so it may be a little late."""
         with anyio.move_on_after(_REPORT_SECONDS), self._hub.waiting():
-            while True:
-                calls = {
-                    (call.turn.id if call.turn else None, call.tool.id): call for call in self._work.unfinished(name)
-                }
-                for key in sorted(calls.keys() - self._served, key=lambda key: calls[key].tool.input != arguments):
-                    self._served.add(key)
-                    return calls[key]
+            while not (call := self._claim(name, arguments) or self._claim(name, {})):
                 await anyio.sleep(0.01)
+            return call
+        # Equal calls may arrive in any order, so another may have claimed this one's report, and ended its own.
+        twins = (call for call in self._reports(name) if call.tool.input == arguments)
+        return next(twins, None) or self._claim(name, None)
+
+    def _reports(self, name: str) -> list[Call]:
+        return [call for call in self._work.unfinished(name) if call.tool.id not in self._unreported]
+
+    def _claim(self, name: str, input: Mapping[str, Any] | None) -> Call | None:
+        """The oldest report that no call has claimed yet and that has this input, or with None any input."""
+        for call in self._reports(name):
+            key = call.turn.id if call.turn else None, call.tool.id
+            if key not in self._served and input in (None, call.tool.input):
+                self._served.add(key)
+                return call
         return None
 
     async def _call_as_opened(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:

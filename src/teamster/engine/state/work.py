@@ -137,14 +137,15 @@ class Work:
         if call is None:
             self.end_message(signal.parent)
             parent = signal.parent if signal.parent in self._calls else None
-            call = self._calls[tool.id] = Call(tool, self.owner(signal.parent), parent)
+            turn = self.owner(signal.parent)
+            call = self._calls[tool.id] = Call(_cancelled_if_stopping(tool, turn), turn, parent)
             self._publish(call, signal)
             return call
         status = call.tool.status
         if status == ToolStatus.DENIED or (status.final and not tool.status.final):
             tool = replace(tool, status=status)
-        elif tool.status == ToolStatus.FAILED and call.turn and call.turn.stopping:
-            tool = replace(tool, status=ToolStatus.CANCELLED)
+        else:
+            tool = _cancelled_if_stopping(tool, call.turn)
         if signal.tool.status.final:
             call.status_is_ours = call.refused = False
             self._end_children(call)
@@ -221,3 +222,9 @@ class Work:
             if call.tool.status.final and id not in late:
                 self.end_message(id)
                 del self._calls[id]
+
+
+def _cancelled_if_stopping(tool: ToolCall, turn: Turn | None) -> ToolCall:
+    """Agents report the calls that an interrupt ends, or keeps from starting, as failed."""
+    is_cut = tool.status == ToolStatus.FAILED and turn and turn.stopping
+    return replace(tool, status=ToolStatus.CANCELLED) if is_cut else tool
