@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.provider import install_llama
 from tests.windows import install as install_windows, wine
 
 pytest.register_assert_rewrite("teamster.testing.store_contract", "tests.store.durable")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job, every child would inherit it as ignored
 
 SYSTEM_TOOLS = """sh bash env cat ls echo printf sleep touch rm mkdir mv cp ln chmod mkfifo tee git grep sed head tail
     uname which ps setsid"""

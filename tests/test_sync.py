@@ -233,7 +233,6 @@ def script(synthetic, tmp_path):
         import os, signal, sys, threading
         from teamster import *
         from teamster.sync import Runtime
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
         session = Runtime().open(Agent.acp("synthetic", {str(synthetic.path)!r}), cwd=".")
     """
     with contextlib.ExitStack() as stack:
