@@ -126,7 +126,7 @@ class Checkpointing(Feature):
             self.context.notify(Diagnostic("checkpoint_skipped", message))
 
     async def diff(self, turn_ids: Sequence[str]) -> str:
-        if self._begun and self._begun in turn_ids:
+        if self._begun and self._begun in turn_ids:  # its agent was lost, and its last snapshot is still due
             await self._end_lost_turn(self._begun)
         try:
             return await finish_in_thread(self._checkpoints.diff, turn_ids, lambda: self.context.closing)

@@ -112,6 +112,7 @@ class HostTools(Feature):
     async def _reported(self, name: str, arguments: Mapping[str, Any]) -> Call | None:
         """The agent's own report of this call. The report comes by another pipe, so it may be a little late."""
         with anyio.move_on_after(_REPORT_SECONDS), self._hub.waiting():
+            # A report may not have its input yet.
             while not (call := self._claim(name, arguments) or self._claim(name, {})):
                 await anyio.sleep(0.01)
             return call
@@ -123,7 +124,7 @@ class HostTools(Feature):
         return [call for call in self._work.unfinished(name) if call.tool.id not in self._unreported]
 
     def _claim(self, name: str, input: Mapping[str, Any] | None) -> Call | None:
-        """The oldest report that no call has claimed yet and that has this input, or with None any input."""
+        """Take the oldest unclaimed report that has this input. None matches any input."""
         for call in self._reports(name):
             key = call.turn.id if call.turn else None, call.tool.id
             if key not in self._served and input in (None, call.tool.input):
